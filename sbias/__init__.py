@@ -1,0 +1,3 @@
+"""Controlled studies of shortcut learning."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Data sources (all I/O) and the pure transforms that plant a bias."""

@@ -1,0 +1,55 @@
+"""One seed's view of a data set.
+
+Pixels live once, in a uint8 `pool` that all seeds share. A seed owns only indices into it,
+labels and attributes, and images are drawn batch by batch inside the compiled loop.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from flax import struct
+
+
+class Split(NamedTuple):
+    """Examples as int32 arrays of one length. An example's group is (label, attribute)."""
+
+    row: Any  # position in the pool
+    label: Any
+    attribute: Any
+
+    @property
+    def size(self) -> int:
+        return int(self.row.shape[-1])
+
+    def take(self, positions: Any) -> "Split":
+        return Split(self.row[positions], self.label[positions], self.attribute[positions])
+
+
+# (uint8 pixels of a batch, its examples, the data set's `look`) -> float32 (B, H, W, C) in [0, 1]
+Render = Callable[[jax.Array, Split, Any], jax.Array]
+
+
+@struct.dataclass
+class Dataset:
+    """Data sets with equal shapes and the same `render` share one compiled program."""
+
+    train: Split
+    val: Split
+    test: Split
+    look: Any  # the arrays that `render` needs, such as backgrounds and α
+    render: Render = struct.field(pytree_node=False)
+    num_classes: int = struct.field(pytree_node=False, default=2)
+    num_attributes: int = struct.field(pytree_node=False, default=2)
+    # Whether `render` draws the attribute, so that swapping it gives a counterfactual image.
+    planted: bool = struct.field(pytree_node=False, default=True)
+
+    @property
+    def num_groups(self) -> int:
+        return self.num_classes * self.num_attributes
+
+    def group(self, examples: Split) -> Any:
+        return examples.label * self.num_attributes + examples.attribute
+
+    def images(self, pool: Any, examples: Split) -> jax.Array:
+        return self.render(pool[examples.row], examples, self.look)

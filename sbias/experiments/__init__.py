@@ -1,0 +1,1 @@
+"""One module per study: its cells, claims and figures."""

@@ -1,0 +1,1 @@
+"""Methods that plug into the training loop."""

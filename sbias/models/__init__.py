@@ -1,0 +1,1 @@
+"""Flax Linen networks. All take images as (batch, height, width, channels)."""

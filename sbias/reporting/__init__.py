@@ -1,0 +1,1 @@
+"""Results, statistics, figures and the report page."""

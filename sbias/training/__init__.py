@@ -1,0 +1,1 @@
+"""The one training loop, and running it for many seeds."""
