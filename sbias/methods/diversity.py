@@ -1,0 +1,61 @@
+"""The diversity loss of Nicolicioiu's poster: heads should use the input in orthogonal ways."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from sbias.errors import require
+from sbias.models.vit import ViT
+
+# Added to squared lengths, so that a zero gradient has cosine 0 and a finite derivative.
+_TINY = 1e-16
+
+
+def head_gradients(
+    model: ViT, variables: Any, images: jax.Array, *, layer: int = -1, top: str = "logit"
+) -> tuple[jax.Array, jax.Array]:
+    """The model's outputs, and the gradient of its top prediction through each head.
+
+    The gradients have shape (batch, heads, tokens, width), and sum over heads to the whole
+    gradient through the attention of `layer`. `top` is "logit" for the largest output (a logit
+    or a Q-value), or "probability" for its softmax. Both results can be differentiated.
+    """
+    require(top in ("logit", "probability"), f"top is {top!r}. Choose 'logit' or 'probability'.")
+
+    def read(outputs: jax.Array) -> jax.Array:
+        chosen = jax.nn.one_hot(outputs.argmax(-1), outputs.shape[-1], dtype=outputs.dtype)
+        return (chosen * (outputs if top == "logit" else jax.nn.softmax(outputs))).sum(-1)
+
+    outputs, gradients = model.apply(variables, images, layer, read, method=ViT.head_gradients)
+    return outputs, gradients
+
+
+def head_similarity(gradients: jax.Array, *, normalise: bool = True) -> jax.Array:
+    """The mean of c(n, i, j)² over examples and tokens n, as a (heads, heads) matrix.
+
+    c is the dot product of the gradients of heads i and j at token n, or with `normalise` their
+    cosine.
+    """
+    if normalise:
+        gradients *= jax.lax.rsqrt((gradients**2).sum(-1, keepdims=True) + _TINY)
+    return (jnp.einsum("bind,bjnd->bnij", gradients, gradients) ** 2).mean((0, 1))
+
+
+def diversity_loss(gradients: jax.Array, *, normalise: bool = True) -> jax.Array:
+    """(1/N) Σₙ Σ_{i≠j} c(n, i, j)², averaged over the batch, from `head_gradients`.
+
+    The poster has `normalise=False`; the code of arXiv 2308.16274 has `normalise=True`.
+    """
+    similarity = head_similarity(gradients, normalise=normalise)
+    return (similarity * (1 - jnp.eye(len(similarity)))).sum()
+
+
+def check_weight(weight: float) -> None:
+    """Refuses a λ that is unusable. Call it before λ is traced."""
+    require(
+        math.isfinite(weight) and weight >= 0,
+        f"The diversity weight λ is {weight}. Use a finite λ of 0 or more: "
+        "a negative one would reward heads for being alike.",
+    )
