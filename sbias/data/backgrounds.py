@@ -1,0 +1,67 @@
+"""The attributes that are planted behind a digit, and how they are blended in."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ImageColor
+
+from sbias.data.dataset import Split
+from sbias.errors import UserError, require
+
+_STRIPE_WIDTH = 2
+
+
+class Backgrounds(NamedTuple):
+    pictures: np.ndarray  # float32 (2, H, W, 3), one per attribute
+    names: tuple[str, ...]
+    preposition: str  # as in "two on red"
+
+
+def render(pixels: Any, examples: Split, look: Any) -> Any:
+    """uint8 digits (B, H, W, 1) -> float32 images (B, H, W, 3), for NumPy or JAX arrays.
+
+    With the digit d and the fully biased picture m = d + (1 − d)·background, the image is
+    (1 − α)·d + α·m = d + α·(1 − d)·background.
+    """
+    digit = pixels.astype(np.float32) / 255
+    first, second = look["alpha"] * look["backgrounds"]
+    # Arithmetic, because a NumPy array cannot be indexed by a traced attribute.
+    is_second = examples.attribute.astype(np.float32)[..., None, None, None]
+    return digit + (1 - digit) * ((1 - is_second) * first + is_second * second)
+
+
+def colors(shape: Sequence[int], names: Sequence[str]) -> Backgrounds:
+    cure = "colors must be two different CSS colours, such as ('red', '#0000ff')"
+    try:
+        levels = np.array([ImageColor.getrgb(name)[:3] for name in names], np.float32) / 255
+    except (ValueError, TypeError, AttributeError):
+        raise UserError(f"{cure}, not {names!r}.") from None
+    require(len(levels) == 2 and (levels[0] != levels[1]).any(), f"{cure}, not {names!r}.")
+    return Backgrounds(np.tile(levels[:, None, None], (1, *shape, 1)), tuple(names), "on")
+
+
+def symbols(shape: Sequence[int], size: int, brightness: float) -> Backgrounds:
+    """A plus and a cross in the top left corner, each of 2·size − 1 pixels."""
+    require(
+        size % 2 == 1 and 3 <= size <= min(shape),
+        f"symbol_size must be odd and lie between 3 and {min(shape)}, not {size}.",
+    )
+    require(0 < brightness <= 1, f"symbol_brightness must lie in (0, 1], not {brightness}.")
+    y, x = np.indices((size, size)) - size // 2
+    masks = np.zeros((2, *shape))
+    masks[:, :size, :size] = (x == 0) | (y == 0), abs(x) == abs(y)
+    return Backgrounds(_grey(brightness * masks), ("plus", "cross"), "with")
+
+
+def textures(shape: Sequence[int], brightness: float) -> Backgrounds:
+    """Horizontal and vertical stripes of equal mean brightness."""
+    require(0 < brightness <= 1, f"texture_brightness must lie in (0, 1], not {brightness}.")
+    masks = np.indices(shape) // _STRIPE_WIDTH % 2 == 0
+    cover = masks.mean(axis=(1, 2), keepdims=True)  # can differ where the image is not square
+    pictures = _grey(brightness * masks * cover.min() / cover)
+    return Backgrounds(pictures, ("horizontal stripes", "vertical stripes"), "on")
+
+
+def _grey(levels: np.ndarray) -> np.ndarray:
+    return np.repeat(levels[..., None], 3, axis=-1).astype(np.float32)

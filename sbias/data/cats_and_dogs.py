@@ -1,0 +1,99 @@
+"""Biased Cats and Dogs: the greenest photographs count as outdoors, the least green as indoors."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sbias.data import photographs, splits
+from sbias.data.dataset import Dataset, Split
+from sbias.data.photo_files import CLASSES, PhotoFiles
+from sbias.data.photographs import Green, Photograph, Survey
+from sbias.data.source import Source
+from sbias.errors import require
+
+_PLACES = ("indoors", "outdoors")
+_Counts = dict[str, tuple[int, int]]  # per split and class
+
+
+def render(pixels: Any, examples: Split, look: Any) -> Any:
+    return pixels.astype(np.float32) / 255
+
+
+def load(
+    name: str, title: str, files: PhotoFiles, sizes: dict[str, int], photo_size: int, green: Green
+) -> tuple[Source, list[str]]:
+    """The source, and notes on what was read."""
+    counts = {split: splits.apportion(size, (1, 1)) for split, size in sizes.items()}
+    # A group must be able to supply a class's whole training set, as at correlation 0 or 1.
+    per_group = max(counts["train"]) + sum((max(counts[s]) + 1) // 2 for s in ("val", "test"))
+    with files.open() as (count, read):
+        survey = photographs.survey(count, read, green)
+        groups = _groups(survey, per_group, sizes)
+        chosen = [read(photo.position)[1] for group in groups for photo in group]
+        pixels = [photographs.decode(content, photo_size) for content in chosen]
+    images = [image for image in pixels if image is not None]
+    require(len(images) == len(pixels), "The photographs changed while being read. Run again.")
+    source = Source(
+        name=name,
+        title=title,
+        pool=np.stack(images),
+        class_names=CLASSES,
+        attribute_names=_PLACES,
+        group_names=tuple(f"{label} {place}" for label in CLASSES for place in _PLACES),
+        sizes=sizes,
+        draw=partial(_draw, counts, per_group),
+    )
+    indoors = max(photo.share for photo in groups[0] + groups[2])
+    outdoors = min(photo.share for photo in groups[1] + groups[3])
+    return source, [
+        f"{title} ranks {len(survey.photographs):,} photographs ({files.form}), after skipping "
+        f"{survey.unreadable:,} unreadable and {survey.duplicates:,} duplicate files.",
+        f"The {per_group:,} greenest photographs of each class count as outdoors (at least "
+        f"{outdoors:.1%} green pixels), and the {per_group:,} least green as indoors (at most "
+        f"{indoors:.1%}). Green fabric passes for outdoors too.",
+    ]
+
+
+def _groups(survey: Survey, per_group: int, sizes: dict[str, int]) -> list[list[Photograph]]:
+    cure = (
+        f"{sizes['train']} training, {sizes['val']} validation and {sizes['test']} test photographs"
+    )
+    groups = []
+    for label, animal in enumerate(CLASSES):
+        ranked = [photo for photo in survey.photographs if photo.label == label]
+        require(
+            len(ranked) >= 2 * per_group,
+            f"Too few photographs: {cure} need {2 * per_group:,} distinct {animal}s, and there are "
+            f"{len(ranked):,} ({survey.unreadable:,} files are unreadable). "
+            "Use more photographs or smaller sizes.",
+        )
+        indoors, outdoors = ranked[:per_group], ranked[-per_group:]
+        greener = sum(photo.share > indoors[-1].share for photo in ranked)
+        require(
+            greener >= per_group,
+            f"Too few green photographs: {cure} need {per_group:,} {animal}s that are greener than "
+            f"the indoor ones, and there are {greener:,}. "
+            "Use more photographs, smaller sizes or a wider hue_range.",
+        )
+        groups += [indoors, outdoors]
+    return groups
+
+
+def _draw(counts: _Counts, per_group: int, seed: int, correlation: float, alpha: float) -> Dataset:
+    """The pool holds the four groups in turn. Nothing is planted, so `alpha` has no effect."""
+    rows = np.arange(4 * per_group).reshape(4, per_group)
+    piles: Sequence[np.ndarray] = [splits.shuffled(r, seed, 2, g) for g, r in enumerate(rows)]
+    drawn = {}
+    # Training comes last, so that its correlation cannot change the other two.
+    for split, bias in (
+        ("test", splits.UNBIASED),
+        ("val", splits.UNBIASED),
+        ("train", correlation),
+    ):
+        label, attribute = splits.arrange(counts[split], bias)
+        group = 2 * label + attribute
+        drawn[split] = Split(splits.deal(group, piles), label, attribute)
+        piles = [pile[(group == g).sum() :] for g, pile in enumerate(piles)]
+    return Dataset(drawn["train"], drawn["val"], drawn["test"], {}, render, planted=False)
