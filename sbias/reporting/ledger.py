@@ -1,0 +1,178 @@
+"""Publishes runs under results/, and generates docs/results.md from them.
+
+python -m sbias.reporting.ledger publish WORKDIR [--name NAME]
+python -m sbias.reporting.ledger build [--check]
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sbias.errors import UserError, require
+from sbias.reporting.files import write_atomically
+from sbias.reporting.results import Results
+from sbias.reporting.tables import Table, escape_markdown
+from sbias.reporting.terminal import data_text
+from sbias.reporting.verdicts import INCONCLUSIVE, MIN_SEEDS, NOT_REPRODUCED, REPRODUCED
+
+_STUDIES = (
+    "bias_demo",
+    "depth",
+    "distance",
+    "simplicity",
+    "lottery",
+    "evo_heads",
+    "vit_heads",
+    "cartpole",
+)
+_BUILD = "python -m sbias.reporting.ledger build"
+_INTRODUCTION = f"""# Results
+
+Generated from `results/` by `{_BUILD}`; do not edit by hand.
+To add a run: `python -m sbias.reporting.ledger publish WORKDIR [--name NAME]`, then build again.
+
+A figure is a mean over seeds, followed by its 95% Student t interval; differences are paired by
+seed. `last` is the end of training, `val` is chosen on validation data, and `oracle` is the best
+test result, an upper bound. A verdict is computed by the rule beside it, and is `inconclusive`
+with fewer than {MIN_SEEDS} seeds."""
+
+
+def publish(workdir: Path, root: Path, name: str | None = None) -> Path:
+    """Copies results.json and the main figures to `root`/results/`name`, replacing earlier ones."""
+    results = Results.read(workdir / "results.json")
+    name = results.experiment if name is None else name
+    require(
+        re.fullmatch(r"\w[\w.-]*", name, re.ASCII),
+        f"{name!r} cannot name a folder. Give --name with letters, digits, '_', '.' and '-' only.",
+    )
+    target = root / "results" / name
+    images = {file: (workdir / file).read_bytes() for file in _figure_files(results, workdir)}
+    earlier = []
+    if (target / "results.json").exists():
+        replaced = Results.read(target / "results.json")
+        require(
+            (replaced.experiment, replaced.preset) == (results.experiment, results.preset),
+            f"{target} holds the {replaced.preset} run of {replaced.experiment}. "
+            "Choose another --name, or delete its results.json to replace it.",
+        )
+        earlier = [target / figure["file"] for figure in replaced.figures]
+    for file, image in images.items():
+        write_atomically(target / file, image)
+    write_atomically(target / "results.json", results.to_json())
+    for path in target.glob("figures/*"):
+        if path in earlier and f"figures/{path.name}" not in images:
+            path.unlink()
+    return target
+
+
+def results_page(root: Path) -> str:
+    """The text of docs/results.md for the runs under `root`/results."""
+    runs = {path.parent: Results.read(path) for path in root.glob("results/*/results.json")}
+    require(runs, f"{root / 'results'} holds no run. Publish one, or name the checkout by --root.")
+    ordered = sorted(runs.items(), key=lambda run: (_rank(run[1].experiment), run[0].name))
+    blocks = [_INTRODUCTION, *_overview(ordered)]
+    for folder, results in ordered:
+        blocks += _run_blocks(folder, results)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _rank(experiment: str) -> tuple[int, str]:
+    return _STUDIES.index(experiment) if experiment in _STUDIES else len(_STUDIES), experiment
+
+
+def _figure_files(results: Results, folder: Path) -> list[str]:
+    files = [figure["file"] for figure in results.figures]
+    for file in files:
+        require(
+            re.fullmatch(r"figures/[\w.-]*\.(png|gif)", file) and (folder / file).is_file(),
+            f"{folder} lacks the figure {file!r} that its results.json lists. "
+            "Delete results.json and repeat the run's command.",
+        )
+    return files
+
+
+def _overview(runs: list[tuple[Path, Results]]) -> list[str]:
+    verdicts = [claim.verdict for _, results in runs for claim in results.claims]
+    kinds = (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)
+    tally = ", ".join(f"{verdicts.count(kind)} {kind}" for kind in kinds)
+    lines = ["| Run | Claim | Verdict |", "| --- | --- | --- |"]
+    for folder, results in runs:
+        anchor = re.sub(r"[^\w-]", "", folder.name.lower().replace(" ", "-"))
+        claims = [(claim.statement, claim.verdict) for claim in results.claims]
+        for claim in claims or [("No claim is judged.", "")]:
+            statement, verdict = map(escape_markdown, claim)
+            lines.append(
+                f"| [{escape_markdown(folder.name)}](#{anchor}) | {statement} | {verdict} |"
+            )
+    return ["## Verdicts", f"In all: {tally}.", "\n".join(lines)]
+
+
+def _run_blocks(folder: Path, results: Results) -> list[str]:
+    link = f"../results/{folder.name}".replace(" ", "%20")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", results.command))])
+    title = escape_markdown(results.title or results.experiment)
+    notes = [f"Data: {data_text(results.data)}", *results.notes]
+    blocks = [
+        f"## {escape_markdown(folder.name)}",
+        f"**{title}** ({escape_markdown(results.preset)} preset; "
+        f"[all measurements]({link}/results.json))",
+        _note(folder / "NOTE.md"),
+        f"{fence}sh\n{results.command}\n{fence}",
+        "\n".join(f"- {escape_markdown(note)}" for note in notes),
+    ]
+    if results.claims:
+        header = ["Claim", "Published", "Measured", "Rule", "Verdict"]
+        body = [[c.statement, c.published, c.measured, c.rule, c.verdict] for c in results.claims]
+        blocks.append(Table("", header, body).markdown())
+    blocks += [table.markdown() for table in results.tables]
+    for file, figure in zip(_figure_files(results, folder), results.figures, strict=True):
+        heading, caption = escape_markdown(figure["title"]), escape_markdown(figure["caption"])
+        alternative = re.sub(r"[\[\]]", "", heading)
+        blocks += [f"**{heading}**", f"![{alternative}]({link}/{file})", caption]
+    return blocks
+
+
+def _note(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig").strip() if path.is_file() else ""
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _build(root: Path, check: bool) -> str:
+    page, path = results_page(root), root / "docs" / "results.md"
+    if not check:
+        write_atomically(path, page)
+        return f"Wrote {path}"
+    current = path.is_file() and path.read_text(encoding="utf-8-sig", errors="replace") == page
+    require(current, f"{path} is out of date. Run: {_BUILD}")
+    return f"{path} is up to date"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--root", type=Path, default=Path(), help="where results/ and docs/ are")
+    parser = argparse.ArgumentParser("python -m sbias.reporting.ledger")
+    commands = parser.add_subparsers(dest="command", required=True)
+    publishing = commands.add_parser("publish", parents=[common], help="copy a run to results/")
+    publishing.add_argument("workdir", type=Path)
+    publishing.add_argument("--name", help="its folder under results/; by default the study's name")
+    building = commands.add_parser("build", parents=[common], help="generate docs/results.md")
+    building.add_argument("--check", action="store_true", help="only fail if it is out of date")
+    args = parser.parse_args(argv)
+    try:
+        if args.command == "publish":
+            target = publish(args.workdir, args.root, args.name)
+            print(f"{target} now holds the run in {args.workdir}. Next: {_BUILD}")
+        else:
+            print(_build(args.root, args.check))
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,167 @@
+"""What a run found, and its form on disk: results.json."""
+
+import dataclasses
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbias.errors import UserError, require
+from sbias.reporting.rows import Row, difference, find, is_fraction, select
+from sbias.reporting.tables import Table
+
+__all__ = ["Claim", "Results", "Row", "difference", "find", "is_fraction", "select"]
+
+_FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    id: str
+    statement: str
+    published: str
+    measured: str
+    rule: str
+    verdict: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """`data` holds "source" and "sizes"; `figures` the main ones' "file", "title" and "caption"."""
+
+    experiment: str
+    preset: str
+    command: str
+    data: dict[str, Any]
+    rows: list[Row]
+    claims: list[Claim]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    title: str = ""
+    tables: list[Table] = dataclasses.field(default_factory=list)
+    figures: list[dict[str, str]] = dataclasses.field(default_factory=list)
+
+    def to_json(self) -> str:
+        """Strict JSON with one row to a line, so that diffs stay readable."""
+        document = {
+            "format": _FORMAT,
+            "experiment": self.experiment,
+            "title": self.title,
+            "preset": self.preset,
+            "command": self.command,
+            "data": self.data,
+            "notes": list(self.notes),
+            "claims": [dataclasses.asdict(claim) for claim in self.claims],
+            "tables": [dataclasses.asdict(table) for table in self.tables],
+            "figures": list(self.figures),
+            "rows": [_row_to_dict(row) for row in self.rows],
+        }
+        entries = []
+        for key, value in document.items():
+            if isinstance(value, list) and value:
+                text = "[\n  " + ",\n  ".join(map(_dump, value)) + "\n ]"
+            else:
+                text = _dump(value)
+            entries.append(f' "{key}": {text}')
+        return "{\n" + ",\n".join(entries) + "\n}\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, name: str = "results.json") -> "Results":
+        """`name` is what error messages call the file."""
+        try:
+            document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+            require(
+                document["format"] <= _FORMAT,
+                f"{name} has format {document['format']}, but this sbias reads format {_FORMAT}. "
+                "Upgrade sbias.",
+            )
+            return cls(
+                experiment=_typed(document["experiment"], str),
+                preset=_typed(document["preset"], str),
+                command=_typed(document["command"], str),
+                data=_typed(document["data"], dict),
+                rows=[_row_from_dict(row) for row in _typed(document["rows"], list)],
+                claims=[_claim_from_dict(claim) for claim in _typed(document["claims"], list)],
+                notes=[_typed(note, str) for note in _typed(document.get("notes", []), list)],
+                title=_typed(document.get("title", ""), str),
+                tables=[Table(**table) for table in document.get("tables", [])],
+                figures=[
+                    {key: _typed(figure[key], str) for key in ("file", "title", "caption")}
+                    for figure in document.get("figures", [])
+                ],
+            )
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            if isinstance(error, UserError) and str(error).startswith(name):
+                raise
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise UserError(
+                f"{name} is damaged ({cause}). Delete it and repeat the run's command."
+            ) from error
+
+    @classmethod
+    def read(cls, path: Path) -> "Results":
+        try:
+            return cls.from_json(path.read_bytes(), str(path))
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {path}: {error.strerror}. Name the workdir of a finished run."
+            ) from error
+
+
+def _row_to_dict(row: Row) -> dict[str, Any]:
+    # Summaries come from the values as written, so that a reader can recompute them.
+    row = dataclasses.replace(row, values=tuple(map(_rounded, row.values)))
+    entry = {
+        "cell": row.cell,
+        "metric": row.metric,
+        "split": row.split,
+        "selection": row.selection,
+        "seeds": row.seeds,
+        "values": row.values,
+        "mean": _rounded(row.mean),
+        "ci95": list(map(_rounded, row.ci95)),
+    }
+    if row.counts is not None:
+        entry["counts"] = row.counts
+        entry["examples"] = _rounded(row.examples)
+        entry["binomial95"] = list(map(_rounded, row.binomial95))
+    if row.diverged:
+        entry["diverged"] = row.diverged
+    return entry
+
+
+def _row_from_dict(entry: dict[str, Any]) -> Row:
+    metric, split, selection = (_typed(entry[key], str) for key in ("metric", "split", "selection"))
+    counts, diverged = entry.get("counts"), entry.get("diverged", ())
+    return Row(
+        entry["cell"], metric, split, selection, entry["seeds"], entry["values"], counts, diverged
+    )
+
+
+def _claim_from_dict(entry: dict[str, Any]) -> Claim:
+    return Claim(*(_typed(entry[field.name], str) for field in dataclasses.fields(Claim)))
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"found {type(value).__name__} in place of {kind.__name__}")
+    return value
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def _dump(value: Any) -> str:
+    return json.dumps(_strict(value), separators=(",", ":"), allow_nan=False)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

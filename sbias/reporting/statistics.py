@@ -1,0 +1,48 @@
+"""95% intervals and the area under a curve."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+_QUANTILE = 0.975
+
+
+def mean_band(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean and Student t bounds over the finite values along axis 0; NaN where undefined."""
+    samples = np.asarray(values, dtype=np.float64)
+    finite = np.isfinite(samples)
+    count = finite.sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = np.where(finite, samples, 0.0).sum(axis=0) / count
+        variance = (np.where(finite, samples - mean, 0.0) ** 2).sum(axis=0) / (count - 1)
+        half_width = special.stdtrit(count - 1, _QUANTILE) * np.sqrt(variance / count)
+    return mean, mean - half_width, mean + half_width
+
+
+def mean_interval(values: ArrayLike) -> tuple[float, tuple[float, float]]:
+    """The mean of the finite values and its Student t interval, which needs two of them."""
+    mean, low, high = mean_band(np.ravel(values))
+    return float(mean), (float(low), float(high))
+
+
+def binomial_interval(correct: float, total: float) -> tuple[float, float]:
+    """Wilson's score interval for `correct` successes in `total` trials; NaN without trials."""
+    if not (total > 0 and 0 <= correct <= total):
+        return math.nan, math.nan
+    z = float(special.ndtri(_QUANTILE))
+    centre = (correct + z**2 / 2) / (total + z**2)
+    half_width = z * math.sqrt(correct * (total - correct) / total + z**2 / 4) / (total + z**2)
+    return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
+
+
+def area_under_curve(curve: ArrayLike) -> np.ndarray:
+    """Trapezoidal area over the last axis, divided by its length: a flat curve gives its height."""
+    heights = np.atleast_1d(np.asarray(curve, dtype=np.float64))
+    points = heights.shape[-1]
+    if points == 0:
+        return np.full(heights.shape[:-1], np.nan)[()]
+    if points == 1:
+        return heights[..., 0][()]
+    return np.trapezoid(heights, axis=-1) / (points - 1)
