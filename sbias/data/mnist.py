@@ -17,8 +17,8 @@ from sbias.errors import UserError, require
 EXTRACT = Path(__file__).parent / "assets" / "mnist_extract.npz"
 PAIR = (2, 6)  # the digits of the two-digit studies, which the extract holds in full
 EXTRACT_TRAIN, EXTRACT_TEST = 1000, 200  # images of each other digit
-_FULL_DIGEST = "FULLHASH"
-_EXTRACT_DIGEST = "EXTRACTHASH"
+_FULL_DIGEST = "25c98f992c005963b7428e1f38418b233c9b286cc403519287eb8063f0bcfe07"
+_EXTRACT_DIGEST = "ef49a00eb1d68c8bd4b8d8a288a669cd7e78199c9119dea1c6d90a5ecb4954de"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def extract_bytes(digits: Digits) -> bytes:
         digits.test_images[test],
         digits.test_labels[test],
     )
-    return digit_files.npz_bytes(arrays, zipfile.ZIP_LZMA)
+    return digit_files.npz_bytes(arrays, zipfile.ZIP_DEFLATED)
 
 
 def first_of_each(labels: np.ndarray, count: int) -> np.ndarray:
