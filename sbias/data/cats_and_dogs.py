@@ -9,7 +9,7 @@ import numpy as np
 from sbias.data import photographs, splits
 from sbias.data.dataset import Dataset, Split
 from sbias.data.photo_files import CLASSES, PhotoFiles
-from sbias.data.photographs import Green, Photograph, Survey
+from sbias.data.photographs import Chooser, Green, Photograph, Survey
 from sbias.data.source import Source
 from sbias.errors import require
 
@@ -30,11 +30,9 @@ def load(
     per_group = max(counts["train"]) + sum((max(counts[s]) + 1) // 2 for s in ("val", "test"))
     with files.open() as (count, read):
         survey = photographs.survey(count, read, green)
-        groups = _groups(survey, per_group, sizes)
-        chosen = [read(photo.position)[1] for group in groups for photo in group]
-        pixels = [photographs.decode(content, photo_size) for content in chosen]
-    images = [image for image in pixels if image is not None]
-    require(len(images) == len(pixels), "The photographs changed while being read. Run again.")
+        chooser = Chooser(read, capacity=min(4 * per_group, count))
+        groups = _groups(survey, chooser, per_group, sizes)
+        images = [photographs.pixels(read, p, photo_size) for group in groups for p in group]
     source = Source(
         name=name,
         title=title,
@@ -49,32 +47,34 @@ def load(
     outdoors = min(photo.share for photo in groups[1] + groups[3])
     return source, [
         f"{title} ranks {len(survey.photographs):,} photographs ({files.form}), after skipping "
-        f"{survey.unreadable:,} unreadable and {survey.duplicates:,} duplicate files.",
+        f"{survey.unreadable:,} unreadable and {survey.duplicates:,} duplicate files. "
+        f"Look-alikes of chosen photographs that were passed over: {chooser.passed_over:,}.",
         f"The {per_group:,} greenest photographs of each class count as outdoors (at least "
         f"{outdoors:.1%} green pixels), and the {per_group:,} least green as indoors (at most "
         f"{indoors:.1%}). Green fabric passes for outdoors too.",
     ]
 
 
-def _groups(survey: Survey, per_group: int, sizes: dict[str, int]) -> list[list[Photograph]]:
-    cure = (
-        f"{sizes['train']} training, {sizes['val']} validation and {sizes['test']} test photographs"
-    )
+def _groups(
+    survey: Survey, chooser: Chooser, per_group: int, sizes: dict[str, int]
+) -> list[list[Photograph]]:
+    asked = "{train} training, {val} validation and {test} test photographs".format(**sizes)
     groups = []
     for label, animal in enumerate(CLASSES):
         ranked = [photo for photo in survey.photographs if photo.label == label]
         require(
             len(ranked) >= 2 * per_group,
-            f"Too few photographs: {cure} need {2 * per_group:,} distinct {animal}s, and there are "
-            f"{len(ranked):,} ({survey.unreadable:,} files are unreadable). "
+            f"Too few photographs: {asked} need {2 * per_group:,} distinct {animal}s, and there "
+            f"are {len(ranked):,} ({survey.unreadable:,} files are unreadable). "
             "Use more photographs or smaller sizes.",
         )
-        indoors, outdoors = ranked[:per_group], ranked[-per_group:]
-        greener = sum(photo.share > indoors[-1].share for photo in ranked)
+        indoors = chooser.first(per_group, ranked)
+        limit = indoors[-1].share if len(indoors) == per_group else 1.0
+        outdoors = chooser.first(per_group, (p for p in reversed(ranked) if p.share > limit))
         require(
-            greener >= per_group,
-            f"Too few green photographs: {cure} need {per_group:,} {animal}s that are greener than "
-            f"the indoor ones, and there are {greener:,}. "
+            len(outdoors) == per_group,
+            f"Too few green photographs: {asked} need {per_group:,} distinct {animal}s that are "
+            f"greener than the indoor ones, and there are {len(outdoors):,}. "
             "Use more photographs, smaller sizes or a wider hue_range.",
         )
         groups += [indoors, outdoors]

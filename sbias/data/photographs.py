@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,12 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from sbias.data.photo_files import Read
-from sbias.errors import require
+from sbias.errors import UserError, require
 
 # Greenness is measured at one size, so that `photo_size` does not change the groups.
 _MEASURED_SIZE = 64
+_SKETCH_SIZE = 16
+_LOOK_ALIKE = 0.75  # agreeing less disagreeing signs of two sketches, as a share of all
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
 
 
@@ -97,3 +99,43 @@ def survey(count: int, read: Read, green: Green) -> Survey:
             disputed.add(key)
     photographs = sorted(photo for key, photo in seen.items() if key not in disputed)
     return Survey(photographs, unreadable, count - unreadable - len(photographs))
+
+
+class Chooser:
+    """Passes over look-alikes of earlier choices, such as one photograph saved at two sizes."""
+
+    def __init__(self, read: Read, capacity: int) -> None:
+        self._read = read
+        self._sketches = np.zeros((capacity, 2 * _SKETCH_SIZE * (_SKETCH_SIZE - 1)), np.float32)
+        self._chosen = 0
+        self.passed_over = 0
+
+    def first(self, count: int, candidates: Iterable[Photograph]) -> list[Photograph]:
+        """Up to `count` of `candidates`, in their order."""
+        chosen: list[Photograph] = []
+        for photo in candidates:
+            sketch = _sketch(pixels(self._read, photo, _MEASURED_SIZE))
+            if (self._sketches[: self._chosen] @ sketch > _LOOK_ALIKE * sketch.size).any():
+                self.passed_over += 1
+                continue
+            self._sketches[self._chosen] = sketch
+            self._chosen += 1
+            chosen.append(photo)
+            if len(chosen) == count:
+                break
+        return chosen
+
+
+def pixels(read: Read, photo: Photograph, size: int) -> np.ndarray:
+    image = decode(read(photo.position)[1], size)
+    if image is None:
+        raise UserError("The photographs changed while they were being read. Run again.")
+    return image
+
+
+def _sketch(image: np.ndarray) -> np.ndarray:
+    """The signs of the brightness steps between neighbouring blocks: a difference hash."""
+    block = _MEASURED_SIZE // _SKETCH_SIZE
+    grey = image.reshape(_SKETCH_SIZE, block, _SKETCH_SIZE, -1).sum(axis=(1, 3), dtype=np.int32)
+    steps = [np.diff(grey, axis=axis).ravel() for axis in (0, 1)]
+    return np.sign(np.concatenate(steps)).astype(np.float32)

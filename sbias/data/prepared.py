@@ -14,6 +14,8 @@ from sbias.data import digit_files
 from sbias.data.digit_files import Arrays
 from sbias.errors import UserError
 
+_CACHE = "arrays.npz"
+
 
 @contextlib.contextmanager
 def records(folder: Path, split: str) -> Iterator[Any]:
@@ -34,18 +36,21 @@ def records(folder: Path, split: str) -> Iterator[Any]:
 
 def read_digits(folder: Path) -> Arrays:
     """TFDS decodes one image at a time, so the arrays are kept beside its records."""
-    cache = folder / "arrays.npz"
     with contextlib.suppress(UserError):
-        return digit_files.read_npz(cache)
+        return digit_files.read_npz(folder / _CACHE)
     columns = []
     for split in ("train", "test"):
         with records(folder, split) as source:
             examples = list(tqdm(source, f"Reading {split} digits", leave=False, disable=None))
             columns += [np.stack([e[key] for e in examples]) for key in ("image", "label")]
     arrays = digit_files.checked(Arrays(*columns), folder)
-    with contextlib.suppress(OSError):  # a read-only folder is only slower
-        write_atomically(cache, digit_files.npz_bytes(arrays, zipfile.ZIP_STORED))
+    cache_digits(folder, arrays)
     return arrays
+
+
+def cache_digits(folder: Path, arrays: Arrays) -> None:
+    with contextlib.suppress(OSError):  # a read-only folder is only slower
+        write_atomically(folder / _CACHE, digit_files.npz_bytes(arrays, zipfile.ZIP_STORED))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
