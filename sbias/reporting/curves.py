@@ -38,7 +38,7 @@ def curve_panels(
 ) -> Figure:
     """For each panel title and legend label, the mean over seeds with its 95% band.
 
-    With `percent`, all panels run from 0 to 100% and mark `chance`; without, each has its own scale.
+    With `percent`, panels share one scale and mark `chance`; without, each has its own scale.
     """
     figure, axes, columns = style.panel_grid(list(panels), columns, 2.5 + 0.6 * (len(panels) == 1))
     labels = list(dict.fromkeys(label for curves in panels.values() for label in curves))
@@ -55,9 +55,11 @@ def curve_panels(
             if show_seeds:
                 _draw_lines(ax, x, y, colour, alpha=0.35)
             handles[label] = _draw_mean(ax, x, mean, colour, _DASHES[cycle % len(_DASHES)])
-        _scale(ax, [curve.x for curve in curves.values()], percent, chance, log_x)
+        _scale_x(ax, [curve.x for curve in curves.values()], log_x)
     style.label_edges(axes, columns, xlabel, ylabel)
-    style.shared_legend(figure, handles | _chance_handle(percent, chance))
+    if percent:
+        handles |= _scale_percent(axes, chance)
+    style.shared_legend(figure, handles)
     return figure
 
 
@@ -79,13 +81,15 @@ def bundle_panels(
         alpha = float(np.clip(2 / np.sqrt(max(len(shown), 1)), 0.08, 0.7))
         _draw_lines(ax, x, shown, style.COLOURS[0], alpha)
         _draw_mean(ax, x, mean_band(y)[0], style.COLOURS[1], "-")
-        _scale(ax, [x], percent, chance, log_x)
+        _scale_x(ax, [x], log_x)
     style.label_edges(axes, columns, xlabel, ylabel)
     handles = {
         line_label: Line2D([], [], color=style.COLOURS[0], linewidth=0.7),
         "mean": Line2D([], [], color=style.COLOURS[1], linewidth=1.8),
     }
-    style.shared_legend(figure, handles | _chance_handle(percent, chance))
+    if percent:
+        handles |= _scale_percent(axes, chance)
+    style.shared_legend(figure, handles)
     return figure
 
 
@@ -113,9 +117,7 @@ def _draw_lines(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str, alpha: floa
     )
 
 
-def _scale(
-    ax: Axes, xs: list[np.ndarray], percent: bool, chance: float | None, log_x: bool
-) -> None:
+def _scale_x(ax: Axes, xs: list[np.ndarray], log_x: bool) -> None:
     x = np.concatenate([np.zeros(0), *xs])
     if log_x and (x > 0).all() and x.size:
         ax.set_xscale("log")
@@ -132,13 +134,13 @@ def _scale(
         )
     ax.margins(x=0.02)
     ax.autoscale_view()
-    if percent:
-        ax.set_ylim(-0.02, 1.02)
-        ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
-        style.percent_axis(ax, "y")
-        if chance is not None:
-            ax.axhline(chance, zorder=1.5, **_CHANCE_LINE)
 
 
-def _chance_handle(percent: bool, chance: float | None) -> dict[str, Line2D]:
-    return {"chance": Line2D([], [], **_CHANCE_LINE)} if percent and chance is not None else {}
+def _scale_percent(axes: np.ndarray, chance: float | None) -> dict[str, Line2D]:
+    """Returns the legend's entry for the chance line, if there is one."""
+    handles = {}
+    if chance is not None:
+        for ax in axes:
+            handles["chance"] = ax.axhline(chance, zorder=1.5, **_CHANCE_LINE)
+    style.percent_axes(axes, "y")
+    return handles

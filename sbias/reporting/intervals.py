@@ -1,5 +1,6 @@
 """Rows side by side: means, intervals and the seeds behind them."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from sbias.reporting import style
 from sbias.reporting.rows import Row, is_fraction, is_points
@@ -40,7 +41,8 @@ def interval_plot(
         present = [name for name in names if any(name in series for series in panel.values())]
         for position, series in enumerate(panel.values()):
             if position % 2:
-                ax.axhspan(position - 0.5, position + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
+                stripe = Rectangle((0, position - 0.5), 1, 1, color="#f5f5f5", lw=0, zorder=0)
+                ax.add_artist(stripe).set_transform(ax.get_yaxis_transform())
             for name, row in series.items():
                 offset = 0.8 * ((present.index(name) + 0.5) / len(present) - 0.5)
                 handles[name] = _draw_row(ax, row, position + offset, names.index(name))
@@ -49,6 +51,8 @@ def interval_plot(
             lines[name] = ax.axvline(value, color=style.MUTED, lw=1, linestyle=dash, zorder=1)
         repeated = index % columns > 0 and layouts[index] == layouts[index - 1]
         _scale(ax, panel, show_categories=not repeated)
+    fractions = [all(map(is_fraction, _metrics(panel))) for panel in panels.values()]
+    style.percent_axes(itertools.compress(axes, fractions), "x")
     style.label_edges(axes, columns, xlabel, "")
     legend = {name: handles[name] for name in names if len(names) > 1}
     legend["one seed"] = Line2D([], [], color=style.MUTED, marker=".", linestyle="", alpha=0.6)
@@ -66,21 +70,22 @@ def _draw_row(ax: Axes, row: Row, y: float, order: int) -> Line2D:
     ax.plot(row.finite, np.full(len(row.finite), y), ".", color=colour, alpha=0.5, mew=0, ms=8)
     if row.diverged or not row.finite:
         note = f"{len(row.diverged)} of {len(row.seeds)} diverged" if row.diverged else "n/a"
-        ax.text(0.02, y, note, transform=ax.get_yaxis_transform(), va="center", size=8, c=colour)
+        x, side = (0.99, "right") if is_fraction(row.metric) and row.mean < 0.7 else (0.01, "left")
+        where = ax.get_yaxis_transform()
+        ax.text(x, y, note, transform=where, ha=side, va="center", size=8, color=colour)
     return ax.plot([row.mean], [y], color=colour, marker=marker, ms=6.5, mec="white", mew=0.7)[0]
 
 
+def _metrics(panel: _Panel) -> set[str]:
+    return {row.metric for series in panel.values() for row in series.values()}
+
+
 def _scale(ax: Axes, panel: _Panel, show_categories: bool) -> None:
-    metrics = {row.metric for series in panel.values() for row in series.values()}
     labels = [style.wrap(name, 26) if show_categories else "" for name in panel]
     ax.set_yticks(range(len(panel)), labels)
     ax.set_ylim(max(len(panel), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    if all(map(is_fraction, metrics)):
-        ax.set_xlim(-0.03, 1.03)
-        ax.set_xticks([0, 0.25, 0.5, 0.75, 1])
-        style.percent_axis(ax, "x")
-    elif all(map(is_points, metrics)):
+    if all(map(is_points, _metrics(panel))):
         ax.xaxis.set_major_formatter(lambda value, _: f"{100 * value:z.4g}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sbias.errors import UserError, require
+from sbias.errors import UserError
 from sbias.reporting.rows import Row, difference, find, is_fraction, select
 from sbias.reporting.tables import Table
 
@@ -71,33 +71,17 @@ class Results:
         """`name` is what error messages call the file."""
         try:
             document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-            require(
-                document["format"] <= _FORMAT,
-                f"{name} has format {document['format']}, but this sbias reads format {_FORMAT}. "
-                "Upgrade sbias.",
-            )
-            return cls(
-                experiment=_typed(document["experiment"], str),
-                preset=_typed(document["preset"], str),
-                command=_typed(document["command"], str),
-                data=_typed(document["data"], dict),
-                rows=[_row_from_dict(row) for row in _typed(document["rows"], list)],
-                claims=[_claim_from_dict(claim) for claim in _typed(document["claims"], list)],
-                notes=[_typed(note, str) for note in _typed(document.get("notes", []), list)],
-                title=_typed(document.get("title", ""), str),
-                tables=[Table(**table) for table in document.get("tables", [])],
-                figures=[
-                    {key: _typed(figure[key], str) for key in ("file", "title", "caption")}
-                    for figure in document.get("figures", [])
-                ],
-            )
+            if document["format"] <= _FORMAT:
+                return _results_from_dict(document)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-            if isinstance(error, UserError) and str(error).startswith(name):
-                raise
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise UserError(
                 f"{name} is damaged ({cause}). Delete it and repeat the run's command."
             ) from error
+        raise UserError(
+            f"{name} has format {document['format']}, but this sbias reads format {_FORMAT}. "
+            "Upgrade sbias."
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Results":
@@ -129,6 +113,24 @@ def _row_to_dict(row: Row) -> dict[str, Any]:
     if row.diverged:
         entry["diverged"] = row.diverged
     return entry
+
+
+def _results_from_dict(document: dict[str, Any]) -> Results:
+    return Results(
+        experiment=_typed(document["experiment"], str),
+        preset=_typed(document["preset"], str),
+        command=_typed(document["command"], str),
+        data=_typed(document["data"], dict),
+        rows=[_row_from_dict(row) for row in _typed(document["rows"], list)],
+        claims=[_claim_from_dict(claim) for claim in _typed(document["claims"], list)],
+        notes=[_typed(note, str) for note in _typed(document.get("notes", []), list)],
+        title=_typed(document.get("title", ""), str),
+        tables=[Table(**table) for table in document.get("tables", [])],
+        figures=[
+            {key: _typed(figure[key], str) for key in ("file", "title", "caption")}
+            for figure in document.get("figures", [])
+        ],
+    )
 
 
 def _row_from_dict(entry: dict[str, Any]) -> Row:

@@ -1,7 +1,7 @@
 """The one look of all figures, without pyplot or changes to matplotlib's global settings."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart; its pale yellow is darkened.
@@ -41,7 +42,8 @@ def new_figure(
     rows: int = 1, columns: int = 1, width: float = WIDTH, height: float = 3.4
 ) -> tuple[Figure, np.ndarray]:
     """A figure of `width` by `height` inches in all, and its axes, always (rows, columns)."""
-    figure = _PlainTextFigure(figsize=(width, height), layout="constrained", facecolor="white")
+    layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07)
+    figure = _PlainTextFigure(figsize=(width, height), layout=layout, facecolor="white")
     FigureCanvasAgg(figure)
     axes = figure.subplots(rows, columns, squeeze=False)
     for ax in axes.flat:
@@ -58,7 +60,7 @@ def panel_grid(titles: list[str], columns: int, height: float) -> tuple[Figure, 
     """One titled axes for each title, in rows `height` inches high; and the columns in use."""
     columns = max(1, min(columns, len(titles)))
     rows = max(1, -(-len(titles) // columns))
-    width = 7.0 if columns == 1 else max(WIDTH, 2.4 * columns)
+    width = max(WIDTH, 2.4 * columns)
     figure, grid = new_figure(rows, columns, width, rows * height + 0.6)
     axes = grid.ravel()
     for ax in axes[len(titles) :]:
@@ -81,8 +83,9 @@ def shared_legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     if not handles:
         return
     labels = [wrap(str(label), 50) for label in handles]
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    fitting = max(1, int(figure.get_figwidth() / (0.7 + 0.07 * longest)))
+    inches = [0.65 + 0.07 * max(map(len, label.split("\n"))) for label in labels]
+    # Columns are as wide as their longest label, so count on the widest ones.
+    fitting = max(1, int((np.cumsum(sorted(inches, reverse=True)) < figure.get_figwidth()).sum()))
     lines = -(-len(labels) // fitting)
     figure.legend(
         list(handles.values()),
@@ -95,9 +98,17 @@ def shared_legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.2 * lines)
 
 
-def percent_axis(ax: Axes, name: str) -> None:
-    axis = ax.xaxis if name == "x" else ax.yaxis
-    axis.set_major_formatter(lambda value, _: f"{100 * value:z.4g}%")
+def percent_axes(axes: Iterable[Axes], name: str) -> None:
+    """One scale up to 100% on the "x" or "y" axis, from 40% if nothing drawn lies lower."""
+    axes = list(axes)
+    lowest = min((getattr(ax.dataLim, f"{name}0") for ax in axes), default=0.0)
+    ticks = np.linspace(0.4, 1, 7) if lowest >= 0.4 else np.linspace(0, 1, 5)
+    margin = 0.03 * (1 - ticks[0])
+    for ax in axes:
+        axis = getattr(ax, f"{name}axis")
+        axis.set_ticks(ticks)
+        axis.set_major_formatter("{x:.0%}")
+        ax.set(**{f"{name}lim": (ticks[0] - margin, 1 + margin)})
 
 
 def wrap(text: str, width: int) -> str:

@@ -1,0 +1,100 @@
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from sbias.reporting import ledger
+from sbias.reporting.page import Picture, Report, Section, write_report
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def finish_run(results, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def finish(main="curves", **changes):
+        pictures = [Picture(name, name, "", b"GIF89a", name == main) for name in ("curves", "more")]
+        changed = dataclasses.replace(results, **changes)
+        write_report(Report("Title", "", "", changed, [Section("", "", pictures)]), {}, Path("run"))
+
+    return finish
+
+
+def test_publishing_again_replaces_the_run_and_keeps_its_note(finish_run):
+    finish_run()
+    assert ledger.main(["publish", "run"]) == 0
+    Path("results/depth/NOTE.md").write_text("Two cores.")
+    finish_run(main="more")
+    assert ledger.main(["publish", "run"]) == 0
+    assert {path.name for path in Path("results").rglob("*.*")} == {
+        "results.json",
+        "more.gif",
+        "NOTE.md",
+    }
+    assert Path("results/depth/results.json").read_bytes() == Path("run/results.json").read_bytes()
+
+
+def test_the_page_orders_runs_and_links_their_files(finish_run, results):
+    for experiment, name in [("own", "a"), ("lottery", "b"), ("depth", "c")]:
+        finish_run(experiment=experiment)
+        ledger.main(["publish", "run", "--name", name])
+    Path("results/b/NOTE.md").write_bytes(b"\xef\xbb\xbfOn *two* cores.\r\nCut short.\r\n")
+    assert ledger.main(["build"]) == 0
+    page = Path("docs/results.md").read_text(encoding="utf-8")
+    assert re.findall("^## (.*)", page, re.MULTILINE) == ["Verdicts", "c", "b", "a"]
+    assert "3 reproduced, 0 not reproduced" in page
+    assert "\nOn *two* cores.\nCut short.\n" in page.split("## b")[1]
+    assert "| 61.87 | 58.9% | Above 0. | reproduced |" in page
+    assert results.tables[0].markdown() in page
+    links = re.findall(r"\]\((\.\./.*?)\)", page)
+    assert len(links) == 6
+    assert all(Path("docs", link).is_file() for link in links)
+
+
+def test_check_notices_a_stale_page_and_writes_nothing(finish_run, capsys):
+    finish_run()
+    ledger.main(["publish", "run"])
+    assert ledger.main(["build", "--check"]) == 1
+    assert not Path("docs").exists()
+    ledger.main(["build"])
+    assert ledger.main(["build", "--check"]) == 0
+    Path("results/depth/NOTE.md").write_text("New.")
+    assert ledger.main(["build", "--check"]) == 1
+    assert "out of date" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["publish", "nowhere"], "finished run"),
+        (["publish", "run", "--name", "a/b"], "cannot name a folder"),
+        (["build"], "holds no run"),
+    ],
+)
+def test_mistakes_are_explained(finish_run, capsys, arguments, message):
+    finish_run()
+    assert ledger.main(arguments) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_run_that_lost_a_figure_is_not_published(finish_run, capsys):
+    finish_run()
+    Path("run/figures/curves.gif").unlink()
+    assert ledger.main(["publish", "run"]) == 1
+    assert "curves.gif" in capsys.readouterr().err
+    assert not Path("results").exists()
+
+
+def test_another_preset_does_not_replace_a_published_run(finish_run, capsys):
+    finish_run()
+    ledger.main(["publish", "run"])
+    finish_run(preset="smoke")
+    assert ledger.main(["publish", "run"]) == 1
+    assert "--name" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not any(CHECKOUT.glob("results/*/results.json")), reason="no published run")
+def test_the_committed_page_is_up_to_date():
+    assert ledger.main(["build", "--check", "--root", str(CHECKOUT)]) == 0
