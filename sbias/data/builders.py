@@ -1,5 +1,8 @@
 """TFDS builders that work without TensorFlow. Importing this module imports TFDS, which is slow."""
 
+# TFDS has no types, so mypy does not know `skip_registration`.
+# mypy: disable-error-code="call-arg"
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

@@ -86,7 +86,8 @@ def survey(count: int, read: Read, green: Green) -> Survey:
     """Reads every file once and keeps no pixels, so memory does not grow with the archive."""
     seen: dict[bytes, Photograph] = {}
     disputed, unreadable = set(), 0
-    for position in tqdm(range(count), "Ranking photographs", unit="file", leave=False, delay=2):
+    progress = tqdm(range(count), "Ranking photographs", leave=False, delay=3, mininterval=1)
+    for position in progress:
         label, content = read(position)
         image = decode(content, _MEASURED_SIZE)
         if image is None:
