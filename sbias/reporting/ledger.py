@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sbias.errors import UserError, require
-from sbias.reporting.files import write_atomically
+from sbias.files import write_atomically
 from sbias.reporting.results import Results
 from sbias.reporting.tables import Table, escape_markdown
 from sbias.reporting.terminal import data_text

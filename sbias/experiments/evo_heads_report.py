@@ -1,0 +1,199 @@
+"""The words, tables and figures of the evolutionary heads' report."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sbias.data.catalog import Source
+from sbias.experiments import accuracy, views
+from sbias.experiments.study import Curves, by_cell
+from sbias.methods.evolution import HEADS
+from sbias.reporting import figures
+from sbias.reporting.page import Picture, Section
+from sbias.reporting.results import Row, find
+from sbias.reporting.tables import Table
+from sbias.training.jobs import Cell, Outcome
+
+_ARMS = {
+    "evolution": "the published method",
+    "random_survivors": "the same, but the survivors are drawn at random",
+    "no_evolution": "the same heads, never replaced",
+    "frozen_trunk": "evolution on an untrained trunk",
+    "erm": "plain training of one head, at a usual learning rate",
+}
+
+
+def _label(cell: Cell) -> str:
+    return f"{cell['arm']}, k={cell['k']}" if "k" in cell else cell["arm"]
+
+
+def _main_cells(cells: list[Cell]) -> list[Cell]:
+    """The cells at the k nearest to the default of 100, for views that have room for one."""
+    k = min((cell["k"] for cell in cells if "k" in cell), key=lambda k: abs(k - 100), default=0)
+    return [cell for cell in cells if cell.get("k", k) == k]
+
+
+def summary(cells: list[Cell], rows: list[Row]) -> str:
+    cells = _main_cells(cells)
+    chosen = "; ".join(
+        f"{find(rows, selection='val', **cell).text()} for {cell['arm']}" for cell in cells
+    )
+    text = f"With head and epoch chosen on validation data, test accuracy is {chosen}."
+    for cell in cells:
+        if cell["arm"] == "evolution":
+            text += (
+                f" Evolution with {cell['k']} heads peaks at "
+                f"{find(rows, selection='oracle', **cell).text()} if the test set itself picks "
+                "the head and epoch, and its average head ends at "
+                f"{find(rows, 'mean_head_accuracy', **cell).text()}. Chance is 50%."
+            )
+    return text
+
+
+def tables(cells: list[Cell], rows: list[Row]) -> list[Table]:
+    combined = [
+        ("vote_accuracy", "last"),
+        ("vote_accuracy", "val"),
+        ("mean_probability_accuracy", "last"),
+        ("mean_probability_accuracy", "val"),
+    ]
+    single = Table(
+        "Test accuracy of one head",
+        ["Arm", *accuracy.SELECTIONS],
+        [
+            [_label(cell), *(find(rows, selection=s, **cell).text() for s in accuracy.SELECTIONS)]
+            for cell in cells
+        ],
+        "last: the last epoch's best head on validation data. val: head and epoch chosen on "
+        "validation data. oracle: the maximum over heads and epochs on the test set.",
+    )
+    together = Table(
+        "Test accuracy of all heads together",
+        ["Arm", "vote, last", "vote, val", "mean prob., last", "mean prob., val"],
+        [
+            [_label(cell), *(find(rows, m, "test", s, **cell).text() for m, s in combined)]
+            for cell in cells
+            if "k" in cell
+        ],
+        "Majority vote, and the class with the higher mean probability.",
+    )
+    return [single, together] if together.body else [single]
+
+
+def sections(
+    source: Source, outcomes: list[Outcome], rows: list[Row], curves_of: Callable[[Outcome], Curves]
+) -> list[Section]:
+    cells = {_label(seeds[0].cell): seeds[0].cell for seeds in by_cell(outcomes)}
+    main = {_label(cell): cell for cell in _main_cells(list(cells.values()))}
+    arms = dict.fromkeys(cell["arm"] for cell in cells.values())
+    side_by_side = {
+        label: {rule: find(rows, selection=rule, **cell) for rule in accuracy.SELECTIONS}
+        for label, cell in cells.items()
+    }
+    groups = {
+        title: views.rows_by_group(rows, source.group_names, selection, main)
+        for title, selection in (("Chosen on validation data", "val"), ("Last epoch", "last"))
+    }
+    samples = {
+        split: views.group_samples(outcomes[0].job.data, source.pool, source.group_names, split)
+        for split in accuracy.SPLITS
+    }
+    return [
+        Section(
+            "The arms side by side",
+            " ".join(f"{arm}: {_ARMS[arm]}." for arm in arms)
+            + " Arms share their seeds, data order and initial convolutions.",
+            [
+                Picture(
+                    "arms",
+                    "Test accuracy of each arm",
+                    "Means with 95% intervals, and a dot per seed. Only last and val can be had "
+                    "without test labels.",
+                    figures.interval_plot(
+                        {source.title: side_by_side},
+                        "Test accuracy",
+                        {"chance": 0.5, "published peak": 0.75},
+                    ),
+                    main=True,
+                ),
+                _arm_curves(outcomes, curves_of),
+            ],
+        ),
+        *_head_sections(outcomes),
+        Section(
+            "Who is misclassified",
+            "A head that follows the background is right on two groups and wrong on the others.",
+            [
+                Picture(
+                    "groups",
+                    "Test accuracy per group",
+                    "For the head chosen on validation data, at its best epoch and at the last.",
+                    figures.interval_plot(groups, "Test accuracy", {"chance": 0.5}),
+                ),
+                views.averages_table(rows, cells, "val"),
+            ],
+        ),
+        Section(
+            "The data",
+            "In training the background gives the label away. In validation and test data it "
+            "says nothing.",
+            [
+                Picture(
+                    "samples",
+                    "Samples of every group",
+                    f"{source.title}, as seed {outcomes[0].seed} drew it.",
+                    figures.sample_grid(samples),
+                )
+            ],
+        ),
+    ]
+
+
+def _arm_curves(outcomes: list[Outcome], curves_of: Callable[[Outcome], Curves]) -> Picture:
+    runs = by_cell(outcomes)
+    sizes = list(dict.fromkeys(seeds[0].cell["k"] for seeds in runs if "k" in seeds[0].cell))
+    panels = {
+        f"k={k}" if k else "": {
+            seeds[0].cell["arm"]: views.seed_curve(curves_of, seeds)
+            for seeds in runs
+            if seeds[0].cell.get("k", k) == k
+        }
+        for k in sizes or [0]
+    }
+    return Picture(
+        "curves",
+        "Test accuracy during training",
+        "At each epoch, the head that is best on validation data. Means over seeds with 95% "
+        "intervals.",
+        figures.curve_panels(
+            panels, "Epoch", "Test accuracy", log_x=outcomes[0].record.rounds > 100
+        ),
+        main=True,
+    )
+
+
+def _head_sections(outcomes: list[Outcome]) -> list[Section]:
+    """The first seed's heads, as in the thesis's Figure 5-2: one picture per arm."""
+    by_arm: dict[str, dict[str, figures.Curve]] = {}
+    for run in (seeds[0] for seeds in by_cell(outcomes) if "k" in seeds[0].cell):
+        for split in ("train", "test"):
+            heads = accuracy.accuracy_curves(run.record, split)[:, HEADS].T
+            curve = figures.Curve(np.arange(heads.shape[1]), heads)
+            by_arm.setdefault(run.cell["arm"], {})[f"k={run.cell['k']}, {split}"] = curve
+    examples = outcomes[0].record.curves["train_count"][0].sum()
+    pictures = [
+        Picture(
+            f"heads_{arm}",
+            f"Every head: {arm}",
+            f"Seed {outcomes[0].seed}, measured before the heads are replaced. Training accuracy "
+            f"is on {examples:,} of the training examples.",
+            figures.bundle_panels(panels, "Epoch", "Accuracy"),
+            main=arm == "evolution",
+        )
+        for arm, panels in by_arm.items()
+    ]
+    text = (
+        "Each thin line is one of the k places for a head, as in Figure 5-2 of the thesis. "
+        "The published peak is the highest point of any test line."
+    )
+    return [Section("Every head", text, pictures)] if pictures else []

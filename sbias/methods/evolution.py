@@ -1,0 +1,135 @@
+"""Diverse hypotheses through evolution (Simonovikj 2021, §5.1).
+
+A trunk ends in a trained matrix W, read by k linear heads that gradients never change. After each
+epoch the heads are replaced by noisy copies of those that did best on unbiased validation data.
+"""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+
+from sbias.errors import require
+from sbias.training.classifier import Batch, Classifier, State, Variables
+from sbias.training.learner import Inputs, Metrics, stream
+
+# The predictors are the k heads, and then the two ways of combining them.
+HEADS, VOTE, MEAN_PROBABILITY = slice(-2), -2, -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Evolution:
+    drop_share: float = 0.8
+    noise_variance: float = 0.2
+    temperature: float = 1.0  # divides the input of both softmaxes; 1 is the published method
+
+    def __post_init__(self) -> None:
+        require(0 <= self.drop_share < 1, f"drop_share must be in [0, 1); got {self.drop_share}.")
+        require(
+            self.noise_variance >= 0, f"noise_variance cannot be negative: {self.noise_variance}."
+        )
+        require(self.temperature > 0, f"temperature must be above 0; got {self.temperature}.")
+
+    def survivors(self, accuracies: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The heads that are kept, best first with ties by index, and the chance of each."""
+        k = len(accuracies)
+        dropped = min(k - 1, math.floor(round(self.drop_share * k, 9)))
+        _, kept = jax.lax.top_k(accuracies, k - dropped)  # the softmax keeps the order
+        probabilities = jax.nn.softmax(accuracies / self.temperature)
+        return kept, jax.nn.softmax(probabilities[kept] / self.temperature)
+
+    def next_generation(self, key: jax.Array, heads: jax.Array, accuracies: jax.Array) -> jax.Array:
+        """New (k, features) heads, drawn from the survivors with replacement, plus noise."""
+        chex.assert_shape(accuracies, heads.shape[:1])
+        draw_key, noise_key = jax.random.split(key)
+        kept, chances = self.survivors(accuracies)
+        parents = jax.random.choice(draw_key, kept, (len(heads),), p=chances)
+        noise = jax.random.normal(noise_key, heads.shape) * math.sqrt(self.noise_variance)
+        return heads[parents] + noise
+
+
+def combine(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Classes by majority vote and by mean probability, for logits (k, batch).
+
+    The mean probability settles a tied vote.
+    """
+    by_probability = jax.nn.sigmoid(logits).mean(0) > 0.5
+    margin = 2 * (logits > 0).sum(0) - len(logits)
+    return jnp.where(margin == 0, by_probability, margin > 0), by_probability
+
+
+class Rules(NamedTuple):
+    """A run's knobs, so that the method and its controls share one compiled program."""
+
+    replace_heads: Any = True
+    random_survivors: Any = False
+
+
+@dataclasses.dataclass(frozen=True)
+class EvolvingHeads(Classifier):
+    """Binary classification by k heads on the outputs of `model`."""
+
+    k: int = 100
+    head_scale: float = 1.0
+    evolution: Evolution = dataclasses.field(default_factory=Evolution)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.k >= 1, f"k, the number of heads, must be at least 1; got {self.k}.")
+        require(self.head_scale > 0, f"head_scale must be above 0; got {self.head_scale}.")
+
+    def init_variables(self, inputs: Inputs) -> Variables:
+        key = jax.random.fold_in(stream(inputs.key, "method"), 0)
+        heads = self.head_scale * jax.random.normal(key, (self.k, self.model.outputs))
+        return {**super().init_variables(inputs), "heads": heads}
+
+    def loss(
+        self, variables: Variables, batch: Batch, inputs: Inputs
+    ) -> tuple[jax.Array, Variables]:
+        features, updated = self.forward(_trunk(variables), batch.images)
+        logits = variables["heads"] @ features.T
+        losses = optax.sigmoid_binary_cross_entropy(logits, batch.examples.label[None])
+        return batch.mean(losses.mean(0)), updated
+
+    def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
+        logits = variables["heads"] @ jnp.asarray(self.model.apply(_trunk(variables), images)).T
+        return jnp.concatenate([logits > 0, jnp.stack(combine(logits))])
+
+    def score(self, metrics: Metrics) -> jax.Array:
+        return _head_accuracies(metrics).max()
+
+    def between(
+        self, state: State, metrics: Metrics, inputs: Inputs, round_index: jax.Array
+    ) -> State:
+        key = jax.random.fold_in(stream(inputs.key, "method"), round_index)
+        shuffle_key, key = jax.random.split(key)
+        accuracies, heads, rules = _head_accuracies(metrics), state.variables["heads"], inputs.knobs
+        # Dealing the scores out at random removes the selection and leaves all else as it was.
+        shuffled = jax.random.permutation(shuffle_key, accuracies)
+        accuracies = jnp.where(rules.random_survivors, shuffled, accuracies)
+        offspring = self.evolution.next_generation(key, heads, accuracies)
+        heads = jnp.where(rules.replace_heads, offspring, heads)
+        return state._replace(variables={**state.variables, "heads": heads})
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenTrunk(EvolvingHeads):
+    """Evolution alone: the trunk and W stay as they began. The loss is that of one batch."""
+
+    def plan(self, inputs: Inputs, round_index: jax.Array) -> Any:
+        return jax.tree.map(lambda steps: steps[:1], super().plan(inputs, round_index))
+
+    def step(self, state: State, item: Any, inputs: Inputs) -> tuple[State, jax.Array]:
+        return state, self.loss(state.variables, self.batch(item, inputs), inputs)[0]
+
+
+def _trunk(variables: Variables) -> Variables:
+    return {name: collection for name, collection in variables.items() if name != "heads"}
+
+
+def _head_accuracies(metrics: Metrics) -> jax.Array:
+    return metrics["val_correct"][HEADS].sum(-1) / metrics["val_count"].sum()

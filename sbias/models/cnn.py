@@ -1,0 +1,62 @@
+"""The plain convolutional network of the thesis studies."""
+
+import flax.linen as nn
+import jax
+
+from sbias.errors import require
+from sbias.models.convolution import Conv, Readout, batch_last
+
+
+def _max_pool(x: jax.Array) -> jax.Array:
+    """2×2 pooling that drops an odd last row or column. A reshape beats `reduce_window`."""
+    channels, height, width, batch = x.shape
+    x = x[:, : height // 2 * 2, : width // 2 * 2]
+    return x.reshape(channels, height // 2, 2, width // 2, 2, batch).max((2, 4))
+
+
+class CNN(nn.Module):
+    """One 3×3 convolution with ReLU per width, each halving the image, then a linear readout."""
+
+    outputs: int = 2
+    widths: tuple[int, ...] = (16, 32, 64)
+    downsample: str = "stride"  # or "max_pool"
+    readout: str = "flatten"  # or "average"
+    batch_norm: bool = False
+    readout_bias: bool = True
+    convolution: str = "auto"
+
+    def __post_init__(self) -> None:
+        require(
+            self.widths and min(self.widths) >= 1,
+            f"A CNN needs at least one layer, and widths of at least 1; got {self.widths}.",
+        )
+        require(
+            self.downsample in ("stride", "max_pool"),
+            f"Unknown downsample {self.downsample!r}; choose stride or max_pool.",
+        )
+        require(
+            self.readout in ("flatten", "average"),
+            f"Unknown readout {self.readout!r}; choose flatten or average.",
+        )
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        x = batch_last(images)
+        stride = 2 if self.downsample == "stride" else 1
+        for layer, width in enumerate(self.widths, 1):
+            x = Conv(
+                width,
+                stride=stride,
+                use_bias=not self.batch_norm,
+                how=self.convolution,
+                name=f"conv{layer}",
+            )(x)
+            if self.batch_norm:
+                x = nn.BatchNorm(not train, axis=0, momentum=0.9, name=f"norm{layer}")(x)
+            if self.downsample == "max_pool":
+                require(min(x.shape[1:3]) >= 2, f"The image is too small for {layer} max-pools.")
+                x = _max_pool(x)  # commutes with the ReLU, which then has a quarter of the work
+            x = nn.relu(x)
+        x = x.mean((1, 2)) if self.readout == "average" else x.reshape(-1, x.shape[-1])
+        return Readout(self.outputs, self.readout_bias, name="readout")(x)

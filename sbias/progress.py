@@ -1,0 +1,54 @@
+"""Showing how far a study has got, and how long it will take."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from sbias.training.jobs import Cell, Job, cell_name
+from sbias.training.sweep import Listener
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Progress(Listener):
+    """A bar on a terminal; a line every few seconds in a log. `cost` weighs one seed of a cell."""
+
+    def __init__(self, total: float, cost: Callable[[Cell], float]):
+        self._total, self._cost = total, cost
+        self._skipped = self._trained = 0.0
+        self._began, self._printed_at = time.monotonic(), -_SECONDS_BETWEEN_LINES
+        self._bar = tqdm(
+            total=1.0, bar_format="{percentage:3.0f}% |{bar:16}| {desc}", disable=None, leave=False
+        )
+
+    def skipped(self, job: Job, rounds: int) -> None:
+        self._skipped += self._cost(job.cell) * rounds / job.rounds
+
+    def trained(self, jobs: Sequence[Job], finished_rounds: int, losses: np.ndarray) -> None:
+        if self._skipped and not self._trained:
+            self._say(f"Resuming with {self._skipped / self._total:.0%} already done.")
+        self._trained += sum(self._cost(job.cell) / job.rounds for job in jobs)
+        done = min(self._skipped + self._trained, self._total)
+        elapsed = time.monotonic() - self._began
+        left = elapsed * (self._total - done) / self._trained
+        first = jobs[0]
+        status = (
+            f"{tqdm.format_interval(elapsed)} gone, {tqdm.format_interval(left)} left | "
+            f"{cell_name(first.cell)} seed {first.seed} | "
+            f"{finished_rounds}/{first.rounds} loss {losses[0]:.3g}"
+        )
+        if not self._bar.disable:
+            self._bar.set_description_str(status, refresh=False)
+            self._bar.update(done / self._total - self._bar.n)
+        elif elapsed - self._printed_at >= _SECONDS_BETWEEN_LINES:
+            self._printed_at = elapsed
+            self._say(f"{done / self._total:4.0%} | {status}")
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _say(self, line: str) -> None:
+        tqdm.write(line, file=sys.stderr)

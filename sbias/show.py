@@ -1,0 +1,84 @@
+"""Prints a run's state, results and checkpoint contents.
+
+  python -m sbias.show WORKDIR [CELL]
+
+CELL is any part of a checkpoint's name, such as arm=erm/seed-0. The first checkpoint that matches
+has its arrays listed.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sbias import workdir as workdirs
+from sbias.errors import UserError, require
+from sbias.reporting.results import Results
+from sbias.reporting.tables import Table
+from sbias.reporting.terminal import summary_text
+from sbias.settings import flatten
+from sbias.training import checkpoints
+
+
+def describe(workdir: Path, wanted: str = "") -> Iterator[str]:
+    manifest = workdirs.read_manifest(workdir)
+    if manifest is None:
+        raise UserError(f"{workdir} is no workdir: it has no config.json.")
+    settings = manifest["settings"]
+    state = "running" if workdirs.is_in_use(workdir) else "stopped; its command resumes it"
+    state = "finished" if manifest.get("finished") else state
+    yield f"{settings['experiment']} ({settings['preset']}): {state}\n{manifest['command']}"
+    if manifest.get("finished"):
+        yield summary_text(Results.read(workdir / "results.json"))
+    root = workdir / "checkpoints"
+    saved = [folder for folder in sorted(root.glob("*/seed-*")) if checkpoints.newest_round(folder)]
+    folders = [folder for folder in saved if wanted in folder.relative_to(root).as_posix()]
+    require(folders or not wanted, f"No checkpoint in {root} has {wanted!r} in its name.")
+    if not folders:
+        yield "No checkpoints yet."
+        return
+    yield _runs_table(folders).text()
+    yield _contents_table(folders[0]).text()
+
+
+def _runs_table(folders: list[Path]) -> Table:
+    body = []
+    for folder in folders:
+        record = checkpoints.load_record(folder)
+        state = "finished" if record.last else "unfinished"
+        if record.diverged_round:
+            state = f"diverged in round {record.diverged_round}"
+        name = f"{folder.parent.name}/{folder.name}"
+        body.append([name, str(record.rounds), str(record.chosen_round), state])
+    return Table("Checkpoints", ["Run", "Rounds", "Chosen round", "State"], body)
+
+
+def _contents_table(folder: Path) -> Table:
+    arrays = {name: np.asarray(leaf) for name, leaf in _leaves(checkpoints.load_tree(folder))}
+    return Table(
+        f"Contents of {folder.parent.name}/{folder.name}/round-{checkpoints.newest_round(folder)}",
+        ["Array", "Shape", "Type"],
+        [[name, str(array.shape), str(array.dtype)] for name, array in arrays.items()],
+    )
+
+
+def _leaves(tree: dict) -> list[tuple[str, object]]:
+    return [(name, leaf) for name, leaf in flatten(tree).items() if leaf is not None]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if {"-h", "--help"} & set(arguments):
+        print(__doc__)
+        return
+    try:
+        require(len(arguments) in (1, 2), "Usage: python -m sbias.show WORKDIR [CELL]")
+        for block in describe(Path(arguments[0]).expanduser(), *arguments[1:]):
+            print(block, end="\n\n")
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""Counting right answers per group, in padded batches."""
+
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sbias.data.dataset import Dataset, Split
+from sbias.training import batches
+
+# images -> classes of shape (predictors, batch). A plain network is one predictor; k heads are k.
+Predict = Callable[[jax.Array], jax.Array]
+
+_BATCH_SIZE = 64
+
+
+def predictions(
+    predict: Predict, data: Dataset, pool: jax.Array, splits: Sequence[Split]
+) -> list[jax.Array]:
+    """Each split's classes as (predictors, examples). One pass, so the model compiles once."""
+    examples = jax.tree.map(lambda *parts: jnp.concatenate(parts), *splits)
+    positions, _ = batches.in_order(examples.size, _BATCH_SIZE)
+    answers = jax.lax.map(lambda batch: predict(data.images(pool, batch)), examples.take(positions))
+    answers = answers.swapaxes(0, 1).reshape(answers.shape[1], -1)
+    return jnp.split(answers, np.cumsum([split.size for split in splits]), axis=1)[:-1]
+
+
+def swap_attribute(data: Dataset, examples: Split) -> Split:
+    return examples._replace(attribute=(examples.attribute + 1) % data.num_attributes)
+
+
+def count_by_group(data: Dataset, examples: Split, hits: jax.Array) -> jax.Array:
+    """Sums booleans of shape (..., examples) to (..., groups)."""
+    member = data.group(examples) == jnp.arange(data.num_groups)[:, None]
+    return (hits[..., None, :] & member).sum(-1, dtype=jnp.int32)

@@ -1,0 +1,125 @@
+"""Running many jobs: grouping them by compiled shape, skipping finished work, and saving."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import functools
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from sbias.errors import require
+from sbias.training import checkpoints
+from sbias.training.chunk import Chunk
+from sbias.training.jobs import Job, Outcome, cell_name
+from sbias.training.parallel import Layout
+
+# Saves overlap with training, but may hold no more than about this much memory.
+_UNSAVED_BYTES = 64 << 20
+
+
+class Listener:
+    """Hears how a sweep gets on. This one ignores it."""
+
+    def skipped(self, job: Job, rounds: int) -> None:
+        """The job's first `rounds` rounds were already on disk."""
+
+    def trained(self, jobs: Sequence[Job], finished_rounds: int, losses: np.ndarray) -> None:
+        """A chunk of jobs has finished one more round."""
+
+    def recorded(self, outcome: Outcome) -> None:
+        """A job's measurements so far, at each save, or once if it had finished earlier."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    directory: Path
+    devices: int = 0  # 0: all
+    runs_per_device: int = 0  # 0: by backend
+    checkpoint_seconds: float = 30.0
+    listener: Listener = dataclasses.field(default_factory=Listener)
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Trains what is not yet on disk, and returns the outcomes in the order of `jobs`."""
+        require(
+            len({self._folder(job) for job in jobs}) == len(jobs),
+            "Two runs have the same cell and seed: remove the repeated value from the config.",
+        )
+        outcomes: dict[Job, Outcome] = {}
+        alike = collections.defaultdict(list)
+        for job in jobs:
+            require(job.rounds >= 1, "A run needs at least one epoch.")
+            folder = self._folder(job)
+            done = checkpoints.newest_round(folder)
+            require(done <= job.rounds, f"{folder} has trained for longer than is asked now.")
+            self.listener.skipped(job, done)
+            if done < job.rounds:
+                alike[_signature(job)].append(job)
+            else:
+                outcomes[job] = Outcome(job, checkpoints.load_record(folder), folder)
+                self.listener.recorded(outcomes[job])
+        with _Saver() as saver:
+            for group in alike.values():
+                outcomes |= self._train(group, saver)
+        return [outcomes[job] for job in jobs]
+
+    def _folder(self, job: Job) -> Path:
+        return self.directory / cell_name(job.cell) / f"seed-{job.seed}"
+
+    def _train(self, group: list[Job], saver: "_Saver") -> dict[Job, Outcome]:
+        layout = Layout.for_runs(len(group), self.devices, self.runs_per_device)
+        pool = layout.share(group[0].pool)
+        by_progress = collections.defaultdict(list)
+        for job in group:
+            by_progress[checkpoints.newest_round(self._folder(job))].append(job)
+        outcomes = {}
+        for level in by_progress.values():
+            for first in range(0, len(level), layout.size):
+                outcomes |= self._train_chunk(level[first:][: layout.size], layout, pool, saver)
+        return outcomes
+
+    def _train_chunk(
+        self, jobs: list[Job], layout: Layout, pool: Any, saver: "_Saver"
+    ) -> dict[Job, Outcome]:
+        folders = [self._folder(job) for job in jobs]
+        on_round = functools.partial(self.listener.trained, jobs)
+        outcomes = {}
+        for runs in Chunk(jobs, folders, layout, pool).train(self.checkpoint_seconds, on_round):
+            for job, folder, (carry, record) in zip(jobs, folders, runs, strict=True):
+                saver.save(folder, carry, record)
+                outcomes[job] = Outcome(job, record, folder)
+                self.listener.recorded(outcomes[job])
+        return outcomes
+
+
+def _signature(job: Job) -> Hashable:
+    leaves, structure = jax.tree.flatten((job.data, job.knobs))
+    shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
+    return job.learner, job.rounds, tuple(map(id, jax.tree.leaves(job.pool))), structure, shapes
+
+
+class _Saver:
+    """Writes checkpoints in order on another thread, because a save mostly waits for the disk."""
+
+    def __enter__(self) -> "_Saver":
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)
+        self._queue: collections.deque[tuple[concurrent.futures.Future, int]] = collections.deque()
+        return self
+
+    def save(self, folder: Path, carry: Any, record: checkpoints.Record) -> None:
+        size = sum(leaf.nbytes for leaf in jax.tree.leaves((carry, record.curves)))
+        self._queue.append((self._thread.submit(checkpoints.save, folder, carry, record), size))
+        while self._queue and (
+            self._queue[0][0].done()
+            or len(self._queue) > 8
+            or sum(size for _, size in self._queue) > _UNSAVED_BYTES
+        ):
+            self._queue.popleft()[0].result()
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        for saving, _size in self._queue:
+            saving.result()
