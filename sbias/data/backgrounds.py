@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ImageColor
 
-from sbias.data.dataset import Split
+from sbias.data.dataset import Split, unit_pixels
 from sbias.errors import UserError, require
 
 _STRIPE_WIDTH = 2
@@ -24,7 +24,7 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
     With the digit d and the fully biased picture m = d + (1 − d)·background, the image is
     (1 − α)·d + α·m = d + α·(1 − d)·background.
     """
-    digit = pixels.astype(np.float32) / 255
+    digit = unit_pixels(pixels)
     first, second = look["alpha"] * look["backgrounds"]
     # Arithmetic, because a NumPy array cannot be indexed by a traced attribute.
     is_second = examples.attribute.astype(np.float32)[..., None, None, None]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sbias.data import photographs, splits
-from sbias.data.dataset import Dataset, Split
+from sbias.data.dataset import Dataset, Split, unit_pixels
 from sbias.data.photo_files import CLASSES, PhotoFiles
 from sbias.data.photographs import Chooser, Green, Photograph, Survey
 from sbias.data.source import Source
@@ -18,7 +18,7 @@ _Counts = dict[str, tuple[int, int]]  # per split and class
 
 
 def render(pixels: Any, examples: Split, look: Any) -> Any:
-    return pixels.astype(np.float32) / 255
+    return unit_pixels(pixels)
 
 
 def load(

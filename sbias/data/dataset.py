@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from flax import struct
 
 
@@ -52,4 +53,15 @@ class Dataset:
         return examples.label * self.num_attributes + examples.attribute
 
     def images(self, pool: Any, examples: Split) -> jax.Array:
-        return self.render(pool[examples.row], examples, self.look)
+        rows = pool.reshape(len(pool), -1)[examples.row]  # flat rows gather faster
+        return self.render(rows.reshape(-1, *pool.shape[1:]), examples, self.look)
+
+
+def unit_pixels(pixels: Any) -> Any:
+    """A uint8 batch as float32 in [0, 1]."""
+    if not isinstance(pixels, jax.Array):
+        return pixels.astype(np.float32) / 255
+    # XLA will not repeat a division by an unknown number. So it stores this once, batch last,
+    # instead of transposing the pixels again for each tap of the first convolution.
+    batch_last = pixels.reshape(len(pixels), -1).T / jax.lax.optimization_barrier(np.float32(255))
+    return batch_last.T.reshape(pixels.shape)

@@ -21,7 +21,7 @@ class Chunk:
         self._jobs, self._layout = jobs, layout
         own = layout.stack([(np.uint32(job.seed), job.data, job.knobs) for job in jobs])
         self._inputs = (pool, own)
-        self._carry = self._call(loop.start)
+        self._carry = self._call(loop.start, brief=True)
         if checkpoints.newest_round(folders[0]):
             self._carry = layout.stack([checkpoints.load_tree(f, self._carry) for f in folders])
             curves = [checkpoints.load_record(folder).curves for folder in folders]
@@ -55,8 +55,8 @@ class Chunk:
             chosen = self._call(loop.examine, self._carry.chosen)
         yield self._unstack(last, chosen)
 
-    def _call(self, function: Callable[..., Any], *args: Any, consumes: bool = False) -> Any:
-        compiled = over_runs(function, self._jobs[0].learner, self._layout, consumes)
+    def _call(self, function: Callable[..., Any], *args: Any, **options: bool) -> Any:
+        compiled = over_runs(function, self._jobs[0].learner, self._layout, **options)
         return compiled(*self._inputs, *args)
 
     def _assess(self, loss: Any) -> None:

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from sbias.training.learner import Inputs, Learner
 
 _RUNS, _SHARED = PartitionSpec("runs"), PartitionSpec()
+_LOW_EFFORT = {"xla_backend_optimization_level": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,12 +58,16 @@ def pick(tree: Any, slot: int) -> Any:
 
 @functools.cache
 def over_runs(
-    function: Callable[..., Any], learner: Learner, layout: Layout, consumes: bool = False
+    function: Callable[..., Any],
+    learner: Learner,
+    layout: Layout,
+    consumes: bool = False,
+    brief: bool = False,
 ) -> Callable[..., Any]:
     """Compiles `function(learner, inputs, *args)` as `(pool, (seed, data, knobs), *args)`.
 
     Everything but `pool` gains a leading axis of runs. With `consumes`, the first of `args`
-    gives its memory to the result.
+    gives its memory to the result. A `brief` function is not worth the CPU compiler's full effort.
     """
 
     def one_run(pool: Any, own: Any, *args: Any) -> Any:
@@ -89,4 +94,5 @@ def over_runs(
         all_devices,
         donate_argnums=(2,) if consumes else (),
         out_shardings=NamedSharding(layout.mesh, _RUNS),
+        compiler_options=_LOW_EFFORT if brief and jax.default_backend() == "cpu" else None,
     )
