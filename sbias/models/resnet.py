@@ -1,0 +1,66 @@
+"""ResNet-18 and ResNet-34 (He et al. 2016), with the ImageNet stem."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from sbias.errors import require
+from sbias.models.convolution import Conv, Readout, batch_last, shifted_slices
+
+_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
+
+
+class _ConvNorm(nn.Module):
+    features: int
+    size: int
+    stride: int
+    convolution: str
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+        x = Conv(
+            self.features, self.size, self.stride, False, self.convolution, he_normal, name="conv"
+        )(x)
+        return nn.BatchNorm(not train, axis=0, momentum=0.9, name="norm")(x)
+
+
+class _Block(nn.Module):
+    features: int
+    stride: int
+    convolution: str
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        layer = functools.partial(_ConvNorm, self.features, convolution=self.convolution)
+        y = nn.relu(layer(3, self.stride, name="first")(x, train))
+        y = layer(3, 1, name="second")(y, train)
+        if self.stride > 1:
+            x = layer(1, self.stride, name="shortcut")(x, train)
+        return nn.relu(x + y)
+
+
+class ResNet(nn.Module):
+    outputs: int = 2
+    depth: int = 18
+    width: int = 64  # of the first stage; each later one doubles it
+    convolution: str = "auto"
+
+    def __post_init__(self) -> None:
+        require(self.depth in _BLOCKS, f"A ResNet has depth 18 or 34, not {self.depth}.")
+        require(self.width >= 1, f"A ResNet's width must be at least 1; got {self.width}.")
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        x = _ConvNorm(self.width, 7, 2, self.convolution, name="stem")(batch_last(images), train)
+        windows, _, _ = shifted_slices(x, 3, 2, fill=-jnp.inf)
+        x = nn.relu(jnp.stack(windows).max(0))
+        for stage, blocks in enumerate(_BLOCKS[self.depth]):
+            for block in range(blocks):
+                stride = 2 if stage > 0 and block == 0 else 1
+                name = f"stage{stage + 1}_block{block + 1}"
+                x = _Block(self.width * 2**stage, stride, self.convolution, name=name)(x, train)
+        return Readout(self.outputs, name="readout")(x.mean((1, 2)))
