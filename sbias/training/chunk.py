@@ -35,17 +35,19 @@ class Chunk:
             self._history = []
             self._assess(loss=np.full(layout.size, np.nan, np.float32))
 
+    def train_round(self) -> np.ndarray:
+        """Trains and evaluates one more round, and returns each run's mean loss."""
+        self._carry, loss = self._call(loop.train_round, self._carry, self._metrics, consumes=True)
+        self._assess(loss)
+        return self._history[-1]["loss"]
+
     def train(
         self, save_every_s: float, on_round: Callable[[int, np.ndarray], None]
     ) -> Iterator[list[tuple[loop.Carry, Record]]]:
         """Yields every run's carry and record whenever a save is due, and at the end."""
         saved_at, rounds = time.monotonic(), self._jobs[0].rounds
         for finished in range(len(self._history), rounds + 1):
-            self._carry, loss = self._call(
-                loop.train_round, self._carry, self._metrics, consumes=True
-            )
-            self._assess(loss)
-            on_round(finished, self._history[-1]["loss"])
+            on_round(finished, self.train_round())
             if finished < rounds and time.monotonic() - saved_at >= save_every_s:
                 yield self._unstack({}, {})
                 saved_at = time.monotonic()

@@ -1,0 +1,54 @@
+"""The convolutional cases in PyTorch, with the same shortcuts (pooling before the ReLU)."""
+
+import torch
+from torch import nn
+
+
+class CrossEntropy(nn.Module):
+    def __init__(self, network: nn.Module):
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(self.network(images), labels)
+
+
+def _cnn(max_pool: bool) -> nn.Module:
+    layers: list[nn.Module] = []
+    for inputs, outputs in ((3, 16), (16, 32), (32, 64)):
+        layers.append(nn.Conv2d(inputs, outputs, 3, stride=1 if max_pool else 2, padding=1))
+        layers += [nn.MaxPool2d(2)] * max_pool + [nn.ReLU(inplace=True)]
+    side = 3 if max_pool else 4
+    return CrossEntropy(nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * side * side, 2)))
+
+
+def cnn() -> nn.Module:
+    return _cnn(max_pool=False)
+
+
+def cnn_max_pool() -> nn.Module:
+    return _cnn(max_pool=True)
+
+
+def _conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int):
+        super().__init__()
+        stride = outputs // inputs
+        self.first = _conv_norm(inputs, outputs, 3, stride)
+        self.second = _conv_norm(outputs, outputs, 3, 1)
+        self.shortcut = _conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (self.second(self.first(x).relu_()) + self.shortcut(x)).relu_()
+
+
+def resnet18() -> nn.Module:
+    widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
+    stem = [_conv_norm(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1), nn.ReLU(inplace=True)]
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 2)]
+    return CrossEntropy(nn.Sequential(*stem, *map(_Block, widths, widths[1:]), *head))
