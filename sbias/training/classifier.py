@@ -110,7 +110,7 @@ class Classifier(Learner):
             "val": data.val,
             "test": data.test.take(slice(self.curve_test_examples or None)),
         }
-        return _tally(data, splits, self._answers(state.variables, inputs, splits))
+        return tally(data, splits, self._answers(state.variables, inputs, splits))
 
     def score(self, metrics: Metrics) -> jax.Array:
         return metrics["val_correct"].sum(-1).max() / metrics["val_count"].sum()
@@ -123,7 +123,7 @@ class Classifier(Learner):
         splits = {"train": data.train, "val": data.val, "test": data.test}
         swapped = {"swapped": evaluation.swap_attribute(data, data.test)} if data.planted else {}
         answers = self._answers(snapshot, inputs, splits | swapped)
-        metrics = _tally(data, splits, answers)
+        metrics = tally(data, splits, answers)
         if swapped:
             metrics["test_flips"] = (answers["swapped"] != answers["test"]).sum(-1)
         return metrics
@@ -136,7 +136,7 @@ class Classifier(Learner):
         return dict(zip(splits, answers, strict=True))
 
 
-def _tally(data: Dataset, splits: dict[str, Split], answers: dict[str, jax.Array]) -> Metrics:
+def tally(data: Dataset, splits: dict[str, Split], answers: dict[str, jax.Array]) -> Metrics:
     metrics = {}
     for name, examples in splits.items():
         correct, everyone = answers[name] == examples.label, jnp.ones(examples.size, bool)
