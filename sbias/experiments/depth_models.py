@@ -1,0 +1,33 @@
+"""The CNNs of the thesis's chapter 3: conv-k has the first k of `model.widths`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from sbias.data.catalog import DATASETS
+from sbias.experiments.thesis import ThesisStudy
+from sbias.models.cnn import CNN
+
+DIGIT_SETS = tuple(name for name in DATASETS if name != "cats_and_dogs")
+
+
+def cnn_names(widths: Sequence[int]) -> list[str]:
+    return [f"conv-{layers}" for layers in range(1, len(widths) + 1)]
+
+
+def named_cnn(study: ThesisStudy, name: str, **changes: Any) -> CNN:
+    widths = study.config.model.widths
+    model = study.cnn(widths=widths[: cnn_names(widths).index(name) + 1], **changes)
+    if model.downsample == "max_pool":
+        # Refuses more pools than the image allows now, not after the other cells have trained.
+        pool = next(iter(study.sources.values())).pool
+        jax.eval_shape(model.init, jax.random.key(0), np.zeros(pool[:1].shape, np.float32))
+    return model
+
+
+def cnn_cost(model: nn.Module) -> float:
+    """A rough time per image on a CPU, where the default conv-3 takes 1."""
+    return (1 + len(model.widths)) / 4 * (4 if model.downsample == "max_pool" else 1)

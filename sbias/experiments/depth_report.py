@@ -1,0 +1,225 @@
+"""The depth study's tables and figures."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sbias.experiments import accuracy, depth_claims, views
+from sbias.experiments.depth_claims import BASE, DEEP, SHALLOW, both_depths, place, published_auc
+from sbias.experiments.study import Findings, by_cell, matching
+from sbias.experiments.thesis import ThesisStudy
+from sbias.reporting import figures
+from sbias.reporting.page import Picture, Section
+from sbias.reporting.results import Claim, Row, difference, find, select
+from sbias.reporting.tables import Table
+from sbias.training.jobs import Cell, Outcome
+
+_NOT_JUDGED = (
+    f"Verdicts and the sensitivity study need {SHALLOW} and {DEEP} on Color MNIST at α = 0.01 or "
+    "Texture MNIST at α = 0.05, which this grid lacks."
+)
+
+
+def findings(study: ThesisStudy, outcomes: list[Outcome]) -> Findings:
+    titles = {name: source.title for name, source in study.sources.items()}
+    rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds)]
+    compared = depth_claims.comparisons(rows)
+    claims = [depth_claims.claim(rows, where, titles) for where in compared]
+    lines = {
+        place(line, titles): line
+        for dataset, alpha in itertools.product(titles, study.config.alphas)
+        for line in [{"dataset": dataset, "alpha": alpha, "variant": BASE}]
+    }
+    tables = [_auc_table(rows, lines, study.config.models)]
+    sections = [
+        _data_section(study),
+        _grid_section(rows, lines, study.config.models),
+        _curves_section(study, outcomes, lines),
+    ]
+    if any(where["variant"] != BASE for where in compared):
+        tables.append(_sensitivity_table(rows, compared, claims, titles))
+        sections.append(_sensitivity_section(rows, compared, titles))
+    rows += [difference(*both_depths(rows, where)) for where in compared]
+    notes = [] if claims else [_NOT_JUDGED]
+    return Findings(_summary(compared, claims, titles), rows, claims, tables, sections, notes)
+
+
+def _cell_rows(seeds: Sequence[Outcome]) -> list[Row]:
+    chosen = accuracy.accuracy_rows(seeds, selections=("val", "oracle"))
+    return [
+        depth_claims.auc_row(seeds),
+        *accuracy.accuracy_rows(seeds, selections=("last",)),
+        *select(chosen, "accuracy", "test"),
+    ]
+
+
+def _summary(compared: Sequence[Cell], claims: Sequence[Claim], titles: Mapping[str, str]) -> str:
+    sentences = []
+    for where, claim in zip(compared, claims, strict=True):
+        if where["variant"] == BASE:
+            sentences.append(
+                f"On {place(where, titles)}, the test AUC of {SHALLOW} and {DEEP} is "
+                f"{claim.measured} ({claim.verdict})."
+            )
+        else:
+            sentences.append(f"With {where['variant']}: {claim.verdict}.")
+    return " ".join(sentences) or _NOT_JUDGED
+
+
+def _auc_table(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequence[str]) -> Table:
+    def entry(line: Cell, model: str) -> str:
+        published = published_auc(line["dataset"], line["alpha"], model)
+        measured = find(rows, "auc", model=model, **line).text()
+        return f"{measured} / {'–' if published is None else published}"
+
+    return Table(
+        "Area under the test accuracy curve: measured / published (Figure 3-3)",
+        ["Trained on", *models],
+        [[label, *(entry(line, model) for model in models)] for label, line in lines.items()],
+        "Training data is biased and test data is not: 50% means that the bias was learned, and "
+        "100% that the digit was. The area covers the trained epochs.",
+    )
+
+
+def _sensitivity_table(
+    rows: Sequence[Row],
+    compared: Sequence[Cell],
+    claims: Sequence[Claim],
+    titles: Mapping[str, str],
+) -> Table:
+    def means(where: Cell, metric: str, split: str) -> str:
+        pair = both_depths(rows, where, metric, split)
+        return " / ".join(row.number(row.mean) for row in pair)
+
+    return Table(
+        f"Sensitivity: {SHALLOW} / {DEEP}, one factor changed at a time",
+        ["Trained on", "Variant", "Train %", "Flip %", "AUC %", "AUC difference", "Verdict"],
+        [
+            [
+                place(where, titles),
+                where["variant"],
+                means(where, "accuracy", "train"),
+                means(where, "flip_rate", "test"),
+                means(where, "auc", "test"),
+                difference(*both_depths(rows, where)).text(),
+                claim.verdict,
+            ]
+            for where, claim in zip(compared, claims, strict=True)
+        ],
+        "Training accuracy and flip rate are those of the last epoch. A low AUC shows a shortcut "
+        "only where the flip rate is high; with low training accuracy it shows underfitting.",
+    )
+
+
+def _data_section(study: ThesisStudy) -> Section:
+    samples = {}
+    for name, source in study.sources.items():
+        samples[source.title] = {}
+        for alpha in study.config.alphas:
+            data = study.dataset(name, study.config.seeds[0], alpha=alpha)
+            groups = views.group_samples(data, source.pool, source.group_names, "train", each=1)
+            samples[source.title][f"α = {alpha:g}"] = np.concatenate(list(groups.values()))
+    picture = Picture(
+        "samples",
+        "Training images at each intensity",
+        "One image of each group. At α = 0.01 the attribute spans under three grey levels.",
+        figures.sample_grid(samples),
+    )
+    return Section(
+        "The data", "The intensity α fades the attribute and never the digit.", [picture]
+    )
+
+
+def _grid_section(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequence[str]) -> Section:
+    measured = [
+        [100 * find(rows, "auc", model=model, **line).mean for model in models]
+        for line in lines.values()
+    ]
+    published = [
+        [published_auc(line["dataset"], line["alpha"], model) for model in models]
+        for line in lines.values()
+    ]
+    panels = {"Measured": np.array(measured), "Published": np.array(published, float)}
+    cells = {
+        f"{label}, {model}": line | {"model": model}
+        for label, line in lines.items()
+        for model in models
+    }
+    return Section(
+        "The grid",
+        "Depth can matter only where the bias is neither too faint to learn nor too plain to miss.",
+        [
+            Picture(
+                "auc",
+                "Test AUC beside the published table",
+                "Area under the mean test accuracy curve, in percent (the thesis's Figure 3-3).",
+                figures.heatmap(panels, list(lines), models, ".1f", 50, 100, columns=2),
+                main=True,
+            ),
+            views.averages_table(rows, cells, "last"),
+        ],
+    )
+
+
+def _curves_section(
+    study: ThesisStudy, outcomes: list[Outcome], lines: Mapping[str, Cell]
+) -> Section:
+    models, alphas = study.config.models, study.config.alphas
+    curves = {
+        label: {
+            model: views.seed_curve(study.curves, matching(outcomes, model=model, **line))
+            for model in models
+        }
+        for label, line in lines.items()
+    }
+    faintest = {
+        f"{study.sources[line['dataset']].title}, {model}": curves[label][model]
+        for label, line in lines.items()
+        if line["alpha"] == min(alphas)
+        for model in models
+    }
+    axes = ("Epoch", "Test accuracy")
+    return Section(
+        "Learning curves",
+        "A curve that rises and then falls is a network that learns the digit first and the bias "
+        "later.",
+        [
+            Picture(
+                "faintest",
+                f"Every seed at α = {min(alphas):g}",
+                "Unbiased test accuracy of each seed, and their mean (the thesis's Figure 3-2).",
+                figures.bundle_panels(faintest, *axes, min(len(models), 4), line_label="each seed"),
+                main=True,
+            ),
+            Picture(
+                "curves",
+                "The whole grid",
+                "Means over seeds with 95% intervals.",
+                figures.curve_panels(curves, *axes, min(len(alphas), 4)),
+            ),
+        ],
+    )
+
+
+def _sensitivity_section(
+    rows: Sequence[Row], compared: Sequence[Cell], titles: Mapping[str, str]
+) -> Section:
+    panels: dict[str, dict[str, dict[str, Row]]] = {}
+    for where in compared:
+        pair = dict(zip((SHALLOW, DEEP), both_depths(rows, where), strict=True))
+        panels.setdefault(place(where, titles), {})[where["variant"]] = pair
+    return Section(
+        "Which architectures",
+        "The thesis names no architecture. Each variant changes one factor of the main grid, and "
+        "keeps its seeds, splits and data order.",
+        [
+            Picture(
+                "sensitivity",
+                "Test AUC of each variant",
+                f"The claim holds where {SHALLOW} lies to the right of {DEEP}.",
+                figures.interval_plot(panels, "Test AUC", {"chance": 0.5}),
+                main=True,
+            )
+        ],
+    )
