@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from sbias.errors import require
+from sbias.models.small_products import contract
 from sbias.models.vit import ViT
 
 # Added to squared lengths, so that a zero gradient has cosine 0 and a finite derivative.
@@ -22,7 +23,7 @@ def head_gradients(
     gradient through the attention of `layer`. `top` is "logit" for the largest output (a logit
     or a Q-value), or "probability" for its softmax. Both results can be differentiated.
     """
-    require(top in ("logit", "probability"), f"top is {top!r}. Choose 'logit' or 'probability'.")
+    check_top(top)
 
     def read(outputs: jax.Array) -> jax.Array:
         chosen = jax.nn.one_hot(outputs.argmax(-1), outputs.shape[-1], dtype=outputs.dtype)
@@ -32,23 +33,33 @@ def head_gradients(
     return outputs, gradients
 
 
-def head_similarity(gradients: jax.Array, *, normalise: bool = True) -> jax.Array:
+def head_similarity(
+    gradients: jax.Array, *, normalise: bool = True, weights: jax.Array | None = None
+) -> jax.Array:
     """The mean of c(n, i, j)² over examples and tokens n, as a (heads, heads) matrix.
 
     c is the dot product of the gradients of heads i and j at token n, or with `normalise` their
-    cosine.
+    cosine. `weights` (batch,) weigh the examples, such as 0 for padding.
     """
+    # Two layouts, because XLA does not vectorise the product of one buffer with itself.
+    products = contract(
+        "idnb,djnb->ijnb", gradients.transpose(1, 3, 2, 0), gradients.transpose(3, 1, 2, 0)
+    )
     if normalise:
-        gradients *= jax.lax.rsqrt((gradients**2).sum(-1, keepdims=True) + _TINY)
-    return (jnp.einsum("bind,bjnd->bnij", gradients, gradients) ** 2).mean((0, 1))
+        lengths = jnp.stack([products[head, head] for head in range(len(products))])
+        inverse = jax.lax.rsqrt(lengths + _TINY)
+        products *= inverse[:, None] * inverse
+    return jnp.average((products**2).mean(2), -1, weights)
 
 
-def diversity_loss(gradients: jax.Array, *, normalise: bool = True) -> jax.Array:
+def diversity_loss(
+    gradients: jax.Array, *, normalise: bool = True, weights: jax.Array | None = None
+) -> jax.Array:
     """(1/N) Σₙ Σ_{i≠j} c(n, i, j)², averaged over the batch, from `head_gradients`.
 
     The poster has `normalise=False`; the code of arXiv 2308.16274 has `normalise=True`.
     """
-    similarity = head_similarity(gradients, normalise=normalise)
+    similarity = head_similarity(gradients, normalise=normalise, weights=weights)
     return (similarity * (1 - jnp.eye(len(similarity)))).sum()
 
 
@@ -59,3 +70,7 @@ def check_weight(weight: float) -> None:
         f"The diversity weight λ is {weight}. Use a finite λ of 0 or more: "
         "a negative one would reward heads for being alike.",
     )
+
+
+def check_top(top: str) -> None:
+    require(top in ("logit", "probability"), f"top is {top!r}. Choose 'logit' or 'probability'.")

@@ -1,8 +1,7 @@
 """A vision transformer whose attention heads can be masked and differentiated one by one.
 
 Blocks normalise first. Only the class token is read at the end, so the last block computes that
-token alone. In shapes, B is the batch, N the tokens (class token first), D the width, H the heads
-and E the size of a head.
+token alone. In shapes, B is the batch, N the tokens (class token first), D the width, H the heads.
 """
 
 from collections.abc import Callable
@@ -14,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from sbias.errors import require
-
-_Weights = dict[str, Any]
+from sbias.models import vit_layers as layers
+from sbias.models.vit_layers import Weights
 
 
 class ViT(nn.Module):
@@ -63,11 +62,14 @@ class ViT(nn.Module):
         )
         return layer % self.depth
 
-    def __call__(self, images: jax.Array, head_mask: Any = None) -> jax.Array:
-        """`head_mask` (depth, heads) is 1 for heads to keep, which are scaled by heads / kept."""
+    def __call__(self, images: jax.Array, head_mask: Any = None, train: bool = False) -> jax.Array:
+        """`head_mask` (depth, heads) is 1 for heads to keep, which are scaled by heads / kept.
+
+        `train` changes nothing; `Classifier` passes it to every model.
+        """
         weights, tokens = self._embed(images)
         scales = None if head_mask is None else self._head_scales(head_mask)
-        return self._finish(weights, tokens, 0, scales)
+        return _read_out(weights, self._blocks(weights, tokens, range(self.depth), scales))
 
     def head_gradients(
         self, images: jax.Array, layer: int, read: Callable[[jax.Array], jax.Array]
@@ -79,71 +81,48 @@ class ViT(nn.Module):
         """
         layer = self.layer_index(layer)
         weights, tokens = self._embed(images)
-        for earlier in range(layer):
-            tokens = self._block(weights, tokens, earlier)
-        block = weights[f"block_{layer}"]
+        tokens = self._blocks(weights, tokens, range(layer))
+        heads, pull_back = self._attend(weights, tokens, layer)
 
         def rest(heads: jax.Array) -> tuple[jax.Array, jax.Array]:
-            outputs = self._finish(weights, self._merge(block, tokens, heads, layer), layer + 1)
+            merged = self._merge(weights, tokens, heads, layer)
+            outputs = _read_out(
+                weights, self._blocks(weights, merged, range(layer + 1, self.depth))
+            )
             return read(outputs).sum(), outputs
 
-        x = _norm(block["attention_norm"], tokens)
-        heads, pull_back = jax.vjp(_attend, *_project(block, x, layer == self.depth - 1))
-        by_head, outputs = jax.grad(rest, has_aux=True)(heads)
-        # Heads share nothing between their projections and their outputs, so one backward pass
-        # serves them all: only the final sum over heads is left out.
-        query, key, value = (
-            jnp.einsum("bnhe,dhe->bhnd", part, block[name])
-            for name, part in zip(("query", "key", "value"), pull_back(by_head), strict=True)
-        )
-        return outputs, (key + value).at[:, :, : query.shape[2]].add(query)
+        # Heads share nothing between their input and their outputs, so one backward pass serves
+        # them all: `pull_back` only leaves out the final sum over heads.
+        by_heads, outputs = jax.grad(rest, has_aux=True)(heads)
+        return outputs, pull_back(by_heads).transpose(3, 0, 2, 1)
 
     def attention(self, images: jax.Array, layer: int = -1) -> jax.Array:
         """The class token's attention (B, H, N) in `layer`."""
         layer = self.layer_index(layer)
         weights, tokens = self._embed(images)
-        for earlier in range(layer):
-            tokens = self._block(weights, tokens, earlier)
         block = weights[f"block_{layer}"]
-        query, key, _ = _project(block, _norm(block["attention_norm"], tokens), True)
-        return _attention(query, key)[:, :, 0]
+        x = layers.norm(block["attention_norm"], self._blocks(weights, tokens, range(layer)))
+        return layers.class_attention(block, x)[1].transpose(2, 0, 1)
 
     @nn.compact
-    def _embed(self, images: jax.Array) -> tuple[_Weights, jax.Array]:
+    def _embed(self, images: jax.Array) -> tuple[Weights, jax.Array]:
         require(images.ndim == 4, f"The ViT takes a batch (B, H, W, C), not shape {images.shape}.")
-        batch, height, width, _ = images.shape
-        rows, columns = self.grid(height, width)
-        patches = images.reshape(batch, rows, height // rows, columns, -1).swapaxes(2, 3)
-        patches = patches.reshape(batch, rows * columns, -1)
-        weights = {
-            "embedding": self.param("embedding", _new_dense, patches.shape[-1], self.width),
-            # Row 0 is the class token.
+        patches = layers.patches(images, *self.grid(*images.shape[1:3]))
+        width, heads = self.width, self.heads
+        sizes = (width, heads, self.head_dim or width // heads, self.mlp_width or 2 * width)
+        weights: Weights = {
+            "embedding": self.param("embedding", layers.new_dense, patches.shape[-1], width),
+            # The first position is the class token itself.
             "positions": self.param(
-                "positions", nn.initializers.normal(0.2), (rows * columns + 1, self.width)
+                "positions", nn.initializers.normal(0.2), (width, len(patches) + 1, 1)
             ),
-            "final_norm": self.param("final_norm", lambda _: _new_norm(self.width)),
-            "readout": self.param("readout", _new_dense, self.width, self.outputs),
+            "final_norm": self.param("final_norm", lambda _: layers.new_norm(width)),
+            "readout": self.param("readout", layers.new_dense, width, self.outputs),
         }
         for layer in range(self.depth):
-            weights[f"block_{layer}"] = self.param(f"block_{layer}", self._new_block)
-        tokens = jnp.pad(_dense(weights["embedding"], patches), ((0, 0), (1, 0), (0, 0)))
+            weights[f"block_{layer}"] = self.param(f"block_{layer}", layers.new_block, *sizes)
+        tokens = jnp.pad(layers.embed(weights["embedding"], patches), ((0, 0), (1, 0), (0, 0)))
         return weights, tokens + weights["positions"]
-
-    @nn.nowrap
-    def _new_block(self, key: jax.Array) -> _Weights:
-        size, hidden = self.head_dim or self.width // self.heads, self.mlp_width or 2 * self.width
-        keys = jax.random.split(key, 4)
-        qkv = jax.random.normal(keys[0], (3, self.width, self.heads, size)) * self.width**-0.5
-        return {
-            "attention_norm": _new_norm(self.width),
-            "query": qkv[0],
-            "key": qkv[1],
-            "value": qkv[2],
-            "output": _new_dense(keys[1], self.heads * size, self.width),
-            "mlp_norm": _new_norm(self.width),
-            "mlp_in": _new_dense(keys[2], self.width, hidden),
-            "mlp_out": _new_dense(keys[3], hidden, self.width),
-        }
 
     @nn.nowrap
     def _head_scales(self, mask: Any) -> list[jax.Array]:
@@ -159,64 +138,35 @@ class ViT(nn.Module):
         return [row * self.heads / row.sum() for row in rows]
 
     @nn.nowrap
-    def _block(
-        self, weights: _Weights, tokens: jax.Array, layer: int, scales: Any = None
+    def _blocks(
+        self, weights: Weights, tokens: jax.Array, which: range, scales: Any = None
     ) -> jax.Array:
-        block = weights[f"block_{layer}"]
-        x = _norm(block["attention_norm"], tokens)
-        heads = _attend(*_project(block, x, layer == self.depth - 1))
-        if scales is not None:
-            heads = heads * scales[layer][:, None]
-        return self._merge(block, tokens, heads, layer)
+        for layer in which:
+            heads, _ = self._attend(weights, tokens, layer)
+            if scales is not None:
+                heads *= scales[layer][:, None, None, None]
+            tokens = self._merge(weights, tokens, heads, layer)
+        return tokens
 
     @nn.nowrap
-    def _merge(self, block: _Weights, tokens: jax.Array, heads: jax.Array, layer: int) -> jax.Array:
+    def _attend(
+        self, weights: Weights, tokens: jax.Array, layer: int
+    ) -> tuple[jax.Array, layers.PullBack]:
+        block = weights[f"block_{layer}"]
+        attend = layers.attend_from_class if layer == self.depth - 1 else layers.attend
+        return attend(block, layers.norm(block["attention_norm"], tokens))
+
+    @nn.nowrap
+    def _merge(
+        self, weights: Weights, tokens: jax.Array, heads: jax.Array, layer: int
+    ) -> jax.Array:
         """The rest of a block, from the outputs of its heads."""
-        mixed = _dense(block["output"], heads.reshape(*heads.shape[:2], -1))
+        block = weights[f"block_{layer}"]
+        mixed = layers.dense(block["output"], heads.reshape(-1, *heads.shape[2:]))
         if layer < self.depth - 1 or self.last_residual:
             mixed += tokens[:, : mixed.shape[1]]
-        hidden = nn.gelu(_dense(block["mlp_in"], _norm(block["mlp_norm"], mixed)))
-        return mixed + _dense(block["mlp_out"], hidden)
-
-    @nn.nowrap
-    def _finish(
-        self, weights: _Weights, tokens: jax.Array, first: int, scales: Any = None
-    ) -> jax.Array:
-        for layer in range(first, self.depth):
-            tokens = self._block(weights, tokens, layer, scales)
-        return _dense(weights["readout"], _norm(weights["final_norm"], tokens[:, 0]))
+        return mixed + layers.mlp(block, mixed)
 
 
-def _new_dense(key: jax.Array, inputs: int, outputs: int) -> _Weights:
-    kernel = jax.random.normal(key, (inputs, outputs)) * inputs**-0.5
-    return {"kernel": kernel, "bias": jnp.zeros(outputs)}
-
-
-def _new_norm(width: int) -> _Weights:
-    return {"scale": jnp.ones(width), "bias": jnp.zeros(width)}
-
-
-def _dense(weights: _Weights, x: jax.Array) -> jax.Array:
-    flat = x.reshape(-1, x.shape[-1]) @ weights["kernel"] + weights["bias"]
-    return flat.reshape(*x.shape[:-1], -1)
-
-
-def _norm(weights: _Weights, x: jax.Array) -> jax.Array:
-    x = x - x.mean(-1, keepdims=True)
-    return (
-        x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * weights["scale"]
-        + weights["bias"]
-    )
-
-
-def _project(block: _Weights, x: jax.Array, class_only: bool) -> tuple[jax.Array, ...]:
-    sources = {"query": x[:, :1] if class_only else x, "key": x, "value": x}
-    return tuple(jnp.einsum("bnd,dhe->bnhe", x, block[name]) for name, x in sources.items())
-
-
-def _attention(query: jax.Array, key: jax.Array) -> jax.Array:
-    return jax.nn.softmax(jnp.einsum("bnhe,bmhe->bhnm", query * query.shape[-1] ** -0.5, key))
-
-
-def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-    return jnp.einsum("bhnm,bmhe->bnhe", _attention(query, key), value)
+def _read_out(weights: Weights, tokens: jax.Array) -> jax.Array:
+    return layers.dense(weights["readout"], layers.norm(weights["final_norm"], tokens[:, 0])).T

@@ -1,0 +1,68 @@
+"""Batches of tiny matrix products, with the batch as the last axis.
+
+A matmul kernel wastes most of its time on matrices as small as one attention head's. On the CPU
+it is several times faster to add up outer products, each vectorised over the batch.
+"""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+
+# A matmul kernel wins above this many multiplications per matrix, or below this batch size.
+_LARGEST_PRODUCT = 10_000
+_SMALLEST_BATCH = 48
+
+
+def contract(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    """`jnp.einsum` that sums over one index; the others keep the order that the result has.
+
+    It has reverse-mode derivatives of any order, but on the CPU no forward-mode ones.
+    """
+    first, second, result = _terms(spec)
+    sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
+    in_matrices = set(sizes) - (set(first) & set(second) & set(result))
+    small = math.prod(sizes[index] for index in in_matrices) <= _LARGEST_PRODUCT
+    if jax.default_backend() == "cpu" and small and a.shape[-1] >= _SMALLEST_BATCH:
+        return _outer_products(spec, a, b)
+    return jnp.einsum(spec, a, b)
+
+
+def _terms(spec: str) -> list[str]:
+    return spec.replace("->", ",").split(",")
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _outer_products(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    first, second, result = _terms(spec)
+    (summed,) = set(first) - set(result)
+    sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
+    shape = [sizes[index] for index in result]
+
+    def spread(x: jax.Array, term: str, k: jax.Array) -> jax.Array:
+        part = jax.lax.dynamic_index_in_dim(
+            x, k, term.index(summed), keepdims=False, allow_negative_indices=False
+        )
+        return jax.lax.broadcast_in_dim(part, shape, [result.index(i) for i in term if i != summed])
+
+    def add(k: jax.Array, total: jax.Array) -> jax.Array:
+        return total + spread(a, first, k) * spread(b, second, k)
+
+    # A loop also beats unrolling, which XLA fuses with the next reshape and then cannot vectorise.
+    return jax.lax.fori_loop(0, sizes[summed], add, jnp.zeros(shape, jnp.result_type(a, b)))
+
+
+def _forward(spec: str, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _outer_products(spec, a, b), (a, b)
+
+
+def _backward(spec: str, operands: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array, ...]:
+    (a, b), (first, second, result) = operands, _terms(spec)
+    return (
+        _outer_products(f"{result},{second}->{first}", g, b),
+        _outer_products(f"{result},{first}->{second}", g, a),
+    )
+
+
+_outer_products.defvjp(_forward, _backward)
