@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from flax import struct
 
+from sbias.fusion import apart
+
 
 class Split(NamedTuple):
     """Examples as int32 arrays of one length. An example's group is (label, attribute)."""
@@ -61,7 +63,6 @@ def unit_pixels(pixels: Any) -> Any:
     """A uint8 batch as float32 in [0, 1]."""
     if not isinstance(pixels, jax.Array):
         return pixels.astype(np.float32) / 255
-    # XLA will not repeat a division by an unknown number. So it stores this once, batch last,
-    # instead of transposing the pixels again for each tap of the first convolution.
-    batch_last = pixels.reshape(len(pixels), -1).T / jax.lax.optimization_barrier(np.float32(255))
+    # Stored batch last, or XLA would transpose the pixels again for each tap of a convolution.
+    batch_last = apart(lambda rows: rows.T / np.float32(255), pixels.reshape(len(pixels), -1))
     return batch_last.T.reshape(pixels.shape)

@@ -5,13 +5,7 @@ import jax
 
 from sbias.errors import require
 from sbias.models.convolution import Conv, Readout, batch_last
-
-
-def _max_pool(x: jax.Array) -> jax.Array:
-    """2×2 pooling that drops an odd last row or column. A reshape beats `reduce_window`."""
-    channels, height, width, batch = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(channels, height // 2, 2, width // 2, 2, batch).max((2, 4))
+from sbias.models.pooling import max_pool
 
 
 class CNN(nn.Module):
@@ -43,20 +37,20 @@ class CNN(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
         x = batch_last(images)
-        stride = 2 if self.downsample == "stride" else 1
+        pool = self.downsample == "max_pool"
         for layer, width in enumerate(self.widths, 1):
+            require(not pool or min(x.shape[1:3]) > 1, f"The image is too small to pool {layer}×.")
             x = Conv(
                 width,
-                stride=stride,
+                stride=1 if pool else 2,
                 use_bias=not self.batch_norm,
                 how=self.convolution,
+                pool=pool and not self.batch_norm,
                 name=f"conv{layer}",
             )(x)
             if self.batch_norm:
                 x = nn.BatchNorm(not train, axis=0, momentum=0.9, name=f"norm{layer}")(x)
-            if self.downsample == "max_pool":
-                require(min(x.shape[1:3]) >= 2, f"The image is too small for {layer} max-pools.")
-                x = _max_pool(x)  # commutes with the ReLU, which then has a quarter of the work
-            x = nn.relu(x)
+                x = max_pool(x, 2) if pool else x
+            x = nn.relu(x)  # commutes with pooling, and has less to do after it
         x = x.mean((1, 2)) if self.readout == "average" else x.reshape(-1, x.shape[-1])
         return Readout(self.outputs, self.readout_bias, name="readout")(x)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from sbias.errors import require
+from sbias.models.pooling import max_pool
 
 CONVOLUTIONS = ("auto", "patches", "native")
 
@@ -40,44 +41,60 @@ def _live_taps(size: int, taps: int, stride: int) -> range:
     return range(max(0, taps // 2 - last_start), min(taps, taps // 2 + size))
 
 
-def shifted_slices(
-    x: jax.Array, taps: int, stride: int, fill: float = 0.0
-) -> tuple[list[jax.Array], range, range]:
-    """What each live tap of a centred window sees, row by row, and those rows and columns."""
-    _, height, width, _ = x.shape
-    rows, columns = _live_taps(height, taps, stride), _live_taps(width, taps, stride)
-    margin = (taps // 2, taps // 2)
-    padded = jnp.pad(x, ((0, 0), margin, margin, (0, 0)), constant_values=fill)
-    slices = [
-        lax.slice(
-            padded,
-            (0, row, column, 0),
-            (x.shape[0], row + height, column + width, x.shape[3]),
-            (1, stride, stride, 1),
-        )
-        for row in rows
-        for column in columns
-    ]
-    return slices, rows, columns
+def _pad(x: jax.Array, rows: int, columns: int) -> jax.Array:
+    return jnp.pad(x, ((0, 0), (rows, rows), (columns, columns), (0, 0)))
 
 
-def _convolve_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    slices, rows, columns = shifted_slices(x, kernel.shape[0], stride)
-    kernel = kernel[rows.start : rows.stop, columns.start : columns.stop]
+def _multiply_slices(slices: list[jax.Array], kernel: jax.Array) -> jax.Array:
     patches = jnp.concatenate(slices)
     flat = _project(kernel.reshape(len(patches), -1), patches.reshape(len(patches), -1))
     return flat.reshape(-1, *patches.shape[1:])
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") -> jax.Array:
-    """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel, padding by k // 2."""
+def _by_patches(x: jax.Array, kernel: jax.Array, stride: int, height: int, width: int) -> jax.Array:
+    """The outputs that are centred within the first `height` rows and `width` columns."""
+    taps = len(kernel)
+    rows, columns = (_live_taps(size, taps, stride) for size in x.shape[1:3])
+    padded, (channels, _, _, batch) = _pad(x, taps // 2, taps // 2), x.shape
+    slices = [
+        lax.slice(
+            padded, (0, i, j, 0), (channels, i + height, j + width, batch), (1, stride, stride, 1)
+        )
+        for i in rows
+        for j in columns
+    ]
+    return _multiply_slices(slices, kernel[rows.start : rows.stop, columns.start : columns.stop])
+
+
+def _by_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Stride 1: shifts columns before the product and rows after it, so buffers grow 3×, not 9×."""
+    taps, (_, height, width, _) = len(kernel), x.shape
+    padded = _pad(x, 0, taps // 2)
+    slices = [padded[:, :, j : j + width] for j in range(taps)]
+    per_row = jnp.split(_multiply_slices(slices, kernel.transpose(1, 2, 0, 3)), taps)
+    first, *others = (_pad(y, taps // 2, 0)[:, i : i + height] for i, y in enumerate(per_row))
+    return sum(others, first)
+
+
+def convolve(
+    x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto", even: bool = False
+) -> jax.Array:
+    """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel, padding by k // 2.
+
+    `even`, at stride 1, leaves out an odd last row and column, which pooling would drop.
+    """
     require(how in CONVOLUTIONS, f"Unknown convolution {how!r}; choose from {CONVOLUTIONS}.")
-    if how == "patches" or (how == "auto" and jax.default_backend() == "cpu"):
-        return _convolve_patches(x, kernel, stride)
-    margin = (kernel.shape[0] // 2,) * 2
-    return lax.conv_general_dilated(
-        x, kernel, (stride, stride), (margin, margin), dimension_numbers=("CHWN", "HWIO", "CHWN")
-    )
+    height, width = (size // 2 * 2 if even else size for size in x.shape[1:3])
+    if how == "native" or (how == "auto" and jax.default_backend() != "cpu"):
+        margin = (len(kernel) // 2,) * 2
+        y = lax.conv_general_dilated(
+            x, kernel, (stride,) * 2, (margin,) * 2, dimension_numbers=("CHWN", "HWIO", "CHWN")
+        )
+    elif stride == 1 and len(x) >= kernel.shape[-1] and min(height, width) > 2:
+        y = _by_rows(x, kernel)
+    else:
+        y = _by_patches(x, kernel, stride, height, width)
+    return y[:, :height, :width]
 
 
 class Conv(nn.Module):
@@ -89,11 +106,16 @@ class Conv(nn.Module):
     use_bias: bool = True
     how: str = "auto"
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+    pool: bool = False  # 2×2 max-pooling, done here because it commutes with the bias
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[0], self.features)
-        x = convolve(x, self.param("kernel", self.kernel_init, shape), self.stride, self.how)
+        kernel = self.param(
+            "kernel", self.kernel_init, (self.size, self.size, len(x), self.features)
+        )
+        x = convolve(x, kernel, self.stride, self.how, even=self.pool)
+        if self.pool:
+            x = max_pool(x, 2)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,))[:, None, None, None]
         return x

@@ -4,10 +4,10 @@ import functools
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from sbias.errors import require
-from sbias.models.convolution import Conv, Readout, batch_last, shifted_slices
+from sbias.models.convolution import Conv, Readout, batch_last
+from sbias.models.pooling import max_pool
 
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 
@@ -56,8 +56,7 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
         x = _ConvNorm(self.width, 7, 2, self.convolution, name="stem")(batch_last(images), train)
-        windows, _, _ = shifted_slices(x, 3, 2, fill=-jnp.inf)
-        x = nn.relu(jnp.stack(windows).max(0))
+        x = nn.relu(max_pool(x, 3))
         for stage, blocks in enumerate(_BLOCKS[self.depth]):
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
