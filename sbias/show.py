@@ -3,9 +3,11 @@
   python -m sbias.show WORKDIR [CELL]
 
 CELL is any part of a checkpoint's name, such as arm=erm/seed-0. The first checkpoint that matches
-has its arrays listed.
+has its arrays listed. Pruned runs also show the density of each layer.
 """
 
+import collections
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 
 from sbias import workdir as workdirs
 from sbias.errors import UserError, require
+from sbias.methods.pruning import layer_counts
 from sbias.reporting.results import Results
 from sbias.reporting.tables import Table
 from sbias.reporting.terminal import summary_text
@@ -38,20 +41,42 @@ def describe(workdir: Path, wanted: str = "") -> Iterator[str]:
     if not folders:
         yield "No checkpoints yet."
         return
-    yield _runs_table(folders).text()
+    records = {folder: checkpoints.load_record(folder) for folder in folders}
+    yield _runs_table(records).text()
+    if densities := _density_table(records):
+        yield densities.text(width=160)
     yield _contents_table(folders[0]).text()
 
 
-def _runs_table(folders: list[Path]) -> Table:
+def _runs_table(records: dict[Path, checkpoints.Record]) -> Table:
     body = []
-    for folder in folders:
-        record = checkpoints.load_record(folder)
+    for folder, record in records.items():
         state = "finished" if record.last else "unfinished"
         if record.diverged_round:
             state = f"diverged in round {record.diverged_round}"
         name = f"{folder.parent.name}/{folder.name}"
         body.append([name, str(record.rounds), str(record.chosen_round), state])
     return Table("Checkpoints", ["Run", "Rounds", "Chosen round", "State"], body)
+
+
+def _density_table(records: dict[Path, checkpoints.Record]) -> Table | None:
+    cells = collections.defaultdict(list)
+    for folder, record in records.items():
+        if counts := layer_counts(record.last):
+            cells[folder.parent.name].append(counts)
+            layers = list(counts)
+    if not cells:
+        return None
+    body = []
+    # Padded, level=10 follows level=9.
+    for name in sorted(cells, key=lambda name: re.sub(r"=(\d+)", lambda n: n[1].zfill(9), name)):
+        kept, total = np.moveaxis([list(run.values()) for run in cells[name]], -1, 0)
+        shares = [*(kept / total).mean(0), kept.sum() / total.sum()]
+        lost = zip(layers, (kept == 0).sum(0), strict=True)
+        emptied = ", ".join(f"{layer} ({seeds}/{len(kept)})" for layer, seeds in lost if seeds)
+        body.append([name, *(f"{100 * share:.3g}%" for share in shares), emptied])
+    header = ["Level", *layers, "all", "Emptied (seeds)"]
+    return Table("Density by layer", header, body, "Means over the finished seeds.")
 
 
 def _contents_table(folder: Path) -> Table:
