@@ -1,7 +1,18 @@
+import atexit
 import os
+import shutil
+import tempfile
 
-import jax
-
-os.environ["NO_GCE_CHECK"] = "true"
-# Two devices on any machine, so that sharding is always under test.
-jax.config.update("jax_num_cpu_devices", 2)
+# Set in the environment, so that subprocesses follow too. The first test process makes the
+# scratch folder, and its workers share it.
+if "SBIAS_TEST_SCRATCH" not in os.environ:
+    os.environ["SBIAS_TEST_SCRATCH"] = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, os.environ["SBIAS_TEST_SCRATCH"], ignore_errors=True)
+os.environ.pop("SBIAS_DATA_DIR", None)
+os.environ.update(
+    NO_GCE_CHECK="true",
+    TFDS_DATA_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "no-data"),
+    JAX_COMPILATION_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "compiled"),
+    JAX_NUM_CPU_DEVICES="2",  # on any machine, so that sharding is always under test
+    JAX_DEFAULT_MATMUL_PRECISION="float32",
+)

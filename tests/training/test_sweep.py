@@ -1,0 +1,166 @@
+"""The engine, on a problem with a known answer: gradient descent on (w - target)²."""
+
+import dataclasses
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from orbax.checkpoint import v1 as ocp
+
+from sbias.errors import UserError
+from sbias.training.jobs import Job
+from sbias.training.learner import Learner
+from sbias.training.parallel import Layout
+from sbias.training.sweep import Listener, Sweep
+
+TRACED = []
+
+
+@dataclasses.dataclass(frozen=True)
+class Descent(Learner):
+    """Two steps a round from w = 0 towards `data`; validation prefers w = 0.9."""
+
+    noise: float = 0.0
+
+    def init(self, inputs):
+        return {"w": jnp.zeros(()), "kicks": jnp.zeros(())}
+
+    def plan(self, inputs, round_index):
+        return self.noise * jax.random.normal(jax.random.fold_in(inputs.key, round_index), (2,))
+
+    def step(self, state, item, inputs):
+        TRACED.append(self)
+        loss, slope = jax.value_and_grad(lambda w: (w - inputs.data - item) ** 2)(state["w"])
+        return {**state, "w": state["w"] - inputs.knobs * slope}, loss
+
+    def between(self, state, metrics, inputs, round_index):
+        return {**state, "kicks": state["kicks"] + metrics["w"]}
+
+    def evaluate(self, state, inputs):
+        return dict(state)
+
+    def score(self, metrics):
+        return -jnp.abs(metrics["w"] - 0.9)
+
+    def snapshot(self, state):
+        return state["w"]
+
+    def examine(self, snapshot, inputs):
+        return {"w": snapshot}
+
+
+def job(seed=0, rounds=4, noise=0.0, rate=0.25, target=1.0):
+    cell = {"rate": rate, "target": target}
+    return Job(cell, seed, Descent(noise), rounds, None, np.float32(target), np.float32(rate))
+
+
+def noisy(seeds, rounds=4):
+    return [job(seed, rounds, noise=0.3) for seed in seeds]
+
+
+def assert_same(outcomes, expected, tolerance=0.0):
+    for a, b in zip(outcomes, expected, strict=True):
+        trees = [(dataclasses.asdict(run.record), run.checkpoint()) for run in (a, b)]
+        jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=tolerance), *trees)
+
+
+class Stop(Listener):
+    def trained(self, jobs, finished_rounds, losses):
+        if finished_rounds == 3:
+            raise KeyboardInterrupt
+
+
+def interrupt(directory, jobs):
+    with pytest.raises(KeyboardInterrupt):
+        Sweep(directory, checkpoint_seconds=0, listener=Stop()).run(jobs)
+
+
+def test_curves_and_the_chosen_state_follow_the_closed_form(tmp_path):
+    (outcome,) = Sweep(tmp_path).run([job()])
+    record, w = outcome.record, 1 - 0.25 ** np.arange(5)  # each step halves the distance
+    np.testing.assert_allclose(record.curves["w"], w)
+    np.testing.assert_allclose(record.curves["loss"][1:], (1 - w[:-1]) ** 2 * (1 + 0.25) / 2)
+    # The change between rounds sees the round before, and never runs before the first.
+    np.testing.assert_allclose(record.curves["kicks"], [0, 0, w[1], w[1:3].sum(), w[1:4].sum()])
+    assert (record.chosen_round, record.chosen["w"], record.last["w"]) == (2, w[2], w[4])
+
+
+def test_the_untrained_state_is_never_chosen_and_ties_go_to_the_earliest(tmp_path):
+    worsening, flat = Sweep(tmp_path).run([job(target=-1.0), job(target=0.0)])
+    assert worsening.record.chosen_round == flat.record.chosen_round == 1
+
+
+@pytest.mark.parametrize(("devices", "width"), [(2, 1), (1, 3), (2, 2)])
+def test_a_seed_does_not_depend_on_its_neighbours_or_the_devices(tmp_path, devices, width):
+    together = Sweep(tmp_path / "together", devices, width).run(noisy([3, 1, 4, 5, 9]))
+    alone = [Sweep(tmp_path / "alone", 1, 1).run(noisy([seed]))[0] for seed in (4, 9)]
+    assert_same([together[2], together[4]], alone, 1e-6)
+    assert len({float(outcome.record.last["w"]) for outcome in together}) == 5
+
+
+def test_an_interrupted_sweep_resumes_on_any_device_count(tmp_path):
+    expected = Sweep(tmp_path / "whole").run(noisy(range(3)))
+    for devices in (1, 2):
+        interrupt(tmp_path / str(devices), noisy(range(3)))
+        assert list((tmp_path / str(devices)).glob("*/seed-0/round-2.npz"))
+        assert_same(Sweep(tmp_path / str(devices), devices).run(noisy(range(3))), expected, 1e-6)
+
+
+def test_what_a_kill_leaves_half_written_is_ignored(tmp_path):
+    interrupt(tmp_path / "run", noisy(range(2)))
+    first, second = sorted((tmp_path / "run").glob("*/seed-*"))
+    shutil.copytree(first / "round-2", first / "round-4")  # saved, but its record never was
+    (first / "round-3.orbax-checkpoint-tmp").mkdir()
+    (second / "round-2.npz").unlink()
+    outcomes = Sweep(tmp_path / "run").run(noisy(range(2)))
+    assert_same(outcomes, Sweep(tmp_path / "whole").run(noisy(range(2))))
+    assert sorted(path.name for path in first.iterdir()) == ["round-4", "round-4.npz"]
+
+
+def test_more_seeds_and_rounds_equal_a_longer_sweep(tmp_path):
+    Sweep(tmp_path / "grown").run(noisy([0, 1], rounds=2))
+    grown = Sweep(tmp_path / "grown").run(noisy([0, 1, 2], rounds=5))
+    assert_same(grown, Sweep(tmp_path / "whole").run(noisy([0, 1, 2], rounds=5)))
+
+
+def test_finished_jobs_are_not_trained_again(tmp_path):
+    first = Sweep(tmp_path).run(noisy([0, 1]))
+    assert_same(Sweep(tmp_path, listener=Stop()).run(noisy([0, 1])), first)
+
+
+def test_a_diverged_run_is_marked_and_leaves_the_others_alone(tmp_path):
+    broken, fine = Sweep(tmp_path, 1, 2).run([job(rate=1e6), job()])
+    assert (broken.record.diverged_round, fine.record.diverged_round) == (3, 0)
+    assert broken.record.chosen_round == 1
+    assert fine.record.last["w"] == 1 - 0.25**4
+
+
+def test_a_grid_compiles_once_for_all_cells_chunks_and_rounds(tmp_path):
+    Sweep(tmp_path).run([job(s, noise=0.01, target=t) for s in range(2) for t in (1.0, 2.0, 3.0)])
+    assert TRACED.count(Descent(0.01)) == 1
+
+
+def test_a_bare_orbax_call_opens_a_checkpoint_as_numpy(tmp_path):
+    outcome, _ = Sweep(tmp_path).run([job(0), job(1)])
+    tree = ocp.load(outcome.folder / "round-4")
+    assert isinstance(tree["chosen"], np.ndarray)
+    assert (tree["state"]["w"], tree["chosen"]) == (1 - 0.25**4, 1 - 0.25**2)
+
+
+@pytest.mark.parametrize("victim", ["round-2.npz", "round-2"])
+def test_a_damaged_checkpoint_is_named(tmp_path, victim):
+    interrupt(tmp_path, [job()])
+    (path,) = tmp_path.glob(f"*/*/{victim}")
+    shutil.rmtree(path) if path.is_dir() else path.write_bytes(path.read_bytes()[:99])
+    with pytest.raises(UserError, match=f"{victim} is damaged"):
+        Sweep(tmp_path).run([job()])
+
+
+def test_layouts_keep_their_limits_and_use_the_fewest_chunks():
+    for runs in range(1, 40):
+        for devices, width in [(1, 1), (2, 1), (1, 8), (2, 3), (2, 8)]:
+            layout = Layout.for_runs(runs, devices, width)
+            assert layout.devices <= devices and layout.width <= width
+            assert -(-runs // layout.size) == -(-runs // (devices * width))
