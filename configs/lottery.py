@@ -3,7 +3,7 @@
     python -m sbias.main --config=configs/lottery.py[:PRESET]
 
 smoke  2 seeds, one ticket and a narrow CNN on a few hundred digits; seconds
-quick  5 seeds, 2 tickets, 4 epochs on at most 2,048 digits; about 3 minutes on two cores
+quick  5 seeds, 2 tickets, 3 epochs on at most 4,096 digits; about 3 minutes on two cores
 paper  5 seeds, 6 tickets, 10 epochs; about 2 hours on two cores with full MNIST
 """
 
@@ -13,7 +13,7 @@ from sbias import defaults
 
 
 def get_config(preset: str = "quick") -> ConfigDict:
-    epochs = defaults.by_preset(preset, smoke=2, quick=4, paper=10)
+    epochs = defaults.by_preset(preset, smoke=2, quick=3, paper=10)
     config = defaults.thesis_config("lottery", preset, defaults.train_config(epochs, "adam", 1e-3))
     config.datasets = ("color_mnist", "two_bin_mnist")
     # s/p: s levels that each remove the share p of the remaining weights
@@ -33,5 +33,5 @@ def get_config(preset: str = "quick") -> ConfigDict:
         config.datasets = ("color_mnist",)
         config.model.widths = (8, 8)
     if preset == "quick":
-        config.data.max_train, config.data.max_test = 2048, 512
+        config.data.max_train, config.data.max_test = 4096, 512
     return config

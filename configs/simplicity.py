@@ -3,9 +3,9 @@
     python -m sbias.main --config=configs/simplicity.py[:PRESET]
 
 smoke  2 seeds, 2 levels and a narrow CNN on a few hundred digits; seconds
-quick  5 seeds, 10 levels of per-layer pruning, 3 epochs on at most 2,048 examples, photographs of
+quick  5 seeds, 10 levels of per-layer pruning, 3 epochs on at most 3,072 examples, photographs of
        32×32; about 3 minutes on two cores
-paper  5 seeds, 12 levels of global and per-layer pruning, 20 epochs; about 4 hours on two cores
+paper  5 seeds, 12 levels of global and per-layer pruning, 20 epochs; about 2 hours on two cores
 """
 
 from ml_collections import ConfigDict
@@ -33,6 +33,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
         config.datasets = ("color_mnist",)
         config.model.widths = (8, 8)
     if preset == "quick":
-        config.data.max_train, config.data.max_test = 2048, 512
+        config.data.max_train, config.data.max_test = 3072, 512
         config.data.photo_size, config.train.photo_epoch_factor = 32, 12
     return config
