@@ -127,7 +127,7 @@ def _digits(
         painted = paint(digits.train_images.shape[1:])
         sources[name] = biased_digits.source(name, title, pool, tasks[name], painted)
 
-    notes = [f"The digits come from {digits.source}."]
+    notes = []
     if not digits.is_mnist:
         notes = [f"The data is not MNIST but {digits.source}, so published figures do not apply."]
     if digits.is_extract and folders.data_folder(directory)[1]:

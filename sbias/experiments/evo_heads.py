@@ -6,12 +6,13 @@ from ml_collections import ConfigDict
 from sbias.data.catalog import DATASETS
 from sbias.errors import require
 from sbias.experiments import accuracy, evo_heads_report
+from sbias.experiments.evo_heads_report import CONTROLS, gain_over
 from sbias.experiments.study import Curves, Findings, GridStudy, by_cell, check_list
 from sbias.experiments.thesis import ThesisStudy, learner_settings
 from sbias.methods import evolution
 from sbias.methods.evolution import HEADS, Evolution, EvolvingHeads, FrozenTrunk, Rules
 from sbias.reporting import verdicts
-from sbias.reporting.results import Claim, Row, difference, find
+from sbias.reporting.results import Claim, Row, find
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome
 
@@ -24,12 +25,6 @@ _RULES = {
 _COMBINED = {
     "vote_accuracy": evolution.VOTE,
     "mean_probability_accuracy": evolution.MEAN_PROBABILITY,
-}
-_CONTROLS = {
-    "erm": "plain training",
-    "random_survivors": "random survivors",
-    "no_evolution": "fixed heads",
-    "frozen_trunk": "evolution on a frozen random trunk",
 }
 
 
@@ -145,7 +140,7 @@ class EvoHeads(ThesisStudy, GridStudy):
                     verdicts.within(peak, 0.70, 0.80),
                 )
             )
-            claims += [_beats(rows, k, control) for control in _CONTROLS if control in arms]
+            claims += [_beats(rows, k, control) for control in CONTROLS if control in arms]
         return claims
 
 
@@ -156,13 +151,10 @@ def _select(val: np.ndarray, test: np.ndarray, selection: str) -> float:
 
 
 def _beats(rows: list[Row], k: int, control: str) -> Claim:
-    other = {"arm": control} if control == "erm" else {"arm": control, "k": k}
-    gain = difference(
-        find(rows, selection="val", arm="evolution", k=k), find(rows, selection="val", **other)
-    )
+    gain = gain_over(rows, k, control)
     return Claim(
         f"beats_{control}_k{k}",
-        f"With {k} heads, evolution beats {_CONTROLS[control]}.",
+        f"With {k} heads, evolution beats {CONTROLS[control]}.",
         "about +25 points, at the peak" if control == "erm" else "not measured (our control)",
         gain.text(),
         "With head and epoch chosen on validation data, the paired interval is above 0.",

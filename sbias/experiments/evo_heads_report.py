@@ -8,9 +8,9 @@ from sbias.data.catalog import Source
 from sbias.experiments import accuracy, views
 from sbias.experiments.study import Curves, by_cell
 from sbias.methods.evolution import HEADS
-from sbias.reporting import figures
+from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
-from sbias.reporting.results import Row, find
+from sbias.reporting.results import Row, difference, find
 from sbias.reporting.tables import Table
 from sbias.training.jobs import Cell, Outcome
 
@@ -20,6 +20,17 @@ _ARMS = {
     "no_evolution": "the same heads, never replaced",
     "frozen_trunk": "evolution on an untrained trunk",
     "erm": "plain training of one head, at a usual learning rate",
+}
+CONTROLS = {
+    "erm": "plain training",
+    "random_survivors": "random survivors",
+    "no_evolution": "fixed heads",
+    "frozen_trunk": "evolution on a frozen random trunk",
+}
+_COMPARISON = {
+    verdicts.REPRODUCED: "It beats",
+    verdicts.NOT_REPRODUCED: "It does not beat",
+    verdicts.INCONCLUSIVE: "These seeds cannot tell it from",
 }
 
 
@@ -33,21 +44,34 @@ def _main_cells(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.get("k", k) == k]
 
 
-def summary(cells: list[Cell], rows: list[Row]) -> str:
-    cells = _main_cells(cells)
-    chosen = "; ".join(
-        f"{find(rows, selection='val', **cell).text()} for {cell['arm']}" for cell in cells
+def gain_over(rows: list[Row], k: int, control: str) -> Row:
+    """Evolution minus a control, paired by seed, with head and epoch chosen on validation data."""
+    other = {"arm": control} if control == "erm" else {"arm": control, "k": k}
+    return difference(
+        find(rows, selection="val", arm="evolution", k=k), find(rows, selection="val", **other)
     )
-    text = f"With head and epoch chosen on validation data, test accuracy is {chosen}."
-    for cell in cells:
-        if cell["arm"] == "evolution":
-            text += (
-                f" Evolution with {cell['k']} heads peaks at "
-                f"{find(rows, selection='oracle', **cell).text()} if the test set itself picks "
-                "the head and epoch, and its average head ends at "
-                f"{find(rows, 'mean_head_accuracy', **cell).text()}. Chance is 50%."
-            )
-    return text
+
+
+def summary(cells: list[Cell], rows: list[Row]) -> str:
+    arms = {cell["arm"]: cell for cell in _main_cells(cells)}
+    chosen = {arm: find(rows, selection="val", **cell) for arm, cell in arms.items()}
+    if "evolution" not in arms:
+        listed = "; ".join(f"{CONTROLS[arm]}, {row.text()}" for arm, row in chosen.items())
+        return f"Test accuracy, with head and epoch chosen on validation data: {listed}."
+    method = arms.pop("evolution")
+    sentences = [
+        f"With {method['k']} heads, and the head and epoch chosen on validation data, evolution "
+        f"reaches {chosen['evolution'].text()} on the unbiased test set, where chance is 50%."
+    ]
+    for arm in arms:
+        verdict = verdicts.above(gain_over(rows, method["k"], arm))
+        sentences.append(f"{_COMPARISON[verdict]} {CONTROLS[arm]}, at {chosen[arm].text()}.")
+    sentences.append(
+        f"Its peak is {find(rows, selection='oracle', **method).text()} if the test set itself "
+        f"picks the head and epoch, and its average head ends at "
+        f"{find(rows, 'mean_head_accuracy', **method).text()}."
+    )
+    return " ".join(sentences)
 
 
 def tables(cells: list[Cell], rows: list[Row]) -> list[Table]:
