@@ -7,6 +7,7 @@ from typing import Any
 SEEDS = tuple(range(8))
 BATCH_SIZE = 64
 LEARNING_RATE = 1e-3
+DIVERSITY_WEIGHT = 6.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +35,7 @@ CASES = {
         Case("cnn", "conv_sbias:cnn", "conv_torch:cnn", 5888, 3),
         Case("cnn_max_pool", "conv_sbias:cnn_max_pool", "conv_torch:cnn_max_pool", 5888, 1),
         Case("resnet18", "conv_sbias:resnet18", "conv_torch:resnet18", 1024, 1),
+        Case("vit_diversity", "vit_sbias:vit", "vit_torch:DiverseViT", 5888, 3),
     )
 }
 
