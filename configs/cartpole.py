@@ -26,7 +26,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.view = ConfigDict()
     config.view.frames = 2
     config.view.dot_radius = 3.5  # pixels
-    config.view.motion_contrast = 0.02  # scales the change between frames; 0 hides velocity
+    config.view.motion_contrast = 0.1  # scales the change between frames; 0 hides velocity
 
     config.model = ConfigDict({"depth": 1, "width": 32, "heads": 4, "patch": 8})
 

@@ -133,7 +133,7 @@ def _cell(arm: str, setting: Setting) -> Cell:
 
 
 def _return(rows: list[Row], arm: str, setting: Setting, dot: str, selection: str = "val") -> Row:
-    return find(rows, "return", "test", selection, dot=dot, **_cell(arm, setting))
+    return find(rows, "return", "test", selection, dot=dot, heads="all", **_cell(arm, setting))
 
 
 def _over_training(rows: list[Row], arm: str, setting: Setting) -> Row:

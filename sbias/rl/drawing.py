@@ -42,7 +42,7 @@ def _apparatus(pose: jax.Array, zoom: int = 1) -> jax.Array:
     slide = pose[0] / physics.TRACK_LIMIT * _TRACK_HALF_LENGTH
 
     def bar(top: float, bottom: float, centre: jax.Array | float, half_width: float) -> jax.Array:
-        rows = (down > top) & (down < bottom)
+        rows = jnp.asarray((down > top) & (down < bottom))
         return rows * _coverage(jnp.abs(right - centre), half_width, zoom)
 
     pole = bar(_HINGE_ROW - _POLE_LENGTH, _HINGE_ROW, lean * (_HINGE_ROW - down), _POLE_HALF_WIDTH)

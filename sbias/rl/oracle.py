@@ -41,10 +41,11 @@ def solve() -> np.ndarray:
 def best_action(table: jax.Array, state: jax.Array) -> jax.Array:
     """The greedy action in one state, given the table from `solve`."""
     gap = map_coordinates(table, list(_grid_position(state)), order=1, mode="nearest")
-    return (gap > 0).astype(jnp.int32)
+    # Once the fall is certain both pushes tie, and the one towards the lean is taken.
+    return (gap + 1e-5 * state[2] > 0).astype(jnp.int32)
 
 
-def _grid_position(state: jax.Array) -> jax.Array:
+def _grid_position(state: jax.Array | np.ndarray) -> jax.Array | np.ndarray:
     return (state / _LIMITS + 1) / 2 * (np.array(_SHAPE, np.float32) - 1)
 
 

@@ -7,6 +7,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 TRACK_LIMIT = 2.4
 ANGLE_LIMIT = math.radians(12)
@@ -34,7 +35,7 @@ def advance(state: jax.Array, action: jax.Array | int) -> jax.Array:
     return state + _SECONDS_PER_STEP * jnp.stack([speed, linear, spin, angular], axis=-1)
 
 
-def has_failed(state: jax.Array) -> jax.Array:
+def has_failed(state: jax.Array | np.ndarray) -> jax.Array:
     return (jnp.abs(state[..., 0]) > TRACK_LIMIT) | (jnp.abs(state[..., 2]) > ANGLE_LIMIT)
 
 
