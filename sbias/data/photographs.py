@@ -86,7 +86,7 @@ def survey(count: int, read: Read, green: Green) -> Survey:
     """Reads every file once and keeps no pixels, so memory does not grow with the archive."""
     seen: dict[bytes, Photograph] = {}
     disputed, unreadable = set(), 0
-    progress = tqdm(range(count), "Ranking photographs", leave=False, delay=3, mininterval=1)
+    progress = tqdm(range(count), "Ranking photographs", leave=False, delay=3, disable=None)
     for position in progress:
         label, content = read(position)
         image = decode(content, _MEASURED_SIZE)
