@@ -42,6 +42,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.loss.normalise = True  # the poster's formula has False
     config.loss.top = "logit"  # the poster's formula has "probability"
 
-    epochs = defaults.by_preset(preset, smoke=2, quick=20, paper=30)
+    epochs = defaults.by_preset(preset, smoke=2, quick=25, paper=30)
     config.train = defaults.train_config(epochs, "adam", 1e-3)
     return config

@@ -76,12 +76,13 @@ def _similarity(runs: _Runs, names: list[str]) -> Picture:
             if not run.diverged
         ]
         panels[label] = np.mean(ranked or [np.full((len(names),) * 2, np.nan)], 0)
+    darkest = max(np.nan_to_num(np.triu(matrix, 1)).max() for matrix in panels.values())
     return Picture(
         "similarity",
         "How alike the heads' input gradients are",
         "The squared cosine between two heads' gradients at a token, averaged over tokens, test "
         "digits and seeds, at the last epoch. The loss pushes it to 0 off the diagonal.",
-        figures.heatmap(panels, names, names, ".3f", 0.0, 1.0),
+        figures.heatmap(panels, names, names, ".3f", 0.0, 1.5 * darkest or 1.0),
         main=True,
     )
 

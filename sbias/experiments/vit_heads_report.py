@@ -98,8 +98,6 @@ class View:
 
     def sections(self) -> list[Section]:
         runs = {label: matching(self.outcomes, **cell) for label, cell in self._main.items()}
-        job = self.outcomes[0].job
-        samples = {"test": views.group_samples(job.data, job.pool, GROUP_NAMES, "test")}
         by_arm = {
             f"{label}, {arm.label}": {**cell, "heads": name}
             for label, cell in self._main.items()
@@ -129,14 +127,7 @@ class View:
                 "The data",
                 "In training most even digits are on blue, and most odd ones on red. In unbiased "
                 "data neither the background nor the grey box says anything.",
-                [
-                    Picture(
-                        "samples",
-                        "Samples of every group",
-                        f"CI-MNIST, as seed {job.seed} drew it.",
-                        figures.sample_grid(samples),
-                    )
-                ],
+                [self._samples()],
             ),
         ]
 
@@ -220,6 +211,23 @@ class View:
             "Test accuracy per group",
             "Head and epoch are chosen on unbiased validation data.",
             figures.interval_plot(panels, "Test accuracy"),
+        )
+
+    def _samples(self) -> Picture:
+        cells = {"biased training": _cell(self.correlations[0], 0.0), "unbiased training": _CEILING}
+        grid: dict[str, dict[str, np.ndarray]] = {label: {} for label in cells}
+        for label, cell in cells.items():
+            job = matching(self.outcomes, **cell)[0].job
+            for parity, name in enumerate(("odd", "even")):
+                first = np.flatnonzero(job.data.train.label == parity)[:10]
+                grid[label][name] = np.asarray(
+                    job.data.images(job.pool, job.data.train.take(first))
+                )
+        return Picture(
+            "samples",
+            "Training samples",
+            f"The first digits of seed {job.seed}, with and without the bias.",
+            figures.sample_grid(grid),
         )
 
 
