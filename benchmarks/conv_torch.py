@@ -1,4 +1,4 @@
-"""The convolutional cases in PyTorch, with the same shortcuts (pooling before the ReLU)."""
+"""The convolutional cases in PyTorch, where pooling also comes before the ReLU."""
 
 import torch
 from torch import nn
@@ -30,8 +30,18 @@ def cnn_max_pool() -> nn.Module:
     return _cnn(max_pool=True)
 
 
+class LiveTaps(nn.Conv2d):
+    """Like sbias, skips the taps that see only padding, as they do on ResNet's smallest maps."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        side = x.shape[-1]
+        if self.kernel_size[0] == 3 and side <= self.stride[0]:
+            return nn.functional.conv2d(x, self.weight[:, :, 1 : 1 + side, 1 : 1 + side])
+        return super().forward(x)
+
+
 def _conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    convolution = LiveTaps(inputs, outputs, size, stride, size // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 

@@ -24,4 +24,4 @@ fi
 mkdir -p runs
 log="runs/$(basename "$1" | tr : -).log"
 nohup "${command[@]}" >>"$log" 2>&1 &
-echo "Started process $!. Follow it with: tail -f $log"
+echo "Started process $!. Its progress, or any error, is in the log: tail -f $log"

@@ -41,6 +41,7 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Config
         isinstance(config, ConfigDict) and "experiment" in config and "runtime" in config,
         f"get_config in {path} must return a config that began as sbias.defaults.base_config.",
     )
+    _check_fields(config, path)
     config.lock()
     for field, text in (overrides or {}).items():
         _override(config, field, text)
@@ -73,6 +74,31 @@ def _find(name: str) -> Path:
         f"Unknown config {name!r}.{_suggestion(path.stem, shipped_configs())}\n"
         f"Give the path of a config file, or one of: {', '.join(shipped_configs())}."
     )
+
+
+def _check_fields(config: ConfigDict, path: Path) -> None:
+    """An edited copy of a config must keep the fields of the study that it names."""
+    original = _SHIPPED / f"{config.experiment}.py"
+    if not original.is_file() or original.samefile(path):
+        return
+    expected, given = (flatten(c.to_dict()) for c in (load_config(str(original)), config))
+    for field, value in given.items():
+        require(
+            field in expected,
+            f"{path} sets an unknown field {field!r}.{_suggestion(field, expected)}",
+        )
+        require(
+            _fits(value, expected[field]),
+            f"{path} sets {field} to {value!r}, but it takes a value like {expected[field]!r}.",
+        )
+    missing = [field for field in expected if field not in given]
+    require(not missing, f"{path} does not set {', '.join(missing)}; see {original.name}.")
+
+
+def _fits(value: Any, example: Any) -> bool:
+    if isinstance(example, tuple):
+        return isinstance(value, tuple) and all(_fits(v, e) for v in value for e in example[:1])
+    return isinstance(value, int | float if isinstance(example, float) else type(example))
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

@@ -104,23 +104,30 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
         f"{workdir} holds a run of another config: experiment is {old['experiment']} there and "
         f"{new['experiment']} here. Choose another --workdir.",
     )
-    # A field that only a later release has cannot have been set, so it is no difference.
-    changed = [field for field in old if old[field] != new.get(field)]
-    refused = [f for f in changed if not _extends(f, old[f], new.get(f), more_epochs)]
+    if not _has_work(workdir):
+        return False  # a start that saved nothing must not block the corrected command
+    changed = [field for field in old | new if old.get(field) != new.get(field)]
+    refused = [f for f in changed if not _extends(f, old.get(f), new.get(f), more_epochs)]
     require(
         not refused,
         f"{workdir} holds a run with other settings or data:\n"
-        + "".join(f"  {field}: {old[field]} there, {new.get(field)} here\n" for field in refused)
+        + "".join(
+            f"  {field}: {old.get(field)} there, {new.get(field)} here\n" for field in refused
+        )
         + f"Only more seeds{' or epochs' * more_epochs} extend this run. Choose another --workdir.",
     )
     outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
     return not changed and bool(stored.get("finished")) and outputs_exist
 
 
+def _has_work(workdir: Path) -> bool:
+    return (workdir / "results.json").exists() or any(workdir.glob("checkpoints/*/*/round-*.npz"))
+
+
 def _identity(manifest: dict[str, Any]) -> dict[str, Any]:
     fields = flatten(manifest["settings"])
     fields = {name: value for name, value in fields.items() if not name.startswith(_FREE_FIELDS)}
-    return fields | {f"data {key}": manifest["data"].get(key) for key in ("source", "fingerprint")}
+    return fields | {"data fingerprint": manifest["data"].get("fingerprint")}
 
 
 def _extends(field: str, old: Any, new: Any, more_epochs: bool) -> bool:

@@ -84,10 +84,11 @@ def finished(original, tmp_path):
         ("--config.data.correlation=-1", "[0, 1]"),
         ("--config.data.dir=no/such/folder", "no/such/folder"),
         ("--config.runtime.devices=-1", "negative"),
+        ("--config.model.downsample=max_pool --config.model.widths=2,2,2,2,2", "too small"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(flag, cause, tmp_path):
-    assert cause in error_of(*TINY, f"--workdir={tmp_path / 'run'}", flag)
+    assert cause in error_of(*TINY, f"--workdir={tmp_path / 'run'}", *flag.split())
     assert not (tmp_path / "run").exists()
 
 
@@ -123,6 +124,12 @@ def test_other_changes_are_refused_and_nothing_is_lost(finished, flags, cause):
     before = contents(finished)
     assert cause in error_of(*flags, f"--workdir={finished}")
     assert contents(finished) == before
+
+
+def test_a_start_that_saved_nothing_does_not_block_other_settings(finished):
+    shutil.rmtree(finished / "checkpoints")
+    (finished / "results.json").unlink()
+    assert run(finished, "--config.seeds=1,2")[0]["seeds"] == [1, 2]
 
 
 def test_other_data_is_refused(finished, tmp_path):

@@ -46,6 +46,21 @@ def test_a_broken_config_file_is_named(tmp_path, text, cause):
         load_config(str(tmp_path / "mine.py"))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("(100,)", "100", "a value like"),
+        ("config.heads.scale", "config.heads.scael", "Did you mean heads.scale"),
+        ("config.heads.scale = 1.0", "", "does not set heads.scale"),
+    ],
+)
+def test_a_slip_in_an_edited_config_is_named(tmp_path, old, new, cause):
+    text = (ROOT / "configs" / "evo_heads.py").read_text(encoding="utf-8").replace(old, new)
+    (tmp_path / "mine.py").write_text(text, encoding="utf-8")
+    with pytest.raises(UserError, match=cause):
+        load_config(str(tmp_path / "mine.py"))
+
+
 def test_the_wheel_lists_every_package():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")

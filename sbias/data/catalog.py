@@ -87,7 +87,8 @@ def load_sources(
 
     parts, notes = [], []
     if wanted := {name: painters[name] for name in names if name != _PHOTOS}:
-        parts.append(_digits(wanted, directory, max_train, max_test))
+        beside_photos = _PHOTOS in names and not photos
+        parts.append(_digits(wanted, directory, beside_photos, max_train, max_test))
     if _PHOTOS in names:
         if files := _find_photos(directory, photos):
             train, test = capped(photo_train, max_train), capped(photo_test, max_test)
@@ -113,9 +114,13 @@ _Painter = Callable[[Sequence[int]], backgrounds.Backgrounds]  # of an image's h
 
 
 def _digits(
-    painters: dict[str, _Painter], directory: str, max_train: int, max_test: int
+    painters: dict[str, _Painter],
+    directory: str,
+    beside_photos: bool,
+    max_train: int,
+    max_test: int,
 ) -> Catalog:
-    digits = mnist.load_mnist(directory)
+    digits = mnist.load_mnist(directory, beside_photos)
     tasks = {}
     for name in painters:
         task = biased_digits.two_bins if name == _TWO_BIN else biased_digits.two_digits

@@ -34,10 +34,11 @@ class Digits:
     is_mnist: bool = True  # false for other data in the same formats, such as Fashion-MNIST
 
 
-def load_mnist(directory: str = "") -> Digits:
+def load_mnist(directory: str = "", beside_photos: bool = False) -> Digits:
     """Reads `directory`, else $SBIAS_DATA_DIR, else TFDS's usual folder.
 
-    The extract stands in when no folder was named, or when the named one holds only photographs.
+    The extract stands in when no folder was named. With `beside_photos`, the study also reads
+    photographs from the folder, which may then hold nothing else.
     """
     folder, named = folders.data_folder(directory)
     if named:
@@ -47,6 +48,11 @@ def load_mnist(directory: str = "") -> Digits:
         return _identified(read(), form)
     if named and photo_files.find(folder) is None:
         raise nothing_usable(folder)
+    require(
+        beside_photos or not named,
+        f"{folder} holds photographs but no digits. Run `python -m sbias.prepare mnist "
+        f"--data_dir={folder}`, or name no folder to use the MNIST extract that ships with sbias.",
+    )
     return _identified(digit_files.read_npz(EXTRACT), "npz file")
 
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax
-import numpy as np
 
 from sbias.data.catalog import DATASETS
 from sbias.experiments.thesis import ThesisStudy
@@ -20,12 +18,7 @@ def cnn_names(widths: Sequence[int]) -> list[str]:
 
 def named_cnn(study: ThesisStudy, name: str, **changes: Any) -> CNN:
     widths = study.config.model.widths
-    model = study.cnn(widths=widths[: cnn_names(widths).index(name) + 1], **changes)
-    if model.downsample == "max_pool":
-        # Refuses more pools than the image allows now, not after the other cells have trained.
-        pool = next(iter(study.sources.values())).pool
-        jax.eval_shape(model.init, jax.random.key(0), np.zeros(pool[:1].shape, np.float32))
-    return model
+    return study.cnn(widths=widths[: cnn_names(widths).index(name) + 1], **changes)
 
 
 def cnn_cost(model: nn.Module) -> float:

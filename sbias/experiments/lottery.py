@@ -108,7 +108,9 @@ class Lottery(PruningStudy):
             arms = {
                 "ticket": found,
                 "random_mask": found._replace(mask=random_mask),
-                "fresh_weights": found._replace(variables=fresh),
+                "fresh_weights": found._replace(
+                    variables=tickets.spoiled_like(found.variables, fresh)
+                ),
                 "biased_ticket": self.ticket(self._chain(dataset, "biased", factor), level, seed),
             }
             trials += [arms[arm] for arm in lottery_report.PRUNED_ARMS]

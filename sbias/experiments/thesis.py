@@ -58,7 +58,10 @@ class ThesisStudy(Study):
         return self.sources[name].dataset(seed, **self._bias | changes)
 
     def cnn(self, **changes: Any) -> CNN:
-        return CNN(**self.config.model.to_dict() | changes)
+        model = CNN(**self.config.model.to_dict() | changes)
+        for source in self.sources.values():
+            model.check_fits(source.pool.shape[1:3])  # now, not after other cells have trained
+        return model
 
     def classifier(self, dataset: str, **model_changes: Any) -> Classifier:
         """Plain training of the CNN on one data set."""

@@ -124,7 +124,7 @@ class PruningStudy(ThesisStudy):
         before = self._finished[cell_name(chain.cell(level - 1)), seed]
         trained = before.checkpoint()["state"]["variables"]
         mask = _prune(trained["params"], trained["mask"], chain.factor, chain.scope)
-        return Ticket(jax.device_get(mask), start)
+        return Ticket(jax.device_get(mask), spoiled_like(trained, start))
 
     def length_note(self) -> str:
         lengths = ", ".join(
@@ -177,6 +177,13 @@ class PruningStudy(ThesisStudy):
 @functools.partial(jax.jit, static_argnums=0)
 def _initialise(model: nn.Module, key: jax.Array, images: np.ndarray) -> Variables:
     return dict(model.init(key, images))
+
+
+def spoiled_like(origin: Variables, variables: Variables) -> Variables:
+    """`variables`, or NaN if `origin` diverged: what is cut from such a run must diverge too."""
+    if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(origin)):
+        return variables
+    return jax.tree.map(lambda leaf: np.full_like(leaf, np.nan), variables)
 
 
 def density_rows(seeds: Sequence[Outcome]) -> list[Row]:

@@ -34,12 +34,20 @@ class CNN(nn.Module):
         )
         super().__post_init__()
 
+    @nn.nowrap
+    def check_fits(self, size: tuple[int, ...]) -> None:
+        require(
+            self.downsample == "stride" or min(size) >= 2 ** len(self.widths),
+            f"Images of {size} pixels are too small for {len(self.widths)} max-pools. "
+            "Use fewer widths.",
+        )
+
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        self.check_fits(images.shape[1:3])
         x = batch_last(images)
         pool = self.downsample == "max_pool"
         for layer, width in enumerate(self.widths, 1):
-            require(not pool or min(x.shape[1:3]) > 1, f"The image is too small to pool {layer}×.")
             x = Conv(
                 width,
                 stride=1 if pool else 2,

@@ -53,8 +53,10 @@ def publish(workdir: Path, root: Path, name: str | None = None) -> Path:
     if (target / "results.json").exists():
         replaced = Results.read(target / "results.json")
         require(
-            (replaced.experiment, replaced.preset) == (results.experiment, results.preset),
-            f"{target} holds the {replaced.preset} run of {replaced.experiment}. "
+            (replaced.experiment, replaced.preset, replaced.command)
+            == (results.experiment, results.preset, results.command),
+            f"{target} holds the {replaced.preset} run of {replaced.experiment}, made by "
+            f"`{replaced.command}`. "
             "Choose another --name, or delete its results.json to replace it.",
         )
         earlier = [target / figure["file"] for figure in replaced.figures]

@@ -5,12 +5,11 @@ so it opens on any machine. `round-N.npz` holds the measurements up to there; it
 and marks the pair as whole.
 """
 
-import contextlib
 import dataclasses
 import io
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +61,11 @@ def save(folder: Path, carry: Any, record: Record) -> None:
 
 
 def load_record(folder: Path) -> Record:
-    path = folder / f"round-{newest_round(folder)}.npz"
-    with _damage_named(path), path.open("rb") as file, np.load(file) as arrays:
+    return _read_newest(folder, ".npz", _read_record)
+
+
+def _read_record(path: Path) -> Record:
+    with path.open("rb") as file, np.load(file) as arrays:
         curves, last, chosen = (
             {key.partition("/")[2]: arrays[key] for key in arrays if key.startswith(f"{part}/")}
             for part in _PARTS
@@ -75,9 +77,7 @@ def load_record(folder: Path) -> Record:
 
 def load_tree(folder: Path, like: Any = None) -> Any:
     """The newest checkpoint: as nested dicts, or in the structure of the `Carry` given."""
-    path = folder.resolve() / f"round-{newest_round(folder)}"
-    with _damage_named(path):
-        tree = _orbax().load(path)
+    tree = _read_newest(folder.resolve(), "", _orbax().load)
     return tree if like is None else serialization.from_state_dict(like, tree)
 
 
@@ -87,15 +87,18 @@ def _keep_only(folder: Path, name: str) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-@contextlib.contextmanager
-def _damage_named(path: Path) -> Iterator[None]:
+def _read_newest(folder: Path, suffix: str, read: Callable[[Path], Any]) -> Any:
+    newest = newest_round(folder)
+    path = folder / f"round-{newest}{suffix}"
     try:
-        yield
+        return read(path)
     except Exception as error:  # Orbax and TensorStore raise many kinds
+        if newest_round(folder) > newest:  # a live run has just replaced it
+            return _read_newest(folder, suffix, read)
         cause = str(error).strip().partition("\n")[0][:160]
         raise UserError(
             f"The checkpoint {path} is damaged ({cause}).\n"
-            f"Delete the folder {path.parent} to train that one run again."
+            f"Delete the folder {folder} to train that one run again."
         ) from error
 
 

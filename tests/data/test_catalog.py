@@ -162,6 +162,8 @@ def test_a_folder_with_only_digits_or_only_photographs(tmp_path):
     found = load_sources(names, write(tmp_path / "pets", samples.pets()), **samples.FEW)
     assert list(found.sources) == names
     assert "extract" in found.source and "does not hold full MNIST" in " ".join(found.notes)
+    with pytest.raises(UserError, match="photographs but no digits"):
+        load_sources(names[1:], str(tmp_path / "pets"))
 
 
 def test_too_few_digits_are_an_error(tmp_path):
