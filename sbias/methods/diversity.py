@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
@@ -29,8 +30,7 @@ def head_gradients(
         chosen = jax.nn.one_hot(outputs.argmax(-1), outputs.shape[-1], dtype=outputs.dtype)
         return (chosen * (outputs if top == "logit" else jax.nn.softmax(outputs))).sum(-1)
 
-    outputs, gradients = model.apply(variables, images, layer, read, method=ViT.head_gradients)
-    return outputs, gradients
+    return nn.apply(ViT.head_gradients, model)(variables, images, layer, read)
 
 
 def head_similarity(
