@@ -42,7 +42,8 @@ class LotteryReport:
             f"On {title}, tickets peak at {self._pooled(name, 'ticket', 'val').text()} when the "
             f"step is chosen on validation data, against "
             f"{self._pooled(name, 'random_mask', 'val').text()} for random masks, and end at "
-            f"{self._pooled(name, 'ticket', 'last').text()}."
+            f"{self._pooled(name, 'ticket', 'last').text()}. Before any training they score "
+            f"{self._pooled(name, 'untrained', 'last').text()}."
             for name, title in self._titles.items()
         )
         tables = [self._tickets_table(), self._controls_table("val")]
@@ -144,6 +145,7 @@ class LotteryReport:
                 [
                     line,
                     f"{100 * density.mean:.3g}%",
+                    self._row(name, "untrained", label, "last").text(),
                     *(self._row(name, "ticket", label, s).text() for s in ("oracle", "val")),
                     f"{self._peak_epoch(name, label).mean:.2f}",
                     self._row(name, "ticket", label, "last").text(),
@@ -151,7 +153,7 @@ class LotteryReport:
             )
         return Table(
             "Unbiased test accuracy of tickets trained on biased data",
-            ["Ticket (s/p)", "Density", "Peak, oracle", "Peak, val", "Its epoch", "Last"],
+            ["Ticket (s/p)", "Kept", "Untrained", "Peak, oracle", "Peak, val", "Epoch", "Last"],
             body,
             "s/p is s levels that each remove the share p. The epoch is that of the val peak.",
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from sbias.data.catalog import DATASETS
@@ -60,7 +61,7 @@ class Simplicity(PruningStudy):
             for panel in self._panels
         )
         emptied = {chain: self._emptied(trained, chain) for chain in self.chains()}
-        notes = [self.length_note()]
+        notes = [self.length_note(), *self._unlearned_notes(rows)]
         if any(emptied.values()):
             notes.append(
                 "Pruning emptied a whole layer in some runs, which leaves the network blind; a "
@@ -83,7 +84,7 @@ class Simplicity(PruningStudy):
         return self.config.photo_delta if dataset == "cats_and_dogs" else self.config.delta
 
     def _by_level(
-        self, rows: list[Row], chain: Chain, metric: str, split: str, **cell: str
+        self, rows: list[Row], chain: Chain, metric: str, split: str = "train", **cell: str
     ) -> np.ndarray:
         """Values as (seeds, levels)."""
         levels = range(self._levels + 1)
@@ -93,7 +94,7 @@ class Simplicity(PruningStudy):
 
     def _survived(self, rows: list[Row], chain: Chain, delta: float) -> Row:
         values, diverged = [], []
-        by_seed = self._by_level(rows, chain, "accuracy", "train")
+        by_seed = self._by_level(rows, chain, "accuracy")
         for seed, accuracies in zip(self.config.seeds, by_seed, strict=True):
             levels = pruning.simplicity(accuracies, delta)
             undefined = np.isnan(accuracies[: levels + 2]).any()
@@ -123,6 +124,21 @@ class Simplicity(PruningStudy):
                 allow_for_survivors(verdict, biased, unbiased, self._levels),
             )
             for form, (words, bound, verdict) in forms.items()
+        ]
+
+    def _unlearned_notes(self, rows: list[Row]) -> list[str]:
+        return [
+            f"On {arm} {source.title}, the dense network of seed {seed} stayed at chance "
+            f"({value:.1%} in training), so its s says nothing. Train for longer, or lower "
+            "train.learning_rate."
+            for name, source in self.sources.items()
+            for arm in ARMS
+            for seed, value in zip(
+                self.config.seeds,
+                find(rows, split="train", dataset=name, arm=arm, level=0).values,
+                strict=True,
+            )
+            if value <= verdicts.CHANCE[1]
         ]
 
     def _each_seed(self, row: Row) -> str:
@@ -197,6 +213,23 @@ class Simplicity(PruningStudy):
             "Biased / unbiased. No verdict rests on these.",
         )
 
+    def _density_figure(self, rows: list[Row]) -> Figure:
+        layers = list(dict.fromkeys(row.cell["layer"] for row in rows if row.metric == "density"))
+        x = np.arange(self._levels + 1)
+        panels = {
+            self._chain_label(chain): {
+                name: figures.Curve(x, 100 * self._by_level(rows, chain, "density", layer=name))
+                for name in layers
+            }
+            for chain in self.chains()
+        }
+        figure = figures.curve_panels(panels, "Level", "Weights kept, %", 2, percent=False)
+        for ax in figure.axes:
+            ax.set_yscale("symlog", linthresh=0.01)
+            ax.set_ylim(0, 130)
+            ax.yaxis.set_major_formatter("{x:g}")
+        return figure
+
     def _sections(self, rows: list[Row]) -> list[Section]:
         x = np.arange(self._levels + 1)
         accuracies = {
@@ -206,14 +239,6 @@ class Simplicity(PruningStudy):
                 for c in self._twin_chains(panel)
             }
             for panel in self._panels
-        }
-        layers = list(dict.fromkeys(row.cell["layer"] for row in rows if row.metric == "density"))
-        densities = {
-            self._chain_label(chain): 100
-            * np.transpose(
-                [self._by_level(rows, chain, "density", "train", layer=n).mean(0) for n in layers]
-            )
-            for chain in self.chains()
         }
         columns = len(self.config.pruning.scopes) if len(self.config.pruning.scopes) > 1 else 3
         return [
@@ -241,10 +266,8 @@ class Simplicity(PruningStudy):
                     Picture(
                         "densities",
                         "Density by layer and level",
-                        "The percentage of each layer's weights that is kept; means over seeds.",
-                        figures.heatmap(
-                            densities, list(map(str, x)), layers, ".2f", 0, 100, 2, "", "Level"
-                        ),
+                        "Means over seeds with 95% intervals. The scale is linear below 0.01%.",
+                        self._density_figure(rows),
                     )
                 ],
             ),

@@ -152,6 +152,19 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert find(findings.rows, "simplicity", "train", arm="biased").values == (1, 1)
     assert find(findings.rows, "simplicity", "train", arm="unbiased").values == (0, 0)
     assert findings.tables[1].body == [["Color MNIST, global, biased", "–, 2", "readout", "1 of 2"]]
+    assert not any("stayed at chance" in note for note in findings.notes)
+
+
+def test_a_dense_network_that_never_learned_is_flagged(levels):
+    study, _, _ = levels
+    rows = [
+        Row(
+            cell, "accuracy", "train", "last", (0, 1), (1.0, 0.51 if cell["arm"] == "biased" else 1)
+        )
+        for cell in study.cells()
+    ]
+    (note,) = study._unlearned_notes(rows)
+    assert note.startswith("On biased Color MNIST, the dense network of seed 1 stayed at chance")
 
 
 @pytest.mark.parametrize(
