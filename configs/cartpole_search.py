@@ -2,9 +2,9 @@
 
     python -m sbias.main --config=configs/cartpole_search.py[:PRESET]
 
-smoke  2 seeds of 2 settings, 40 updates; under 30 seconds, nearly all of it compiling
-quick  3 seeds of 11 settings, 4,000 updates; about 3 minutes on two cores
-paper  10 seeds of the same; about 12 minutes on two cores
+smoke  2 seeds of 2 settings, 40 updates; about half a minute, nearly all of it compiling
+quick  2 seeds of 11 settings, 4,000 updates; about 4 minutes on two cores
+paper  10 seeds of the same; about 17 minutes on two cores
 
 Each list under `vary` is tried alone, with the other settings at the centre.
 """
@@ -15,7 +15,7 @@ from sbias import defaults, settings
 
 
 def get_config(preset: str = "quick") -> ConfigDict:
-    seeds = defaults.by_preset(preset, smoke=2, quick=3, paper=10)
+    seeds = defaults.by_preset(preset, smoke=2, quick=2, paper=10)
     smoke = preset == "smoke"
     config = settings.load_config("cartpole:smoke" if smoke else "cartpole:quick").unlock()
     config.experiment, config.preset = "cartpole_search", preset

@@ -26,11 +26,11 @@ def findings(study: ThesisStudy, outcomes: list[Outcome]) -> Findings:
     rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds)]
     compared = depth_claims.comparisons(rows)
     claims = [depth_claims.claim(rows, where, titles) for where in compared]
-    lines = {
-        place(line, titles): line
+    grid = [
+        {"dataset": dataset, "alpha": alpha, "variant": BASE}
         for dataset, alpha in itertools.product(titles, study.config.alphas)
-        for line in [{"dataset": dataset, "alpha": alpha, "variant": BASE}]
-    }
+    ]
+    lines = {place(line, titles): line for line in grid}
     tables = [_auc_table(rows, lines, study.config.models)]
     sections = [
         _data_section(study),
@@ -90,10 +90,10 @@ def _sensitivity_table(
 ) -> Table:
     def means(where: Cell, metric: str, split: str) -> str:
         pair = both_depths(rows, where, metric, split)
-        return " / ".join(row.number(row.mean) for row in pair)
+        return "/".join(row.number(row.mean) for row in pair)
 
     return Table(
-        f"Sensitivity: {SHALLOW} / {DEEP}, one factor changed at a time",
+        f"Sensitivity: {SHALLOW}/{DEEP}, one factor changed at a time",
         ["Trained on", "Variant", "Train %", "Flip %", "AUC %", "AUC difference", "Verdict"],
         [
             [
@@ -179,6 +179,7 @@ def _curves_section(
         if line["alpha"] == min(alphas)
         for model in models
     }
+    panels = {label.replace(" = ", "\xa0=\xa0"): panel for label, panel in curves.items()}
     axes = ("Epoch", "Test accuracy")
     return Section(
         "Learning curves",
@@ -196,7 +197,8 @@ def _curves_section(
                 "curves",
                 "The whole grid",
                 "Means over seeds with 95% intervals.",
-                figures.curve_panels(curves, *axes, min(len(alphas), 4)),
+                figures.curve_panels(panels, *axes, min(len(alphas), 4)),
+                main=True,
             ),
         ],
     )
