@@ -9,7 +9,7 @@ import numpy as np
 
 from sbias.data import mnist, splits
 from sbias.data.backgrounds import Backgrounds, render
-from sbias.data.dataset import Dataset
+from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
 from sbias.errors import require
 
@@ -100,7 +100,17 @@ def source(name: str, title: str, pool: Pool, task: Task, backgrounds: Backgroun
         ),
         sizes={split: sum(counts) for split, counts in task.counts.items()},
         draw=partial(_draw, in_pool, backgrounds.pictures),
+        spare=partial(_spare, in_pool),
     )
+
+
+def _spare(task: Task, seed: int) -> Split:
+    piles = []
+    for label, rows in enumerate(task.train_rows):
+        validating = 0 if task.validates_on_test else task.counts["val"][label]
+        unused = slice(task.counts["train"][label], len(rows) - validating)
+        piles.append(splits.shuffled(rows, seed, 0, label)[unused])
+    return splits.planted(piles, [len(pile) for pile in piles], splits.UNBIASED)
 
 
 def _draw(task: Task, pictures: np.ndarray, seed: int, correlation: float, alpha: float) -> Dataset:

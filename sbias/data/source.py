@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sbias.data.dataset import Dataset
+from sbias.data.dataset import Dataset, Split
 from sbias.data.splits import UNBIASED
 from sbias.errors import require
 
@@ -21,6 +21,8 @@ class Source:
     group_names: tuple[str, ...]  # in the order of `Dataset.group`
     sizes: dict[str, int]  # of train, val and test; the same for every seed
     draw: Callable[[int, float, float], Dataset] = dataclasses.field(repr=False)
+    # A seed's unbiased examples from the training images that none of its splits uses, if any.
+    spare: Callable[[int], Split] | None = dataclasses.field(default=None, repr=False)
 
     def dataset(
         self, seed: int, *, correlation: float = 1.0, alpha: float = 1.0, biased: bool = True

@@ -11,7 +11,7 @@ from sbias.models.pooling import max_pool
 class CNN(nn.Module):
     """One 3×3 convolution with ReLU per width, each halving the image, then a linear readout."""
 
-    outputs: int = 2
+    outputs: int = 2  # 0: no readout, so that the outputs are its features
     widths: tuple[int, ...] = (16, 32, 64)
     downsample: str = "stride"  # or "max_pool"
     readout: str = "flatten"  # or "average"
@@ -61,4 +61,4 @@ class CNN(nn.Module):
                 x = max_pool(x, 2) if pool else x
             x = nn.relu(x)  # commutes with pooling, and has less to do after it
         x = x.mean((1, 2)) if self.readout == "average" else x.reshape(-1, x.shape[-1])
-        return Readout(self.outputs, self.readout_bias, name="readout")(x)
+        return Readout(self.outputs, self.readout_bias, name="readout")(x) if self.outputs else x.T
