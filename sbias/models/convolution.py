@@ -19,20 +19,20 @@ CONVOLUTIONS = ("auto", "patches", "native")
 
 
 @jax.custom_jvp
-def _project(kernel: jax.Array, columns: jax.Array) -> jax.Array:
+def project(kernel: jax.Array, columns: jax.Array) -> jax.Array:
     """kernel.T @ columns, for (K, O) and (K, N)."""
     # Without the barrier XLA folds the transpose into the product and picks a slower kernel.
     return lax.optimization_barrier(kernel.T) @ columns
 
 
-@_project.defjvp
+@project.defjvp
 def _project_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     # The plain product is the one whose transposes, the two gradients, are fast.
     over_first_axes = (((0,), (0,)), ((), ()))
     (kernel, columns), (kernel_tangent, columns_tangent) = primals, tangents
     tangent = lax.dot_general(kernel_tangent, columns, over_first_axes)
     tangent += lax.dot_general(kernel, columns_tangent, over_first_axes)
-    return _project(kernel, columns), tangent
+    return project(kernel, columns), tangent
 
 
 def _live_taps(size: int, taps: int, stride: int) -> range:
@@ -47,7 +47,7 @@ def _pad(x: jax.Array, rows: int, columns: int) -> jax.Array:
 
 def _multiply_slices(slices: list[jax.Array], kernel: jax.Array) -> jax.Array:
     patches = jnp.concatenate(slices)
-    flat = _project(kernel.reshape(len(patches), -1), patches.reshape(len(patches), -1))
+    flat = project(kernel.reshape(len(patches), -1), patches.reshape(len(patches), -1))
     return flat.reshape(-1, *patches.shape[1:])
 
 
@@ -130,7 +130,7 @@ class Readout(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.linear.default_kernel_init, (len(x), self.features))
-        x = lax.optimization_barrier(_project(kernel, x)).T
+        x = lax.optimization_barrier(project(kernel, x)).T
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,))
         return x
