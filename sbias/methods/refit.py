@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-_STEPS = 300
+_MOST_STEPS = 500
 
 
 def balancing_weights(groups: jax.Array, num_groups: int) -> jax.Array:
@@ -23,29 +23,33 @@ def fit_readout(
     and scaled to a mean variance of 1. One scale for all keeps nearly dead features quiet.
     """
     chex.assert_shape([labels, weights], features.shape[:1])
+    weights = weights / weights.sum()
     mean = weights @ features
-    scale = jnp.sqrt((weights @ (features - mean) ** 2).mean() + 1e-12)
+    # The floor keeps the rounding errors of constant features from being scaled up.
+    variance = (weights @ (features - mean) ** 2).mean()
+    scale = jnp.sqrt(variance + 1e-6 * (mean**2).mean() + 1e-12)
     x, targets = (features - mean) / scale, jax.nn.one_hot(labels, classes)
 
-    def loss(params: dict[str, jax.Array]) -> jax.Array:
-        errors = optax.softmax_cross_entropy(x @ params["kernel"] + params["bias"], targets)
-        return weights @ errors + l2 / 2 * (params["kernel"] ** 2).sum()
+    def loss(params: jax.Array) -> jax.Array:
+        kernel, bias = params[:-1], params[-1]
+        errors = optax.softmax_cross_entropy(x @ kernel + bias, targets)
+        return weights @ errors + l2 / 2 * (kernel**2).sum()
 
-    # The loss curves by at most half the data's top variance, plus l2: that fixes a safe step.
-    def iterate(_: int, direction: jax.Array) -> jax.Array:
-        return (weights * (x @ (direction / (jnp.linalg.norm(direction) + 1e-12)))) @ x
+    # A shortcut is one loud direction among quiet ones, where gradient descent needs thousands
+    # of steps. L-BFGS runs until float32 can no longer tell that the loss falls.
+    search = optax.scale_by_backtracking_linesearch(20, decrease_factor=0.5, increase_factor=1e6)
+    solver = optax.lbfgs(linesearch=search)
 
-    start = jnp.cos(jnp.arange(x.shape[1], dtype=x.dtype))
-    top_variance = jnp.linalg.norm(jax.lax.fori_loop(0, 20, iterate, start))
-    rates = {"kernel": 1 / (0.55 * top_variance + l2 + 1e-12), "bias": 1.8}
+    def step(carry: tuple) -> tuple:
+        params, state, steps, _ = carry
+        value, grad = jax.value_and_grad(loss)(params)
+        update, state = solver.update(grad, state, params, value=value, grad=grad, value_fn=loss)
+        falls = optax.tree.get(state, "value") < value
+        return jnp.where(falls, params + update, params), state, steps + 1, falls
 
-    def accelerate(step: jax.Array, pair: tuple) -> tuple:
-        params, ahead = pair
-        moved = jax.tree.map(lambda p, g, rate: p - rate * g, ahead, jax.grad(loss)(ahead), rates)
-        momentum = step / (step + 3)
-        return moved, jax.tree.map(lambda new, old: new + momentum * (new - old), moved, params)
-
-    zero = {"kernel": jnp.zeros((x.shape[1], classes)), "bias": jnp.zeros(classes)}
-    params, _ = jax.lax.fori_loop(0, _STEPS, accelerate, (zero, zero))
-    kernel = params["kernel"] / scale
-    return {"kernel": kernel, "bias": params["bias"] - mean @ kernel}
+    zero = jnp.zeros((x.shape[1] + 1, classes))
+    params, *_ = jax.lax.while_loop(
+        lambda carry: carry[3] & (carry[2] < _MOST_STEPS), step, (zero, solver.init(zero), 0, True)
+    )
+    kernel = params[:-1] / scale
+    return {"kernel": kernel, "bias": params[-1] - mean @ kernel}

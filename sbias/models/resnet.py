@@ -1,4 +1,4 @@
-"""ResNet-18 and ResNet-34 (He et al. 2016), with the ImageNet stem."""
+"""ResNet-18, ResNet-34 and ResNet-50 (He et al. 2016), with the ImageNet stem."""
 
 import functools
 
@@ -9,7 +9,7 @@ from sbias.errors import require
 from sbias.models.convolution import Conv, Readout, batch_last
 from sbias.models.pooling import max_pool
 
-_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
+_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
 
 class _ConvNorm(nn.Module):
@@ -42,14 +42,32 @@ class _Block(nn.Module):
         return nn.relu(x + y)
 
 
+class _Bottleneck(nn.Module):
+    """The 3×3 layer has the stride, as in torchvision and timm."""
+
+    features: int
+    stride: int
+    convolution: str
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        layer, wide = functools.partial(_ConvNorm, convolution=self.convolution), 4 * self.features
+        y = nn.relu(layer(self.features, 1, 1, name="first")(x, train))
+        y = nn.relu(layer(self.features, 3, self.stride, name="second")(y, train))
+        y = layer(wide, 1, 1, name="third")(y, train)
+        if len(x) != wide:
+            x = layer(wide, 1, self.stride, name="shortcut")(x, train)
+        return nn.relu(x + y)
+
+
 class ResNet(nn.Module):
-    outputs: int = 2
+    outputs: int = 2  # 0: no readout, so that the outputs are its features
     depth: int = 18
     width: int = 64  # of the first stage; each later one doubles it
     convolution: str = "auto"
 
     def __post_init__(self) -> None:
-        require(self.depth in _BLOCKS, f"A ResNet has depth 18 or 34, not {self.depth}.")
+        require(self.depth in _BLOCKS, f"A ResNet has depth 18, 34 or 50, not {self.depth}.")
         require(self.width >= 1, f"A ResNet's width must be at least 1; got {self.width}.")
         super().__post_init__()
 
@@ -57,9 +75,11 @@ class ResNet(nn.Module):
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
         x = _ConvNorm(self.width, 7, 2, self.convolution, name="stem")(batch_last(images), train)
         x = nn.relu(max_pool(x, 3))
+        kind = _Bottleneck if self.depth == 50 else _Block
         for stage, blocks in enumerate(_BLOCKS[self.depth]):
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 name = f"stage{stage + 1}_block{block + 1}"
-                x = _Block(self.width * 2**stage, stride, self.convolution, name=name)(x, train)
-        return Readout(self.outputs, name="readout")(x.mean((1, 2)))
+                x = kind(self.width * 2**stage, stride, self.convolution, name=name)(x, train)
+        x = x.mean((1, 2))
+        return Readout(self.outputs, name="readout")(x) if self.outputs else x.T

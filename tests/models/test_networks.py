@@ -97,7 +97,7 @@ def test_resnet_18_equals_a_literal_version():
         (lambda: CNN(widths=()), "at least one layer"),
         (lambda: CNN(readout="mean"), "flatten or average"),
         (lambda: CNN(downsample="pool"), "stride or max_pool"),
-        (lambda: ResNet(depth=20), "18 or 34"),
+        (lambda: ResNet(depth=20), "18, 34 or 50"),
         (lambda: shapes(CNN(widths=(2,) * 5, downsample="max_pool")), "too small"),
     ],
 )

@@ -1,0 +1,106 @@
+import json
+import sys
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from sbias.errors import UserError
+from sbias.models.pretrained import Pretrained
+from sbias.models.pretrained_files import find_weights
+from tests.models import torch_names
+
+save_file = pytest.importorskip("safetensors.numpy").save_file
+IMAGES = np.random.default_rng(0).random((2, 33, 40, 3), np.float32)
+
+
+def saved(state, folder):
+    save_file(state, folder / "model.safetensors")
+    return str(folder / "model.safetensors")
+
+
+def test_resnet_50_computes_pytorchs_definition(tmp_path):
+    state = torch_names.random_state(50)
+    model = Pretrained(find_weights(saved(state, tmp_path)), "native")
+    expected = torch_names.features(state, IMAGES)
+    assert np.abs(expected[0] - expected[1]).max() > 0.01
+    ours = jax.jit(model.apply)(model.read_variables(), IMAGES)
+    np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_init_gives_the_weights_without_compiling_them_in(tmp_path):
+    state = torch_names.random_state(18)
+    model = Pretrained(find_weights(saved(state, tmp_path)), "native")
+    keys = jax.random.split(jax.random.key(0), 2)
+    traced = jax.jit(jax.vmap(lambda key: model.init(key, IMAGES[:1, :4, :4]))).trace(keys)
+    assert sum(np.size(constant) for constant in traced.jaxpr.consts) < 100
+    jax.tree.map(
+        lambda ours, stored: np.testing.assert_array_equal(ours, [stored, stored]),
+        traced.lower().compile()(keys),
+        model.read_variables(),
+    )
+
+
+def test_prefixed_half_precision_weights_are_read(tmp_path):
+    state = torch_names.random_state(18)
+    halved = {f"module.{name}": array.astype(jnp.bfloat16) for name, array in state.items()}
+    stem = find_weights(saved(halved, tmp_path)).read()["params"]["stem"]["conv"]["kernel"]
+    assert stem.dtype == np.float32
+    np.testing.assert_allclose(stem.transpose(3, 2, 0, 1), state["conv1.weight"], rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"conv1.weight": None}, "holds no ResNet"),
+        ({"layer3.1.bn2.running_var": None}, "lacks layer3.1.bn2.running_var"),
+        ({"layer1.0.conv2.weight": np.ones((2, 1, 3, 3))}, "another shape"),
+        ({"layer1.0.se.fc1.weight": np.ones(2)}, "further layers"),
+        ({"bn1.bias": np.full(2, np.nan)}, "not finite"),
+    ],
+)
+def test_other_networks_are_refused(changes, cause, tmp_path):
+    state = {k: v for k, v in (torch_names.random_state(18) | changes).items() if v is not None}
+    with pytest.raises(UserError, match=cause):
+        find_weights(saved(state, tmp_path))
+
+
+def test_a_missing_or_cut_file_and_a_missing_extra_are_named(tmp_path, monkeypatch):
+    file = tmp_path / "model.safetensors"
+    with pytest.raises(UserError, match="no file"):
+        find_weights(str(file))
+    saved(torch_names.random_state(18), tmp_path)
+    file.write_bytes(file.read_bytes()[:-10])
+    with pytest.raises(UserError, match="not a whole safetensors file"):
+        find_weights(str(file))
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    with pytest.raises(UserError, match=r"\[pretrained\]"):
+        find_weights(str(file))
+
+
+def test_a_hub_model_is_fetched_once_and_brings_its_own_scaling(tmp_path, monkeypatch):
+    fetched = {}
+
+    def download(name, file):
+        assert (name, file) not in fetched
+        if name != "someone/net":
+            raise ConnectionError("no such model")
+        return fetched.setdefault((name, file), str(tmp_path / file))
+
+    hub = types.SimpleNamespace(
+        hf_hub_download=download, try_to_load_from_cache=lambda *key: fetched.get(key)
+    )
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    saved(torch_names.random_state(18), tmp_path)
+    description = {"architecture": "resnet18", "pretrained_cfg": {"mean": [0.5] * 3}}
+    (tmp_path / "config.json").write_text(json.dumps(description))
+    weights = find_weights("someone/net")
+    assert weights == find_weights("someone/net")
+    assert (weights.depth, weights.mean) == (18, (0.5, 0.5, 0.5))
+    with pytest.raises(UserError, match=r"Cannot fetch .*no such model"):
+        find_weights("someone/typo")
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnetblur18"}))
+    with pytest.raises(UserError, match="not a model that sbias can read"):
+        find_weights("someone/net")
