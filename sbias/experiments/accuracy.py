@@ -22,6 +22,7 @@ AVERAGES = {
     "flip_rate": "Flip rate",
 }
 _ALL = slice(None)
+_MOST_NAMED_GROUPS = 1024
 
 
 def seed_row(
@@ -99,17 +100,39 @@ def accuracy_rows(
     rows = []
     for selection in selections:
         readings = [_read(run.record, selection, among) for run in seeds]
-        for split in SPLITS:
-            values = [r[f"{split}_correct"].sum() / r[f"{split}_count"].sum() for r in readings]
-            rows.append(seed_row(seeds, "accuracy", split, selection, values))
-        averages = [_averages(r, run.record) for r, run in zip(readings, seeds, strict=True)]
-        for metric in averages[0]:
-            rows.append(seed_row(seeds, metric, "test", selection, [a[metric] for a in averages]))
-        for group, name in enumerate(group_names):
-            values = [_by_group(reading)[group] for reading in readings]
-            counts = [reading["test_count"][group] for reading in readings]
-            rows.append(seed_row(seeds, group_metric(name), "test", selection, values, counts))
+        rows += reading_rows(seeds, readings, selection, group_names)
     return rows
+
+
+def reading_rows(
+    seeds: Sequence[Outcome],
+    readings: Sequence[dict[str, np.ndarray]],
+    selection: str,
+    group_names: Sequence[str],
+) -> list[Row]:
+    """The same rows for one selection, from each seed's counts of `one_predictor`."""
+    rows = []
+    for split in SPLITS:
+        values = [r[f"{split}_correct"].sum() / r[f"{split}_count"].sum() for r in readings]
+        rows.append(seed_row(seeds, "accuracy", split, selection, values))
+    averages = [_averages(r, run.record) for r, run in zip(readings, seeds, strict=True)]
+    for metric in averages[0]:
+        rows.append(seed_row(seeds, metric, "test", selection, [a[metric] for a in averages]))
+    by_group = [_by_group(reading) for reading in readings]
+    for group, name in enumerate(named_groups(group_names)):
+        values = [accuracies[group] for accuracies in by_group]
+        counts = [reading["test_count"][group] for reading in readings]
+        rows.append(seed_row(seeds, group_metric(name), "test", selection, values, counts))
+    return rows
+
+
+def one_predictor(counts: dict[str, np.ndarray], predictor: int) -> dict[str, np.ndarray]:
+    return {k: v[predictor] if k.endswith(("_correct", "_flips")) else v for k, v in counts.items()}
+
+
+def named_groups(group_names: Sequence[str]) -> Sequence[str]:
+    """The groups that get a row each: none if they are so many that they would swamp the rest."""
+    return group_names if len(group_names) <= _MOST_NAMED_GROUPS else ()
 
 
 def group_metric(group_name: str) -> str:
@@ -125,8 +148,7 @@ def _read(record: Record, selection: str, among: slice) -> dict[str, np.ndarray]
         counts = record.chosen
     else:
         counts = {name: curve[choice.round] for name, curve in record.curves.items()}
-    per_predictor = ("_correct", "_flips")
-    return {k: v[choice.predictor] if k.endswith(per_predictor) else v for k, v in counts.items()}
+    return one_predictor(counts, choice.predictor)
 
 
 def _by_group(reading: dict[str, np.ndarray]) -> np.ndarray:
@@ -135,7 +157,8 @@ def _by_group(reading: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _averages(reading: dict[str, np.ndarray], record: Record) -> dict[str, float]:
-    groups, trained_on = _by_group(reading), record.last["train_count"]
+    groups = _by_group(reading)
+    trained_on = record.last.get("train_groups", record.last["train_count"])
     averages = {
         "group_mean_accuracy": np.nanmean(groups),
         "train_weighted_accuracy": np.average(

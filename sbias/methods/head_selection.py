@@ -47,6 +47,11 @@ def over_masks(measure: Callable[[Any], Any], model: ViT, kept: Any, layer: int 
     return jax.vmap(one)(layer_masks(model, kept, layer)[:, layer])
 
 
+def subsets(heads: int) -> np.ndarray:
+    """Every mask of one layer that keeps a head, the smallest first."""
+    return np.array(sorted(itertools.product((1, 0), repeat=heads), key=sum)[1:])
+
+
 def best_head(score: Score, model: ViT, layer: int = -1) -> jax.Array:
     """The mask of the best single head of `layer`; the first among equals."""
     return _best(score, model, np.eye(model.heads), layer)
@@ -62,8 +67,7 @@ def best_subset(
     """
     heads = model.heads
     if heads <= exhaustive_up_to:
-        subsets = sorted(itertools.product((1, 0), repeat=heads), key=sum)[1:]
-        return _best(score, model, np.array(subsets), layer)
+        return _best(score, model, subsets(heads), layer)
 
     def grow(kept: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         candidates = jnp.maximum(kept, jnp.eye(heads))

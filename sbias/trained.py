@@ -1,0 +1,126 @@
+"""Loading a model that `configs/compare.py` trained, to predict on new images."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from sbias import workdir as workdirs
+from sbias.errors import UserError, require
+from sbias.experiments import backbones, backbones_frozen, compare
+from sbias.methods.tunable import Tunable
+from sbias.training.jobs import Job, cell_name
+from sbias.training.learner import Inputs
+from sbias.training.sweep import Listener, Sweep
+
+__all__ = ["Model", "load_model"]
+
+_BATCH_SIZE = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    class_names: tuple[str, ...]
+    image_shape: tuple[int, ...]  # height, width and channels
+    _classify: Callable[[np.ndarray], Any] = dataclasses.field(repr=False)
+
+    def predict(self, images: Any) -> np.ndarray:
+        """Positions in `class_names`, for (n, *image_shape) as uint8 or as floats in [0, 1]."""
+        images = np.asarray(images)
+        require(
+            images.shape[1:] == self.image_shape,
+            f"The model takes a batch of images of shape {self.image_shape}, and this batch has "
+            f"shape {images.shape}. Resize them, and give one image as image[None].",
+        )
+        scale = 255 if images.dtype == np.uint8 else 1
+        require(
+            images.dtype.kind in "uif" and ((images >= 0) & (images <= scale)).all(),
+            "Pixels must be uint8, or numbers in [0, 1]. Divide them by their largest level.",
+        )
+        answers = [np.zeros(0, np.int32)]
+        for start in range(0, len(images), _BATCH_SIZE):  # padded, so that it compiles once
+            batch = images[np.arange(start, start + _BATCH_SIZE) % len(images)]
+            answers.append(np.asarray(self._classify(batch.astype(np.float32) / scale), np.int32))
+        return np.concatenate(answers)[: len(images)]
+
+
+def load_model(workdir: Path | str, *, seed: int | None = None, **cell: Any) -> Model:
+    """The model that validation data chose for one cell, such as `arm="dfr"`, and one seed.
+
+    The seed is the run's first unless given. This reads the run's data, and runs any file of the
+    user's that its config names.
+    """
+    workdir = Path(workdir).expanduser()
+    study = _study(workdir)
+    seeds = study.config.seeds
+    seed = seeds[0] if seed is None else seed
+    require(seed in seeds, f"{workdir} has no seed {seed}; choose from {seeds}.")
+    cells = [each for each in study.cells() if cell.items() <= each.items()]
+    names, known = (_names(each) for each in (cells, study.cells()))
+    require(
+        len(names) == 1,
+        f"{len(names)} cells of {workdir} match {cell}. Name one of: {'; '.join(names or known)}.",
+    )
+    sweep = Sweep(workdir / "checkpoints", listener=_OnlyFinished())
+    run = compare.winner(sweep.run([study.job(each, seed) for each in cells]))
+    problem = "It diverged." if run.diverged else compare.failure(run)
+    require(not problem, f"Seed {seed} of {names[0]} has no model. {problem} Choose another.")
+
+    job, source = run.job, study.sources[run.cell["dataset"]]
+    assert isinstance(job.learner, Tunable)
+    inputs = Inputs(jax.random.key(seed), job.pool, job.data, job.knobs)
+    variables, predictor = run.checkpoint()["chosen"], run.record.chosen["val_scores"].argmax()
+    predict = job.learner.predict
+    classify = functools.partial(
+        jax.jit(lambda variables, images: predict(variables, inputs, images)[predictor]), variables
+    )
+    data = source.dataset(seed)
+    shape = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
+    if job.pool is source.pool:
+        return Model(source.class_names, shape, classify)
+    backbone: Any = backbones.image_backbone(study.config.model, source)  # frozen, so not saved
+    extract = backbones_frozen.extractor(backbone, backbone.read_variables())
+    return Model(source.class_names, shape, lambda images: classify(extract(images)))
+
+
+def _study(workdir: Path) -> compare.Compare:
+    manifest = workdirs.read_manifest(workdir)
+    if manifest is None:
+        raise UserError(f"{workdir} is no workdir: it has no config.json.")
+    experiment = manifest["settings"]["experiment"]
+    require(
+        experiment == "compare",
+        f"{workdir} holds a run of {experiment}, and load_model opens runs of compare. "
+        "Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
+    )
+    study = compare.Compare(_config(manifest["settings"]))
+    require(
+        study.data.fingerprint == manifest["data"]["fingerprint"],
+        f"The data, or a file with a method or model, is not what {workdir} was trained with. "
+        "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
+    )
+    return study
+
+
+def _config(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ConfigDict({name: _config(item) for name, item in value.items()})
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _names(cells: list[dict[str, Any]]) -> list[str]:
+    tuned = ({key: value for key, value in cell.items() if key != "trial"} for cell in cells)
+    return list(dict.fromkeys(map(cell_name, tuned)))
+
+
+class _OnlyFinished(Listener):
+    def skipped(self, job: Job, rounds: int) -> None:
+        require(
+            rounds == job.rounds,
+            f"Seed {job.seed} of {cell_name(job.cell)} is unfinished. Repeat the run's command.",
+        )
