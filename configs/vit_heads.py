@@ -24,6 +24,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     # P(blue | even) = correlation + offset, and P(blue | odd) = 1 - correlation + offset.
     config.data.blue_offset = 0.0
     config.data.box_left = (0.5, 0.5)  # P(left | even) and P(left | odd)
+    defaults.add_own_data(config)
 
     config.model = ConfigDict()
     config.model.depth = 1 if preset == "smoke" else 2

@@ -9,6 +9,21 @@ from sbias.errors import require
 PRESETS = ("smoke", "quick", "paper")
 T = TypeVar("T")
 
+# Fields under `data.` that have no effect without `path`; docs/own_data.md explains them.
+OWN_DATA = {
+    "path": "",  # a table, a folder, an .npz or tfds:NAME, in place of the study's data sets
+    "image_dir": "",  # where a table's file names start from; "": found beside the table
+    "file_column": "",  # this and the next three name columns; "": the usual names
+    "split_column": "",
+    "label": "",
+    "attribute": "",  # "none": ignore it
+    "plant": "",  # color, shape, texture or box
+    "image_size": 0,  # 0: the images' own if they share a small one, else 64
+    "val_share": 0.1,  # of each training group, where the data has no such split
+    "test_share": 0.2,
+    "resident_mb": 0,  # images beyond this are streamed from disk; 0: by the device's memory
+}
+
 
 def by_preset(preset: str, *, smoke: T, quick: T, paper: T) -> T:
     require(preset in PRESETS, f"Unknown preset {preset!r}; choose from {', '.join(PRESETS)}.")
@@ -57,19 +72,34 @@ def cnn_config() -> ConfigDict:
     return model
 
 
+def backbone_config() -> ConfigDict:
+    """The CNN's fields, and the choice of another backbone; see docs/pretrained.md."""
+    model = cnn_config()
+    # Or resnet18, resnet34, resnet50, a Hugging Face name, a .safetensors file, or file.py:Name.
+    model.backbone = "cnn"
+    model.frozen = True  # pretrained weights only; False fine-tunes them
+    return model
+
+
 def thesis_config(experiment: str, preset: str, train: ConfigDict) -> ConfigDict:
     """A study of the CNN on the thesis's digits; docs/data.md explains the data fields."""
     config = base_config(experiment, preset)
     config.data = data_config(preset)
     config.data.correlation = 1.0  # P(attribute = label) in biased training data
     config.data.alpha = 1.0  # the intensity of the attribute
+    add_own_data(config)
+    config.model = cnn_config()
+    config.train = train
+    return config
+
+
+def add_own_data(config: ConfigDict) -> None:
+    """The fields of a study that takes a user's data, and the looks of a planted attribute."""
+    config.data.update(OWN_DATA)
     config.data.colors = ("red", "blue")
     config.data.symbol_size = 5
     config.data.symbol_brightness = 1.0
     config.data.texture_brightness = 0.5
-    config.model = cnn_config()
-    config.train = train
-    return config
 
 
 def add_photographs(config: ConfigDict) -> None:

@@ -13,6 +13,7 @@ os.environ.update(
     NO_GCE_CHECK="true",
     TFDS_DATA_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "no-data"),
     JAX_COMPILATION_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "compiled"),
+    SBIAS_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "images"),
     JAX_NUM_CPU_DEVICES="2",  # on any machine, so that sharding is always under test
     JAX_DEFAULT_MATMUL_PRECISION="float32",
 )

@@ -32,13 +32,20 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
 
 
 def colors(shape: Sequence[int], names: Sequence[str]) -> Backgrounds:
-    cure = "colors must be two different CSS colours, such as ('red', '#0000ff')"
+    levels = color_levels(names, 2)
+    return Backgrounds(np.tile(levels[:, None, None], (1, *shape, 1)), tuple(names), "on")
+
+
+def color_levels(names: Sequence[str], count: int) -> np.ndarray:
+    """`count` different colours as (count, 3) in [0, 1]."""
+    amount = "two" if count == 2 else count
+    cure = f"colors must be {amount} different CSS colours, such as ('red', '#0000ff')"
     try:
         levels = np.array([ImageColor.getrgb(name)[:3] for name in names], np.float32) / 255
     except (ValueError, TypeError, AttributeError):
         raise UserError(f"{cure}, not {names!r}.") from None
-    require(len(levels) == 2 and (levels[0] != levels[1]).any(), f"{cure}, not {names!r}.")
-    return Backgrounds(np.tile(levels[:, None, None], (1, *shape, 1)), tuple(names), "on")
+    require(len(levels) == len(set(map(bytes, levels))) == count, f"{cure}, not {names!r}.")
+    return levels
 
 
 def symbols(shape: Sequence[int], size: int, brightness: float) -> Backgrounds:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sbias.data import photographs, splits
-from sbias.data.dataset import Dataset, Split, unit_pixels
+from sbias.data.dataset import Dataset, Split, render_as_is
 from sbias.data.photo_files import CLASSES, PhotoFiles
 from sbias.data.photographs import Chooser, Green, Photograph, Survey
 from sbias.data.source import Source
@@ -15,10 +14,6 @@ from sbias.errors import require
 
 _PLACES = ("indoors", "outdoors")
 _Counts = dict[str, tuple[int, int]]  # per split and class
-
-
-def render(pixels: Any, examples: Split, look: Any) -> Any:
-    return unit_pixels(pixels)
 
 
 def load(
@@ -42,6 +37,7 @@ def load(
         group_names=tuple(f"{label} {place}" for label in CLASSES for place in _PLACES),
         sizes=sizes,
         draw=partial(_draw, counts, per_group),
+        planted=False,
     )
     indoors = max(photo.share for photo in groups[0] + groups[2])
     outdoors = min(photo.share for photo in groups[1] + groups[3])
@@ -96,4 +92,4 @@ def _draw(counts: _Counts, per_group: int, seed: int, correlation: float, alpha:
         group = 2 * label + attribute
         drawn[split] = Split(splits.deal(group, piles), label, attribute)
         piles = [pile[(group == g).sum() :] for g, pile in enumerate(piles)]
-    return Dataset(drawn["train"], drawn["val"], drawn["test"], {}, render, planted=False)
+    return Dataset(drawn["train"], drawn["val"], drawn["test"], {}, render_as_is, planted=False)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from flax import struct
 
+from sbias.data.streamed import StreamedPool
 from sbias.fusion import apart
 
 
@@ -55,8 +56,16 @@ class Dataset:
         return examples.label * self.num_attributes + examples.attribute
 
     def images(self, pool: Any, examples: Split) -> jax.Array:
+        if isinstance(pool, StreamedPool):
+            pixels = pool.fetch(examples.row).reshape(-1, *pool.shape[1:])
+            return self.render(pixels, examples, self.look)
         rows = pool.reshape(len(pool), -1)[examples.row]  # flat rows gather faster
         return self.render(rows.reshape(-1, *pool.shape[1:]), examples, self.look)
+
+
+def render_as_is(pixels: Any, examples: Split, look: Any) -> Any:
+    """For images whose attribute is their own."""
+    return unit_pixels(pixels)
 
 
 def unit_pixels(pixels: Any) -> Any:

@@ -3,8 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Callable
-
-import numpy as np
+from typing import Any
 
 from sbias.data.dataset import Dataset, Split
 from sbias.data.splits import UNBIASED
@@ -15,22 +14,30 @@ from sbias.errors import require
 class Source:
     name: str
     title: str
-    pool: np.ndarray = dataclasses.field(repr=False)  # uint8 (N, H, W, C)
+    pool: Any = dataclasses.field(repr=False)  # uint8 (N, H, W, C): an array or a StreamedPool
     class_names: tuple[str, ...]
     attribute_names: tuple[str, ...]
     group_names: tuple[str, ...]  # in the order of `Dataset.group`
     sizes: dict[str, int]  # of train, val and test; the same for every seed
-    draw: Callable[[int, float, float], Dataset] = dataclasses.field(repr=False)
+    draw: Callable[[int, Any, float], Dataset] = dataclasses.field(repr=False)
     # A seed's unbiased examples from the training images that none of its splits uses, if any.
     spare: Callable[[int], Split] | None = dataclasses.field(default=None, repr=False)
+    planted: bool = True  # whether the attribute is drawn into the images
+    twin_correlation: float | None = UNBIASED  # what makes `draw` give the unbiased twin
+    no_twin: str = ""  # why there is no unbiased twin, if there is none
+
+    @property
+    def chance(self) -> float:
+        return 1 / len(self.class_names)
 
     def dataset(
         self, seed: int, *, correlation: float = 1.0, alpha: float = 1.0, biased: bool = True
     ) -> Dataset:
-        """One seed's splits. Validation and test are unbiased, and depend on the seed alone.
+        """One seed's splits. Validation and test depend on the seed alone.
 
         `correlation` is P(attribute = label) in training, and `alpha` the intensity of a planted
-        attribute. `biased=False` gives the unbiased twin.
+        attribute. `biased=False` gives the unbiased twin. Own data with its own attribute keeps
+        its group shares in every split; all other validation and test sets are unbiased.
         """
         require(
             isinstance(seed, numbers.Integral) and 0 <= seed < 2**32,
@@ -38,4 +45,11 @@ class Source:
         )
         require(0 <= correlation <= 1, f"correlation must lie in [0, 1], not {correlation}.")
         require(0 <= alpha <= 1, f"alpha must lie in [0, 1], not {alpha}.")
-        return self.draw(int(seed), float(correlation) if biased else UNBIASED, float(alpha))
+        require(
+            biased or not self.no_twin,
+            f"Training without the bias is part of this study, and {self.title} cannot be "
+            f"rebalanced: {self.no_twin}. Add training images of the missing groups, or plant a "
+            "bias with --config.data.plant=color.",
+        )
+        asked = float(correlation) if biased else self.twin_correlation
+        return self.draw(int(seed), asked, float(alpha))

@@ -17,7 +17,7 @@ def shuffled(rows: np.ndarray, seed: int, *stream: int) -> np.ndarray:
 
 def apportion(total: int, available: Sequence[int]) -> tuple[int, int]:
     """`total` examples, divided between two classes in proportion to what is available."""
-    second = _nearest(total * available[1] / sum(available))
+    second = nearest(total * available[1] / sum(available))
     return total - second, second
 
 
@@ -31,10 +31,10 @@ def arrange(counts: Sequence[int], correlation: float) -> tuple[np.ndarray, np.n
     In every prefix each group is within one example of its share. The labels do not depend on
     `correlation`, so twins can hold the same examples in the same order.
     """
-    label = _spread(counts[1], sum(counts))
+    label = spread(counts[1], sum(counts))
     attribute = np.empty_like(label)
     for value, share in enumerate((1 - correlation, correlation)):
-        attribute[label == value] = _spread(_nearest(share * counts[value]), counts[value])
+        attribute[label == value] = spread(nearest(share * counts[value]), counts[value])
     return label, attribute
 
 
@@ -53,11 +53,11 @@ def planted(piles: Sequence[np.ndarray], counts: Sequence[int], correlation: flo
     return Split(deal(label, piles), label, attribute)
 
 
-def _nearest(value: float) -> int:
+def nearest(value: float) -> int:
     return math.floor(round(value, 6) + 0.5)  # so that 1 - 0.9 counts as 0.1
 
 
-def _spread(ones: int, length: int) -> np.ndarray:
+def spread(ones: int, length: int) -> np.ndarray:
     """Zeros and ones whose first n hold the nearest integer to n · ones / length ones."""
     running = (2 * ones * np.arange(length + 1, dtype=np.int64) + length) // max(2 * length, 1)
     return np.diff(running).astype(np.int32)

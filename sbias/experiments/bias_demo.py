@@ -19,14 +19,17 @@ _CLAIMED_FOR = ("color_mnist", "two_bin_mnist", "cats_and_dogs")
 class BiasDemo(ThesisStudy, GridStudy):
     title = "Simplicity bias"
     question = "Does a CNN learn the background instead of the object when both predict the label?"
+    judges_claims = True
 
     def __init__(self, config: ConfigDict):
         check_list("datasets", config.datasets, DATASETS)
         super().__init__(config, config.datasets)
         self._learners = {name: self.classifier(name) for name in self.sources}
+        self._no_twin = next(iter(self.sources.values())).no_twin
+        self._arms = _ARMS[:1] if self._no_twin else _ARMS
 
     def cells(self) -> list[Cell]:
-        return [{"dataset": name, "arm": arm} for name in self.sources for arm in _ARMS]
+        return [{"dataset": name, "arm": arm} for name in self.sources for arm in self._arms]
 
     def cost(self, cell: Cell) -> float:
         return self.relative_cost(cell["dataset"])
@@ -51,13 +54,30 @@ class BiasDemo(ThesisStudy, GridStudy):
             if name in _CLAIMED_FOR
             for claim in self._claims(rows, name)
         ]
-        summary = " ".join(
-            f"On {source.title}, training on biased data ends at "
-            f"{find(rows, dataset=name, arm='biased').text()} on the unbiased test set, against "
-            f"{find(rows, dataset=name, arm='unbiased').text()} for the unbiased twin."
-            for name, source in self.sources.items()
+        summary = " ".join(self._summary(rows, name) for name in self.sources)
+        sections = self._sections(outcomes, rows)
+        return Findings(summary, rows, claims, [self._table(rows)], sections, self._notes())
+
+    def _summary(self, rows: list[Row], name: str) -> str:
+        def ends(arm: str) -> str:
+            worst = find(rows, "worst_group_accuracy", dataset=name, arm=arm).text()
+            return find(rows, dataset=name, arm=arm).text() + f" (worst group {worst})" * self.own
+
+        twin = "" if self._no_twin else f", against {ends('unbiased')} for the unbiased twin"
+        return (
+            f"On {self.sources[name].title}, training on {'biased' if twin else 'the'} data ends "
+            f"at {ends('biased')} on the {self.words.unbiased}test set{twin}."
+            + f" Chance is {self.chance:.0%}."
+            * self.own
         )
-        return Findings(summary, rows, claims, [self._table(rows)], self._sections(outcomes, rows))
+
+    def _notes(self) -> list[str]:
+        if not self._no_twin:
+            return []
+        return [
+            f"The data has no unbiased twin, since {self._no_twin}: the arm biased is the data as "
+            "it is. --config.data.plant=color plants a bias."
+        ]
 
     def _claims(self, rows: list[Row], name: str) -> list[Claim]:
         title = self.sources[name].title
@@ -98,7 +118,8 @@ class BiasDemo(ThesisStudy, GridStudy):
                 [self._label(cell), *(find(rows, "accuracy", *c, **cell).text() for c in columns)]
                 for cell in self.cells()
             ],
-            "Test data is always unbiased. Both arms share their seeds, initial weights and order.",
+            "Test data is always unbiased. " * bool(self.words.unbiased)
+            + "Both arms share their seeds, initial weights and order." * (not self._no_twin),
         )
 
     def _sections(self, outcomes: list[Outcome], rows: list[Row]) -> list[Section]:
@@ -112,16 +133,19 @@ class BiasDemo(ThesisStudy, GridStudy):
                 f"{arm}, {split}": views.seed_curve(
                     self.curves, matching(outcomes, dataset=name, arm=arm), split
                 )
-                for arm in _ARMS
+                for arm in self._arms
                 for split in ("test", "train")
             }
-            arms = {arm: {"dataset": name, "arm": arm} for arm in _ARMS}
+            arms = {arm: {"dataset": name, "arm": arm} for arm in self._arms}
             groups[source.title] = views.rows_by_group(rows, source.group_names, "last", arms)
+        trained = " and ".join(self._arms)
         labelled = {self._label(cell): cell for cell in self.cells()}
         return [
             Section(
                 "The data",
-                "In biased training data the attribute gives the label away. In test data it "
+                views.data_text(source)
+                if self.own
+                else "In biased training data the attribute gives the label away. In test data it "
                 "says nothing.",
                 [
                     Picture(
@@ -134,13 +158,17 @@ class BiasDemo(ThesisStudy, GridStudy):
             ),
             Section(
                 "Learning curves",
-                "A network that takes the shortcut fits its training data while its test accuracy "
-                "settles at chance.",
+                "A network that takes the shortcut fits its training data while its "
+                + (
+                    "test accuracy settles at chance."
+                    if self.words.unbiased
+                    else "rare groups fail."
+                ),
                 [
                     Picture(
                         "curves",
                         "Training and test accuracy",
-                        "Means over seeds with 95% intervals, for biased and unbiased training.",
+                        f"Means over seeds with 95% intervals, for {trained} training.",
                         figures.curve_panels(curves, "Epoch", "Accuracy"),
                         main=True,
                     )
@@ -153,8 +181,9 @@ class BiasDemo(ThesisStudy, GridStudy):
                     Picture(
                         "groups",
                         "Test accuracy per group",
-                        "At the last epoch, for biased and unbiased training.",
-                        figures.interval_plot(groups, "Test accuracy", {"chance": 0.5}),
+                        f"At the last epoch, for {trained} training."
+                        + views.groups_shown(source.group_names),
+                        figures.interval_plot(groups, "Test accuracy", {"chance": self.chance}),
                         main=True,
                     ),
                     views.averages_table(rows, labelled, "last"),

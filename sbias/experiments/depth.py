@@ -25,6 +25,7 @@ _FACTORS: dict[str, dict[Any, str]] = {
 class Depth(ThesisStudy, GridStudy):
     title = "Depth and bias"
     question = "Do shallower CNNs learn the digit instead of the bias more often than deeper ones?"
+    judges_claims = True
 
     def __init__(self, config: ConfigDict):
         check_list("datasets", config.datasets, DIGIT_SETS)
@@ -36,11 +37,15 @@ class Depth(ThesisStudy, GridStudy):
             check_list("sensitivity.factors", config.sensitivity.factors, _FACTORS)
         super().__init__(config, config.datasets)
 
+        # An attribute that is the data's own has no intensity.
+        planted = all(source.planted for source in self.sources.values())
+        self._alphas = config.alphas if planted else (None,)
+        self._compared = [("own", alpha) for alpha in self._alphas] if self.own else JUDGED
         self._learners = {(BASE, model): self._learner(model) for model in config.models}
         self._cells = [
             {"dataset": dataset, "alpha": alpha, "model": model, "variant": BASE}
             for dataset in self.sources
-            for alpha in config.alphas
+            for alpha in self._alphas
             for model in config.models
         ]
         if {SHALLOW, DEEP} <= set(config.models):
@@ -61,7 +66,7 @@ class Depth(ThesisStudy, GridStudy):
             for cell in self._cells
             if cell["variant"] == BASE
             and cell["model"] in (SHALLOW, DEEP)
-            and (cell["dataset"], cell["alpha"]) in JUDGED
+            and (cell["dataset"], cell["alpha"]) in self._compared
         ]
 
     def _learner(self, model: str, optimizer: str = "", **model_changes: Any) -> Classifier:
@@ -78,11 +83,11 @@ class Depth(ThesisStudy, GridStudy):
 
     def job(self, cell: Cell, seed: int) -> Job:
         name, learner = cell["dataset"], self._learners[cell["variant"], cell["model"]]
-        data = self.dataset(name, seed, alpha=cell["alpha"])
+        data = self.dataset(name, seed, **depth_report.intensity(cell["alpha"]))
         return Job(cell, seed, learner, self.config.train.epochs, self.sources[name].pool, data)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return depth_report.findings(self, outcomes)
+        return depth_report.findings(self, outcomes, self._alphas, self._compared)
 
 
 STUDY = Depth

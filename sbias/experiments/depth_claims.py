@@ -1,6 +1,7 @@
 """The depth study's measure, the published figures, and the rule that judges them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sbias.experiments import accuracy
 from sbias.reporting import verdicts
@@ -42,11 +43,11 @@ def auc_row(seeds: Sequence[Outcome]) -> Row:
     return accuracy.seed_row(seeds, "auc", "test", "last", list(map(float, areas)))
 
 
-def comparisons(rows: Sequence[Row]) -> list[Cell]:
+def comparisons(rows: Sequence[Row], places: Sequence[tuple[str, Any]] = JUDGED) -> list[Cell]:
     """The judged data sets and alphas, once for each variant that has both depths."""
     found = [
         {"dataset": dataset, "alpha": alpha, "variant": row.cell["variant"]}
-        for dataset, alpha in JUDGED
+        for dataset, alpha in places
         for row in select(rows, "auc", dataset=dataset, alpha=alpha, model=SHALLOW)
     ]
     return [where for where in found if select(rows, "auc", model=DEEP, **where)]
@@ -60,7 +61,8 @@ def both_depths(
 
 
 def place(where: Cell, titles: Mapping[str, str]) -> str:
-    return f"{titles[where['dataset']]} at α = {where['alpha']:g}"
+    title, alpha = titles[where["dataset"]], where["alpha"]
+    return title if alpha is None else f"{title} at α = {alpha:g}"
 
 
 def claim(rows: Sequence[Row], where: Cell, titles: Mapping[str, str]) -> Claim:

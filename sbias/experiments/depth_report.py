@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,28 +22,39 @@ _NOT_JUDGED = (
 )
 
 
-def findings(study: ThesisStudy, outcomes: list[Outcome]) -> Findings:
+def intensity(alpha: float | None) -> dict[str, float]:
+    return {} if alpha is None else {"alpha": alpha}
+
+
+def findings(
+    study: ThesisStudy,
+    outcomes: list[Outcome],
+    alphas: Sequence[Any],
+    places: Sequence[tuple[str, Any]],
+) -> Findings:
+    """`places` are the data sets and alphas at which the two depths are compared."""
     titles = {name: source.title for name, source in study.sources.items()}
     rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds)]
-    compared = depth_claims.comparisons(rows)
-    claims = [depth_claims.claim(rows, where, titles) for where in compared]
+    compared = depth_claims.comparisons(rows, places)
+    claims = [depth_claims.claim(rows, where, titles) for where in compared if not study.own]
     grid = [
         {"dataset": dataset, "alpha": alpha, "variant": BASE}
-        for dataset, alpha in itertools.product(titles, study.config.alphas)
+        for dataset, alpha in itertools.product(titles, alphas)
     ]
     lines = {place(line, titles): line for line in grid}
-    tables = [_auc_table(rows, lines, study.config.models)]
+    tables = [(_own_table if study.own else _auc_table)(study, rows, lines)]
     sections = [
-        _data_section(study),
-        _grid_section(rows, lines, study.config.models),
-        _curves_section(study, outcomes, lines),
+        _data_section(study, alphas),
+        _grid_section(study, rows, lines),
+        _curves_section(study, outcomes, lines, alphas),
     ]
     if any(where["variant"] != BASE for where in compared):
         tables.append(_sensitivity_table(rows, compared, claims, titles))
-        sections.append(_sensitivity_section(rows, compared, titles))
+        sections.append(_sensitivity_section(rows, compared, titles, study.chance))
+    summary = _own_summary(study, rows, lines) if study.own else _summary(compared, claims, titles)
     rows += [difference(*both_depths(rows, where)) for where in compared]
-    notes = [] if claims else [_NOT_JUDGED]
-    return Findings(_summary(compared, claims, titles), rows, claims, tables, sections, notes)
+    notes = [] if claims or study.own else [_NOT_JUDGED]
+    return Findings(summary, rows, claims, tables, sections, notes)
 
 
 def _cell_rows(seeds: Sequence[Outcome]) -> list[Row]:
@@ -67,7 +79,32 @@ def _summary(compared: Sequence[Cell], claims: Sequence[Claim], titles: Mapping[
     return " ".join(sentences) or _NOT_JUDGED
 
 
-def _auc_table(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequence[str]) -> Table:
+def _own_summary(study: ThesisStudy, rows: Sequence[Row], lines: Mapping[str, Cell]) -> str:
+    def areas(line: Cell) -> str:
+        each = {model: find(rows, "auc", model=model, **line) for model in study.config.models}
+        return ", ".join(f"{row.number(row.mean)}% for {model}" for model, row in each.items())
+
+    sentences = [f"On {label}, the test AUC is {areas(line)}." for label, line in lines.items()]
+    return " ".join([*sentences, f"Chance is {study.chance:.0%}."])
+
+
+def _own_table(study: ThesisStudy, rows: Sequence[Row], lines: Mapping[str, Cell]) -> Table:
+    models, metrics = study.config.models, {"auc": "AUC", "worst_group_accuracy": "worst group"}
+    return Table(
+        "Area under the test accuracy curve, and the worst group at the last epoch",
+        ["Trained on", *models],
+        [
+            [f"{label}, {name}", *(find(rows, metric, model=m, **line).text() for m in models)]
+            for label, line in lines.items()
+            for metric, name in metrics.items()
+        ],
+        "The area covers the trained epochs.",
+    )
+
+
+def _auc_table(study: ThesisStudy, rows: Sequence[Row], lines: Mapping[str, Cell]) -> Table:
+    models = study.config.models
+
     def entry(line: Cell, model: str) -> str:
         published = published_auc(line["dataset"], line["alpha"], model)
         measured = find(rows, "auc", model=model, **line).text()
@@ -89,12 +126,15 @@ def _sensitivity_table(
     titles: Mapping[str, str],
 ) -> Table:
     def means(where: Cell, metric: str, split: str) -> str:
+        if not select(rows, metric, split, **where):
+            return "–"
         pair = both_depths(rows, where, metric, split)
         return "/".join(row.number(row.mean) for row in pair)
 
     return Table(
         f"Sensitivity: {SHALLOW}/{DEEP}, one factor changed at a time",
-        ["Trained on", "Variant", "Train %", "Flip %", "AUC %", "AUC difference", "Verdict"],
+        ["Trained on", "Variant", "Train %", "Flip %", "AUC %", "AUC difference"]
+        + ["Verdict"] * bool(claims),
         [
             [
                 place(where, titles),
@@ -103,22 +143,26 @@ def _sensitivity_table(
                 means(where, "flip_rate", "test"),
                 means(where, "auc", "test"),
                 difference(*both_depths(rows, where)).text(),
-                claim.verdict,
+                *(claim.verdict for claim in claims[index : index + 1]),
             ]
-            for where, claim in zip(compared, claims, strict=True)
+            for index, where in enumerate(compared)
         ],
         "Training accuracy and flip rate are those of the last epoch. A low AUC shows a shortcut "
         "only where the flip rate is high; with low training accuracy it shows underfitting.",
     )
 
 
-def _data_section(study: ThesisStudy) -> Section:
+def _data_section(study: ThesisStudy, alphas: Sequence[Any]) -> Section:
     samples = {}
     for name, source in study.sources.items():
         samples[source.title] = {}
-        for alpha in study.config.alphas:
-            data = study.dataset(name, study.config.seeds[0], alpha=alpha)
+        for alpha in alphas:
+            data = study.dataset(name, study.config.seeds[0], **intensity(alpha))
             groups = views.group_samples(data, source.pool, source.group_names, "train", each=1)
+            if alpha is None:
+                grid = figures.sample_grid({source.title: groups})
+                picture = Picture("samples", "Training images", "One of each group.", grid)
+                return Section("The data", views.data_text(source), [picture])
             samples[source.title][f"α = {alpha:g}"] = np.concatenate(list(groups.values()))
     picture = Picture(
         "samples",
@@ -127,11 +171,14 @@ def _data_section(study: ThesisStudy) -> Section:
         figures.sample_grid(samples),
     )
     return Section(
-        "The data", "The intensity α fades the attribute and never the digit.", [picture]
+        "The data",
+        f"The intensity α fades the attribute and never the {study.words.thing}.",
+        [picture],
     )
 
 
-def _grid_section(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequence[str]) -> Section:
+def _grid_section(study: ThesisStudy, rows: Sequence[Row], lines: Mapping[str, Cell]) -> Section:
+    models = study.config.models
     measured = [
         [100 * find(rows, "auc", model=model, **line).mean for model in models]
         for line in lines.values()
@@ -140,7 +187,9 @@ def _grid_section(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequen
         [published_auc(line["dataset"], line["alpha"], model) for model in models]
         for line in lines.values()
     ]
-    panels = {"Measured": np.array(measured), "Published": np.array(published, float)}
+    panels = {"Measured": np.array(measured)}
+    if not study.own:
+        panels["Published"] = np.array(published, float)
     cells = {
         f"{label}, {model}": line | {"model": model}
         for label, line in lines.items()
@@ -152,9 +201,11 @@ def _grid_section(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequen
         [
             Picture(
                 "auc",
-                "Test AUC beside the published table",
+                "Test AUC" if study.own else "Test AUC beside the published table",
                 "Area under the mean test accuracy curve, in percent (the thesis's Figure 3-3).",
-                figures.heatmap(panels, list(lines), models, ".1f", 50, 100, columns=2),
+                figures.heatmap(
+                    panels, list(lines), models, ".1f", 100 * study.chance, 100, columns=2
+                ),
                 main=True,
             ),
             views.averages_table(rows, cells, "last"),
@@ -163,9 +214,9 @@ def _grid_section(rows: Sequence[Row], lines: Mapping[str, Cell], models: Sequen
 
 
 def _curves_section(
-    study: ThesisStudy, outcomes: list[Outcome], lines: Mapping[str, Cell]
+    study: ThesisStudy, outcomes: list[Outcome], lines: Mapping[str, Cell], alphas: Sequence[Any]
 ) -> Section:
-    models, alphas = study.config.models, study.config.alphas
+    models, words = study.config.models, study.words
     curves = {
         label: {
             model: views.seed_curve(study.curves, matching(outcomes, model=model, **line))
@@ -183,13 +234,14 @@ def _curves_section(
     axes = ("Epoch", "Test accuracy")
     return Section(
         "Learning curves",
-        "A curve that rises and then falls is a network that learns the digit first and the bias "
-        "later.",
+        f"A curve that rises and then falls is a network that learns the {words.thing} first and "
+        "the bias later.",
         [
             Picture(
                 "faintest",
-                f"Every seed at α = {min(alphas):g}",
-                "Unbiased test accuracy of each seed, and their mean (the thesis's Figure 3-2).",
+                "Every seed" if min(alphas) is None else f"Every seed at α = {min(alphas):g}",
+                f"{words.unbiased}test accuracy".capitalize()
+                + " of each seed, and their mean (the thesis's Figure 3-2).",
                 figures.bundle_panels(faintest, *axes, min(len(models), 4), line_label="each seed"),
                 main=True,
             ),
@@ -205,7 +257,7 @@ def _curves_section(
 
 
 def _sensitivity_section(
-    rows: Sequence[Row], compared: Sequence[Cell], titles: Mapping[str, str]
+    rows: Sequence[Row], compared: Sequence[Cell], titles: Mapping[str, str], chance: float
 ) -> Section:
     panels: dict[str, dict[str, dict[str, Row]]] = {}
     for where in compared:
@@ -220,7 +272,7 @@ def _sensitivity_section(
                 "sensitivity",
                 "Test AUC of each variant",
                 f"The claim holds where {SHALLOW} lies to the right of {DEEP}.",
-                figures.interval_plot(panels, "Test AUC", {"chance": 0.5}),
+                figures.interval_plot(panels, "Test AUC", {"chance": chance}),
                 main=True,
             )
         ],

@@ -25,6 +25,7 @@ _SPLIT_CAPS = {"train": "max_train", "val": "max_val", "test": "max_test"}
 class Distance(ThesisStudy, GridStudy):
     title = "Distance to initialisation"
     question = "Does a network that learns the bias stay closer to its initial weights?"
+    needs_twin = judges_claims = True
 
     def __init__(self, config: ConfigDict):
         check_list("datasets", config.datasets, DIGIT_SETS)
@@ -46,7 +47,7 @@ class Distance(ThesisStudy, GridStudy):
         if resnet.steps:
             # One round, whose end is examined on whole splits: its two-point curve needs little.
             settings |= {"curve_train_examples": 64, "curve_test_examples": 64}
-        network = ResNet(depth=_RESNETS[model], width=resnet.width)
+        network = ResNet(self.num_classes, depth=_RESNETS[model], width=resnet.width)
         return DistanceClassifier(network, steps_per_round=resnet.steps, **settings)
 
     def cells(self) -> list[Cell]:

@@ -31,11 +31,14 @@ def findings(study: ThesisStudy, outcomes: list[Outcome], notes: Sequence[str]) 
     claims = [
         distance_claims.claim(rows, dataset, model, study.sources[dataset].title)
         for dataset, model in pairs.values()
+        if not study.own
     ]
-    tables = [_distance_table(rows, pairs, claims), _accuracy_table(rows, pairs)]
+    distances_table = _own_table(rows, pairs) if study.own else _distance_table(rows, pairs, claims)
+    tables = [distances_table, _accuracy_table(rows, pairs, study.words)]
+    summary = _own_summary(rows, pairs) if study.own else _summary(claims)
     sections = _sections(study, outcomes, rows, pairs)
     rows += [distance_claims.gap(rows, *pair) for pair in pairs.values()]
-    return Findings(_summary(claims), rows, claims, tables, sections, notes)
+    return Findings(summary, rows, claims, tables, sections, notes)
 
 
 def _summary(claims: Sequence[Claim]) -> str:
@@ -44,6 +47,26 @@ def _summary(claims: Sequence[Claim]) -> str:
         f"From the same initial weights, biased training ends closer to them in "
         f"{count(verdicts.REPRODUCED)} of {len(claims)} cells, and does not in "
         f"{count(verdicts.NOT_REPRODUCED)}. Inconclusive cells: {count(verdicts.INCONCLUSIVE)}."
+    )
+
+
+def _own_summary(rows: Sequence[Row], pairs: _Pairs) -> str:
+    gaps = (f"{pair[1]}, {distance_claims.gap(rows, *pair).text()}" for pair in pairs.values())
+    return f"How much further unbiased training moves the weights than biased: {'; '.join(gaps)}."
+
+
+def _own_table(rows: Sequence[Row], pairs: _Pairs) -> Table:
+    return Table(
+        "Distance from the initial weights",
+        ["", "Biased", "Unbiased", "Unbiased minus biased"],
+        [
+            [
+                label,
+                *(r.text() for r in (*both_arms(rows, *pair), distance_claims.gap(rows, *pair))),
+            ]
+            for label, pair in pairs.items()
+        ],
+        "The difference is paired by seed. It says little unless both arms fit their data.",
     )
 
 
@@ -69,7 +92,7 @@ def _distance_table(rows: Sequence[Row], pairs: _Pairs, claims: Sequence[Claim])
     )
 
 
-def _accuracy_table(rows: Sequence[Row], pairs: _Pairs) -> Table:
+def _accuracy_table(rows: Sequence[Row], pairs: _Pairs, words: views.Words) -> Table:
     splits = ("train", "test")
     return Table(
         "What each arm learned: accuracy at the end of training",
@@ -78,7 +101,10 @@ def _accuracy_table(rows: Sequence[Row], pairs: _Pairs) -> Table:
             [label, *(row.text() for s in splits for row in both_arms(rows, *pair, "accuracy", s))]
             for label, pair in pairs.items()
         ],
-        "Test data is unbiased. A biased arm that tests well has learned the digit, not the bias.",
+        f"Test data is unbiased. A biased arm that tests well has learned the {words.thing}, not "
+        "the bias."
+        if words.unbiased
+        else "Test data keeps its own group shares.",
     )
 
 
@@ -101,8 +127,12 @@ def _sections(
     return [
         Section(
             "Where training ends",
-            "For each seed, both arms start from the same weights and see the same digits in the "
-            "same order. Only the attributes differ.",
+            "For each seed, both arms start from the same weights and see the same "
+            + (
+                f"{study.words.example}s in the same order. Only the attributes differ."
+                if study.words.unbiased
+                else "labels in the same order."
+            ),
             [
                 Picture(
                     "distance",

@@ -34,6 +34,7 @@ class EvoHeads(ThesisStudy, GridStudy):
         "Can many heads, bred on a few unbiased examples, escape a shortcut that plain training "
         "takes? And is it the breeding that helps?"
     )
+    judges_claims = True
 
     def __init__(self, config: ConfigDict):
         check_list("arms", config.arms, [*_RULES, "erm"])
@@ -42,7 +43,12 @@ class EvoHeads(ThesisStudy, GridStudy):
         heads = config.heads
         require(heads.features >= 1, f"heads.features must be at least 1; got {heads.features}.")
         super().__init__(config, [config.dataset])
-        self.source = self.sources[config.dataset]
+        (self.source,) = self.sources.values()
+        require(
+            self.num_classes == 2,
+            f"Evolutionary heads tell two classes apart, and {self.source.title} has "
+            f"{self.num_classes}. Give data with two classes, or choose another study.",
+        )
         plain = learner_settings(config.train, learning_rate=config.train.erm_learning_rate)
         self._plain = Classifier(self.cnn(), **plain)
         self._learners = {
@@ -69,7 +75,7 @@ class EvoHeads(ThesisStudy, GridStudy):
         arm = cell["arm"]
         kind = FrozenTrunk if arm == "frozen_trunk" else EvolvingHeads
         learner = self._plain if arm == "erm" else self._learners[kind, cell["k"]]
-        data, epochs = self.dataset(self.config.dataset, seed), self.config.train.epochs
+        data, epochs = self.dataset(self.source.name, seed), self.config.train.epochs
         return Job(cell, seed, learner, epochs, self.source.pool, data, _RULES.get(arm))
 
     def curves(self, outcome: Outcome) -> Curves:
@@ -86,14 +92,14 @@ class EvoHeads(ThesisStudy, GridStudy):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         rows = [row for seeds in by_cell(outcomes) for row in self._rows(seeds)]
-        claims = self._claims(rows)
+        claims = [] if self.own else self._claims(rows)
         notes = [
-            f"The same {self.data.sizes['val']} unbiased validation examples both drive the "
-            "evolution and choose the head and epoch. Test examples choose nothing, except in "
-            "figures marked oracle."
+            f"The same {self.data.sizes['val']} {self.words.unbiased}validation examples both "
+            "drive the evolution and choose the head and epoch. Test examples choose nothing, "
+            "except in figures marked oracle."
         ]
         return Findings(
-            evo_heads_report.summary(self.cells(), rows),
+            evo_heads_report.summary(self.cells(), rows, self.words),
             rows,
             claims,
             evo_heads_report.tables(self.cells(), rows),

@@ -52,7 +52,7 @@ def gain_over(rows: list[Row], k: int, control: str) -> Row:
     )
 
 
-def summary(cells: list[Cell], rows: list[Row]) -> str:
+def summary(cells: list[Cell], rows: list[Row], words: views.Words) -> str:
     arms = {cell["arm"]: cell for cell in _main_cells(cells)}
     chosen = {arm: find(rows, selection="val", **cell) for arm, cell in arms.items()}
     if "evolution" not in arms:
@@ -61,7 +61,8 @@ def summary(cells: list[Cell], rows: list[Row]) -> str:
     method = arms.pop("evolution")
     sentences = [
         f"With {method['k']} heads, and the head and epoch chosen on validation data, evolution "
-        f"reaches {chosen['evolution'].text()} on the unbiased test set, where chance is 50%."
+        f"reaches {chosen['evolution'].text()} on the {words.unbiased}test set, where chance is "
+        "50%."
     ]
     for arm in arms:
         verdict = verdicts.above(gain_over(rows, method["k"], arm))
@@ -107,6 +108,7 @@ def tables(cells: list[Cell], rows: list[Row]) -> list[Table]:
 def sections(
     source: Source, outcomes: list[Outcome], rows: list[Row], curves_of: Callable[[Outcome], Curves]
 ) -> list[Section]:
+    words = views.words(source)
     cells = {_label(seeds[0].cell): seeds[0].cell for seeds in by_cell(outcomes)}
     main = {_label(cell): cell for cell in _main_cells(list(cells.values()))}
     arms = dict.fromkeys(cell["arm"] for cell in cells.values())
@@ -136,7 +138,7 @@ def sections(
                     figures.interval_plot(
                         {source.title: side_by_side},
                         "Test accuracy",
-                        {"chance": 0.5, "published peak": 0.75},
+                        {"chance": 0.5} | ({} if words.own else {"published peak": 0.75}),
                     ),
                     main=True,
                 ),
@@ -146,12 +148,14 @@ def sections(
         *_head_sections(outcomes),
         Section(
             "Who is misclassified",
-            "A head that follows the background is right on two groups and wrong on the others.",
+            f"A head that follows the {words.attribute} is right on "
+            f"{'some' if words.own else 'two'} groups and wrong on the others.",
             [
                 Picture(
                     "groups",
                     "Test accuracy per group",
-                    "For the head chosen on validation data, at its best epoch and at the last.",
+                    "For the head chosen on validation data, at its best epoch and at the last."
+                    + views.groups_shown(source.group_names),
                     figures.interval_plot(groups, "Test accuracy", {"chance": 0.5}),
                 ),
                 views.averages_table(rows, cells, "val"),
@@ -159,7 +163,9 @@ def sections(
         ),
         Section(
             "The data",
-            "In training the background gives the label away. In validation and test data it "
+            views.data_text(source)
+            if words.own
+            else "In training the background gives the label away. In validation and test data it "
             "says nothing.",
             [
                 Picture(

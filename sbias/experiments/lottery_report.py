@@ -30,14 +30,22 @@ class LotteryReport:
     def __init__(self, study: PruningStudy, depths: Mapping[str, Cell], outcomes: list[Outcome]):
         self._study, self._depths, self._outcomes = study, depths, outcomes
         self._titles = {name: source.title for name, source in study.sources.items()}
+        self._accuracy = f"{study.words.unbiased}test accuracy".capitalize()
         self._rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds)]
 
     def findings(self) -> Findings:
-        claims = [
-            claim
-            for name in self._titles
-            for claim in (self._peak_claim(name), *(self._beats(name, arm) for arm in _CONTROLS))
-        ]
+        claims = (
+            [
+                claim
+                for name in self._titles
+                for claim in (
+                    self._peak_claim(name),
+                    *(self._beats(name, arm) for arm in _CONTROLS),
+                )
+            ]
+            if not self._study.own
+            else []
+        )
         summary = " ".join(
             f"On {title}, tickets peak at {self._pooled(name, 'ticket', 'val').text()} when the "
             f"step is chosen on validation data, against "
@@ -107,13 +115,14 @@ class LotteryReport:
         )
 
     def _notes(self) -> list[str]:
-        train = self._study.config.train
+        train, words = self._study.config.train, self._study.words
         curves = f"On biased data, accuracy is measured every {train.evaluate_every} steps."
         prefix = train.curve_test_examples
         if any(0 < prefix < source.sizes["test"] for source in self._study.sources.values()):
+            shares = "are balanced over" if words.unbiased else "keep the shares of"
             curves += (
                 f" Curves, oracle peaks and untrained tickets use the first {prefix:,} test "
-                "images, which are balanced over the groups; val and last use all."
+                f"images, which {shares} the groups; val and last use all."
             )
         notes = [self._study.length_note(), curves]
         for seeds in by_cell(self._outcomes):
@@ -152,7 +161,7 @@ class LotteryReport:
                 ]
             )
         return Table(
-            "Unbiased test accuracy of tickets trained on biased data",
+            f"{self._accuracy} of tickets trained on biased data",
             ["Ticket (s/p)", "Kept", "Untrained", "Peak, oracle", "Peak, val", "Epoch", "Last"],
             body,
             "s/p is s levels that each remove the share p. The epoch is that of the val peak.",
@@ -167,7 +176,8 @@ class LotteryReport:
             f"The ticket's peak minus each control's, in points (selection: {selection})",
             ["Ticket (s/p)", *_CONTROLS],
             [[line, *(gain(*of, arm) for arm in _CONTROLS)] for line, *of in self._lines()],
-            "Paired by seed. The verdicts rest on each seed's mean over the tickets.",
+            "Paired by seed."
+            + " The verdicts rest on each seed's mean over the tickets." * (not self._study.own),
         )
 
     def _curve(self, dataset: str, arm: str, label: str) -> figures.Curve:
@@ -196,7 +206,7 @@ class LotteryReport:
             for name, title in self._titles.items()
         }
         labelled = {line: self._cell(name, "ticket", label) for line, name, label in self._lines()}
-        axes = ("Epoch on biased data", "Unbiased test accuracy")
+        axes = ("Epoch on biased data", self._accuracy)
         return [
             Section(
                 "Tickets on biased data",
@@ -230,7 +240,7 @@ class LotteryReport:
                         "peaks",
                         "Peaks chosen on validation data",
                         "Test accuracy at the step with the best validation accuracy.",
-                        figures.interval_plot(peaks, axes[1], {"chance": 0.5}),
+                        figures.interval_plot(peaks, axes[1], {"chance": self._study.chance}),
                         main=True,
                     ),
                     self._controls_table("oracle"),
@@ -238,8 +248,8 @@ class LotteryReport:
             ),
             Section(
                 "Finding the tickets",
-                "A mask is cut from the trained level before it. A ticket can hold the digits' "
-                "shape only if that level had learned it.",
+                "A mask is cut from the trained level before it. A ticket can hold the "
+                f"{self._study.words.thing}s' shape only if that level had learned it.",
                 [self._search_table()],
             ),
         ]
@@ -252,7 +262,7 @@ class LotteryReport:
             cells = (chain.cell(depth["level"] - 1) for chain in chains)
             body.append([line, *(find(self._rows, **cell).text() for cell in cells)])
         return Table(
-            "Unbiased test accuracy of the network that each mask was cut from",
+            f"{self._accuracy} of the network that each mask was cut from",
             ["Ticket (s/p)", *(f"Trained on {arm} data" for arm in tickets.ARMS)],
             body,
         )

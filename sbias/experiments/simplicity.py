@@ -21,6 +21,7 @@ from sbias.training.jobs import Outcome
 # Table 4.1: δ, s on biased data and s on unbiased data, all at p = 0.5.
 _PUBLISHED = {"color_mnist": (1, 7, 5), "two_bin_mnist": (1, 7, 6), "cats_and_dogs": (15, 3, 3)}
 _OTHER_DELTAS = (1.0, 2.0, 5.0, 15.0, 30.0)
+_ABOVE_CHANCE = 0.05  # an accuracy within this of chance has learned nothing
 _SCOPE_NAMES = {"global": "global", "layer": "per-layer"}
 
 
@@ -138,14 +139,15 @@ class Simplicity(PruningStudy):
                 find(rows, split="train", dataset=name, arm=arm, level=0).values,
                 strict=True,
             )
-            if value <= verdicts.CHANCE[1]
+            if value <= self.chance + _ABOVE_CHANCE
         ]
 
     def _each_seed(self, row: Row) -> str:
         return ", ".join("≥" * (s == self._levels) + row.number(s) for s in row.values)
 
     def _table(self, rows: list[Row], survived: dict[Chain, Row]) -> Table:
-        body = []
+        body, columns = [], ["Pruning", "δ", "Dense training accuracy", "s, biased", "s, unbiased"]
+        columns += ["Published"] * (not self.own)
         for panel in self._panels:
             chains, published = self._twin_chains(panel), _PUBLISHED.get(panel[0])
             dense = (find(rows, split="train", **chain.cell(0)) for chain in chains)
@@ -156,14 +158,16 @@ class Simplicity(PruningStudy):
                     " / ".join(row.number(row.mean) for row in dense),
                     *(f"{survived[c].mean:.1f} ({self._each_seed(survived[c])})" for c in chains),
                     "{1} / {2} (δ = {0})".format(*published) if published else "–",
-                ]
+                ][: len(columns)]
             )
         return Table(
-            f"Levels survived at p = {self._factor:g}, beside Table 4.1",
-            ["Pruning", "δ", "Dense training accuracy", "s, biased", "s, unbiased", "Published"],
+            f"Levels survived at p = {self._factor:g}" + ", beside Table 4.1" * (not self.own),
+            columns,
             body,
             "Means, with each seed in brackets; ≥ marks a seed that survived the last level. "
-            "Pairs are biased / unbiased. The thesis has p = 0.5, and does not name its scope.",
+            "Pairs are biased / unbiased."
+            + " The thesis has p = 0.5, and does not name its scope."
+            * (not self.own),
         )
 
     def _emptied(self, outcomes: list[Outcome], chain: Chain) -> dict[int, tuple[int, list[str]]]:
@@ -250,8 +254,8 @@ class Simplicity(PruningStudy):
                     Picture(
                         "levels",
                         "Accuracy against pruning level",
-                        "At the end of each level, on the whole training set and the unbiased "
-                        "test set. Means over seeds with 95% intervals.",
+                        "At the end of each level, on the whole training set and the "
+                        f"{self.words.unbiased}test set. Means over seeds with 95% intervals.",
                         figures.curve_panels(accuracies, "Level", "Accuracy", columns),
                         main=True,
                     ),

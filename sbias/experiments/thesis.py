@@ -1,14 +1,19 @@
 """What the thesis's studies share: its data sets, its CNN and its training settings."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
-from sbias.data.catalog import load_sources
+from sbias.data.catalog import Catalog, load_sources
 from sbias.data.dataset import Dataset
+from sbias.data.own.listing import Options
+from sbias.data.own.load import load_own
+from sbias.defaults import OWN_DATA
 from sbias.errors import require
-from sbias.experiments import accuracy
+from sbias.experiments import accuracy, views
 from sbias.experiments.study import Curves, DataSummary, Study
 from sbias.models.cnn import CNN
 from sbias.training import batches
@@ -16,6 +21,7 @@ from sbias.training.classifier import Classifier
 from sbias.training.jobs import Outcome
 from sbias.training.optimizer import Optimizer
 
+NOT_JUDGED = "The published claims are about other data, so this run gives no verdicts on them."
 _BIAS_FIELDS = ("correlation", "alpha")
 
 
@@ -34,14 +40,44 @@ def learner_settings(train: ConfigDict, **optimizer_changes: Any) -> dict[str, A
     }
 
 
+def own_catalog(data: ConfigDict, needs_bias: bool = False, **changes: Any) -> Catalog | None:
+    """The data in `data.path`, if any. With `needs_bias`, data without an attribute gets one."""
+    if not data.get("path"):
+        for field, default in OWN_DATA.items():
+            require(
+                default != "" or not data.get(field),
+                f"data.{field} describes your own data. Name that with --config.data.path.",
+            )
+        return None
+    fields = [field.name for field in dataclasses.fields(Options) if field.name in data]
+    options = {field: data[field] for field in fields} | changes
+    catalog = load_own(**options)
+    if needs_bias and len(catalog.sources["own"].attribute_names) == 1:
+        catalog = load_own(**options | {"plant": "color", "attribute": ""})
+        catalog.notes.append(
+            "This study needs a bias and the data has no attribute, so a colour is planted. "
+            "--config.data.plant chooses another bias."
+        )
+    return catalog
+
+
 class ThesisStudy(Study):
-    """Loads the named data sets; those that are not available are missing from `sources`."""
+    """Loads the named data sets; those that are not available are missing from `sources`.
+
+    With `data.path`, the one source is "own" and `own` is true: published claims do not apply.
+    """
+
+    needs_twin: ClassVar[bool] = False  # whether it compares biased with unbiased training
+    judges_claims: ClassVar[bool] = False  # of a publication, so that own data gets a note instead
 
     def __init__(self, config: ConfigDict, datasets: Sequence[str]):
         super().__init__(config)
         options = config.data.to_dict()
         self._bias = {field: options.pop(field) for field in _BIAS_FIELDS if field in options}
-        catalog = load_sources(datasets, options.pop("dir"), **options)
+        catalog = own_catalog(config.data, self.needs_twin)
+        self.own = catalog is not None
+        options = {field: value for field, value in options.items() if field not in OWN_DATA}
+        catalog = catalog or load_sources(datasets, options.pop("dir"), **options)
         self.sources = catalog.sources
         sizes = {name: source.sizes for name, source in self.sources.items()}
         first = next(iter(sizes))
@@ -49,16 +85,20 @@ class ThesisStudy(Study):
             catalog.source,
             sizes[first],
             catalog.fingerprint,
-            catalog.notes,
+            [*catalog.notes, *[NOT_JUDGED] * (self.own and self.judges_claims)],
             sizes if len(sizes) > 1 else {},
         )
-        self.dataset(first, config.seeds[0])  # refuses a bias out of range
+        self.num_classes = len(self.sources[first].class_names)
+        self.words = views.words(self.sources[first])
+        self.chance = self.sources[first].chance
+        # Refuses a bias out of range, and data that cannot be rebalanced.
+        self.dataset(first, config.seeds[0], biased=not self.needs_twin)
 
     def dataset(self, name: str, seed: int, **changes: Any) -> Dataset:
         return self.sources[name].dataset(seed, **self._bias | changes)
 
     def cnn(self, **changes: Any) -> CNN:
-        model = CNN(**self.config.model.to_dict() | changes)
+        model = CNN(**{"outputs": self.num_classes} | self.config.model.to_dict() | changes)
         for source in self.sources.values():
             model.check_fits(source.pool.shape[1:3])  # now, not after other cells have trained
         return model
@@ -82,7 +122,7 @@ class ThesisStudy(Study):
         """Pixels trained on per round."""
         source = self.sources[dataset]
         repeats = self.config.train.photo_epoch_factor if dataset == "cats_and_dogs" else 1
-        return source.sizes["train"] * source.pool[0, ..., 0].size * repeats
+        return source.sizes["train"] * math.prod(source.pool.shape[1:3]) * repeats
 
     def curves(self, outcome: Outcome) -> Curves:
         return accuracy.classifier_curves(outcome)

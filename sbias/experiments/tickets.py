@@ -44,6 +44,7 @@ class Chain(NamedTuple):
 
 class PruningStudy(ThesisStudy):
     extends_by_epochs = False
+    needs_twin = judges_claims = True
 
     def __init__(self, config: ConfigDict, datasets: Sequence[str]):
         self.rewind_step = config.pruning.rewind_step
@@ -94,7 +95,8 @@ class PruningStudy(ThesisStudy):
 
     def cost(self, cell: Cell) -> float:
         name = cell["dataset"]
-        return cell.get("rewind_step", self.steps(name)) * self.sources[name].pool[0, ..., 0].size
+        height, width = self.sources[name].pool.shape[1:3]
+        return cell.get("rewind_step", self.steps(name)) * height * width
 
     def train(self, sweep: Sweep) -> list[Outcome]:
         seeds, outcomes = self.config.seeds, []

@@ -24,7 +24,8 @@ _SIMILARITY_EXAMPLES = 256
 class HeadSelector(DiverseClassifier):
     """`Inputs.knobs["biased"]` is the same `Dataset` with its held-out splits in distribution.
 
-    That data set's metrics start with `biased_`.
+    That data set's metrics start with `biased_`. If `knobs["suggests"]` gives each attribute's
+    class, `test_spurious` counts the answers that are that class.
     """
 
     exhaustive_up_to: int = 6
@@ -36,7 +37,11 @@ class HeadSelector(DiverseClassifier):
             train = data.train.take(slice(self.curve_train_examples or None))
             splits = {"train": train, "val": data.val, "test": data.test}
             answers = self._masked_answers(state.variables, kept, data, inputs.pool, splits)
-            return tally(data, splits, answers)
+            counts = tally(data, splits, answers)
+            if "suggests" in inputs.knobs:
+                suggested = inputs.knobs["suggests"][data.test.attribute]
+                counts["test_spurious"] = (answers["test"] == suggested).sum(-1)
+            return counts
 
         both = jax.lax.map(measure, _both(inputs))
         metrics = {name: counts[0] for name, counts in both.items()}
@@ -48,17 +53,19 @@ class HeadSelector(DiverseClassifier):
 
     def examine(self, snapshot: Variables, inputs: Inputs) -> Metrics:
         data = inputs.data
-        splits = {"test": data.test, "swapped": evaluation.swap_attribute(data, data.test)}
-        kept = self._kept(snapshot, inputs)
-        answers = self._masked_answers(snapshot, kept, data, inputs.pool, splits)
+        flips = {}
+        if data.planted:
+            splits = {"test": data.test, "swapped": evaluation.swap_attribute(data, data.test)}
+            kept = self._kept(snapshot, inputs)
+            answers = self._masked_answers(snapshot, kept, data, inputs.pool, splits)
+            flips = {"test_flips": (answers["test"] != answers["swapped"]).sum(-1)}
         images = data.images(inputs.pool, data.test.take(slice(_SIMILARITY_EXAMPLES)))
         _, gradients = diversity.head_gradients(
             self.model, snapshot, images, layer=self.layer, top=self.top
         )
         attention = self.model.apply(snapshot, images, self.layer, method="attention")
         everyone = jnp.ones(data.train.size, bool)
-        return {
-            "test_flips": (answers["test"] != answers["swapped"]).sum(-1),
+        return flips | {
             "train_shares": evaluation.count_by_group(data, data.train, everyone) / len(everyone),
             "similarity": diversity.head_similarity(gradients),
             "attention": jnp.asarray(attention)[:SAMPLES],

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sbias.data.ci_mnist import SIDE
 from sbias.experiments import accuracy
+from sbias.experiments.views import Words
 from sbias.experiments.vit_heads_learner import SAMPLES
 from sbias.experiments.vit_heads_rows import head_curves, ranking
 from sbias.reporting import figures
@@ -15,21 +15,32 @@ from sbias.training.jobs import Outcome
 
 _Runs = Mapping[str, Sequence[Outcome]]  # the seeds of each labelled cell
 _FEATURES = {"causal": "Gives the parity (causal)", "spurious": "Gives the colour (spurious)"}
+_OWN_FEATURES = {
+    "causal": "Gives the label (causal)",
+    "spurious": "Follows the attribute (spurious)",
+}
+_MOST_GROUPS = 6  # in the picture of attention
 _DIMMEST = 0.15  # the brightness of a patch that gets no attention
 
 
-def head_pictures(runs: _Runs, rows: Sequence[Row]) -> list[Picture]:
+def head_pictures(runs: _Runs, rows: Sequence[Row], words: Words) -> list[Picture]:
     heads = len(ranking(next(iter(runs.values()))[0].record))
     names = [f"head {rank}" for rank in range(1, heads + 1)]
     return [
-        _accuracies(runs, rows, names),
-        _curves(runs, names),
-        _similarity(runs, names),
-        _attention(runs, names),
+        _accuracies(runs, rows, names, words),
+        _curves(runs, names, words),
+        _similarity(runs, names, words),
+        _attention(runs, names, words),
     ]
 
 
-def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str]) -> Picture:
+def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words) -> Picture:
+    chance = 1 / next(iter(runs.values()))[0].job.data.num_classes
+    spurious = (
+        "A head follows the attribute when it gives the class in which that is commonest."
+        if words.own
+        else "A head that ignores the background gives the colour half the time."
+    )
     panels = {
         title: {
             name: {
@@ -38,19 +49,19 @@ def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str]) -> Picture:
             }
             for rank, name in enumerate(names, 1)
         }
-        for feature, title in _FEATURES.items()
+        for feature, title in (_OWN_FEATURES if words.own else _FEATURES).items()
     }
     return Picture(
         "heads",
         "Each head's causal and spurious accuracy",
-        "On unbiased test digits at the last epoch; head 1 is the best on validation data. A head "
-        "that ignores the background gives the colour half the time.",
-        figures.interval_plot(panels, "Share of test digits", {"chance": 0.5}),
+        f"On {words.unbiased}test {words.example}s at the last epoch; head 1 is the best on "
+        f"validation data. {spurious}",
+        figures.interval_plot(panels, f"Share of test {words.example}s", {"chance": chance}),
         main=True,
     )
 
 
-def _curves(runs: _Runs, names: list[str]) -> Picture:
+def _curves(runs: _Runs, names: list[str], words: Words) -> Picture:
     panels = {}
     for label, seeds in runs.items():
         epochs = accuracy.epochs_axis(seeds[0])
@@ -62,12 +73,12 @@ def _curves(runs: _Runs, names: list[str]) -> Picture:
     return Picture(
         "head_curves",
         "Each head during training",
-        "On unbiased test digits. Means over seeds with 95% intervals.",
+        f"On {words.unbiased}test {words.example}s. Means over seeds with 95% intervals.",
         figures.curve_panels(panels, "Epoch", "Accuracy", columns=2),
     )
 
 
-def _similarity(runs: _Runs, names: list[str]) -> Picture:
+def _similarity(runs: _Runs, names: list[str], words: Words) -> Picture:
     panels = {}
     for label, seeds in runs.items():
         ranked = [
@@ -81,18 +92,18 @@ def _similarity(runs: _Runs, names: list[str]) -> Picture:
         "similarity",
         "How alike the heads' input gradients are",
         "The squared cosine between two heads' gradients at a token, averaged over tokens, test "
-        "digits and seeds, at the last epoch. The loss pushes it to 0 off the diagonal.",
+        f"{words.example}s and seeds, at the last epoch. The loss pushes it to 0 off the diagonal.",
         figures.heatmap(panels, names, names, ".3f", 0.0, 1.5 * darkest or 1.0),
         main=True,
     )
 
 
-def _attention(runs: _Runs, names: list[str]) -> Picture:
+def _attention(runs: _Runs, names: list[str], words: Words) -> Picture:
     first = next(iter(runs.values()))[0]
     data, pool = first.job.data, first.job.pool
     sample = data.test.take(slice(SAMPLES))
     groups = data.group(sample)
-    shown = np.unique(groups, return_index=True)[1]
+    shown = np.unique(groups, return_index=True)[1][:_MOST_GROUPS]
     images = np.asarray(data.images(pool, sample.take(shown)))
     grid = {"input": dict.fromkeys(runs, images)}
     for rank, name in enumerate(names):
@@ -103,8 +114,9 @@ def _attention(runs: _Runs, names: list[str]) -> Picture:
     return Picture(
         "attention",
         "What each head looks at",
-        f"Seed {first.seed} at the last epoch, on the first test digit of each group. A patch is "
-        "as bright as the class token's attention to it, relative to the patch that gets most.",
+        f"Seed {first.seed} at the last epoch, on the first test {words.example} of each group. "
+        "A patch is as bright as the class token's attention to it, relative to the patch that "
+        "gets most.",
         figures.sample_grid(grid),
         main=True,
     )
@@ -113,6 +125,7 @@ def _attention(runs: _Runs, names: list[str]) -> Picture:
 def _lit(images: np.ndarray, attention: np.ndarray) -> np.ndarray:
     patches = np.nan_to_num(attention[:, 1:])
     relative = patches / np.maximum(patches.max(1, keepdims=True), 1e-30)
-    side = round(patches.shape[1] ** 0.5)
-    light = np.kron(relative.reshape(-1, side, side), np.ones((1, SIDE // side, SIDE // side)))
+    height, width = images.shape[1:3]
+    patch = round((height * width / patches.shape[1]) ** 0.5)
+    light = np.kron(relative.reshape(-1, height // patch, width // patch), np.ones((patch, patch)))
     return images * (_DIMMEST + (1 - _DIMMEST) * light[..., None])

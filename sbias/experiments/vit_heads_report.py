@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sbias.data.ci_mnist import GROUP_NAMES
 from sbias.experiments import accuracy, views, vit_heads_pictures
 from sbias.experiments.study import matching
+from sbias.experiments.vit_heads_data import Digits, OwnImages
 from sbias.experiments.vit_heads_rows import ARMS, arm_curve
 from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
@@ -31,16 +31,30 @@ class View:
 
     outcomes: list[Outcome]
     rows: list[Row]
-    correlations: Sequence[float]
+    images: Digits | OwnImages
     weights: Sequence[float]
+
+    @property
+    def correlations(self) -> Sequence[float]:
+        return self.images.correlations
+
+    @property
+    def _ceiling(self) -> dict[str, Cell]:
+        """Empty where the data cannot be rebalanced."""
+        return {"trained without bias": _CEILING} if matching(self.outcomes, **_CEILING) else {}
+
+    @property
+    def _ceiling_line(self) -> dict[str, float]:
+        return {label: self._accuracy(cell, "all").mean for label, cell in self._ceiling.items()}
+
+    @property
+    def _test(self) -> str:
+        """What the test set is called beside the one that is as biased as training."""
+        return "unbiased" if self.images.words.unbiased else "given"
 
     @property
     def _main(self) -> dict[str, Cell]:
         return {f"λ = {w:g}": _cell(self.correlations[0], w) for w in self.weights[:2]}
-
-    @property
-    def _with_ceiling(self) -> dict[str, Cell]:
-        return self._main | {"trained without bias": _CEILING}
 
     def _accuracy(self, cell: Cell, heads: str, split: str = "test", rule: str = "val") -> Row:
         return find(self.rows, "accuracy", split, rule, heads=heads, **cell)
@@ -51,16 +65,26 @@ class View:
             f"{self._accuracy(cell, 'best_head').text()} with the best one."
             for label, cell in self._main.items()
         ]
+        parts += [
+            f"Training without the bias reaches {self._accuracy(cell, 'all').text()}."
+            for cell in self._ceiling.values()
+        ]
+        words = self.images.words
         return (
             f"After training at correlation {self.correlations[0]:g}, accuracy is measured on "
-            f"unbiased test digits. {' '.join(parts)} Training without the bias reaches "
-            f"{self._accuracy(_CEILING, 'all').text()}."
+            f"{words.unbiased}test {words.example}s. {' '.join(parts)}"
         )
 
     def tables(self) -> list[Table]:
         arms = Table(
             f"Test accuracy of each arm at correlation {self.correlations[0]:g}",
-            ["Training", "Heads", "unbiased, val", "unbiased, last", "in distribution, val"],
+            [
+                "Training",
+                "Heads",
+                f"{self._test}, val",
+                f"{self._test}, last",
+                "in distribution, val",
+            ],
             [
                 [
                     label,
@@ -79,9 +103,9 @@ class View:
             (f"{correlation:g}", f"{weight:g}"): _cell(correlation, weight)
             for correlation in sorted(self.correlations)
             for weight in sorted(self.weights)
-        } | {("none", "0"): _CEILING}
+        } | ({("none", "0"): _CEILING} if self._ceiling else {})
         sweep = Table(
-            "Unbiased test accuracy by correlation and λ",
+            f"{self.images.words.unbiased}test accuracy by correlation and λ".capitalize(),
             ["Correlation", "λ", "all heads", "best head", "best subset", "best head, oracle"],
             [
                 [
@@ -97,6 +121,7 @@ class View:
         return [arms, sweep]
 
     def sections(self) -> list[Section]:
+        words = self.images.words
         runs = {label: matching(self.outcomes, **cell) for label, cell in self._main.items()}
         by_arm = {
             f"{label}, {arm.label}": {**cell, "heads": name}
@@ -114,19 +139,22 @@ class View:
             Section(
                 "Each head alone",
                 "Head numbers mean nothing across seeds, so each seed's heads are ranked by "
-                "their unbiased validation accuracy at the last epoch.",
-                vit_heads_pictures.head_pictures(runs, self.rows),
+                f"their {words.unbiased}validation accuracy at the last epoch.",
+                vit_heads_pictures.head_pictures(runs, self.rows, words),
             ),
             Section(
                 "Who is misclassified",
-                "A network that follows the background fails on odd digits on blue and on even "
-                "digits on red.",
+                "A network that follows the attribute fails on groups that are rare in training."
+                if words.own
+                else "A network that follows the background fails on odd digits on blue and on "
+                "even digits on red.",
                 [self._groups(), views.averages_table(self.rows, by_arm, "last")],
             ),
             Section(
                 "The data",
-                "In training most even digits are on blue, and most odd ones on red. In unbiased "
-                "data neither the background nor the grey box says anything.",
+                self.images.text
+                or "In training most even digits are on blue, and most odd ones on red. In "
+                "unbiased data neither the background nor the grey box says anything.",
                 [self._samples()],
             ),
         ]
@@ -141,13 +169,12 @@ class View:
             }
             for split, title in _SPLITS.items()
         }
-        ceiling = {"trained without bias": self._accuracy(_CEILING, "all").mean}
         return Picture(
             "arms",
             "Test accuracy out of distribution and in distribution",
             f"Correlation {self.correlations[0]:g}, with the epoch chosen on validation data. "
             "Means with 95% intervals, and a dot per seed.",
-            _zoomed(figures.interval_plot(panels, "Test accuracy", ceiling)),
+            _zoomed(figures.interval_plot(panels, "Test accuracy", self._ceiling_line)),
             main=True,
         )
 
@@ -162,12 +189,14 @@ class View:
             }
             for name in ("all", "best_head")
         }
-        ceiling = {"trained without bias": self._accuracy(_CEILING, "all").mean}
+        unbiased = self.images.words.unbiased
         return Picture(
             "sweep",
             "Out-of-distribution accuracy by correlation and λ",
-            "Head and epoch are chosen on unbiased validation data.",
-            figures.interval_plot(panels, "Unbiased test accuracy", ceiling),
+            f"Head and epoch are chosen on {unbiased}validation data.",
+            figures.interval_plot(
+                panels, f"{unbiased}test accuracy".capitalize(), self._ceiling_line
+            ),
             main=len(self.correlations) > 1 or len(self.weights) > 2,
         )
 
@@ -179,7 +208,7 @@ class View:
             "out of distribution, best head": ("best_head", "test"),
         }
         panels = {}
-        for title, cell in self._with_ceiling.items():
+        for title, cell in (self._main | self._ceiling).items():
             seeds = matching(self.outcomes, **cell)
             panels[title] = {
                 label: figures.Curve(
@@ -200,7 +229,7 @@ class View:
         panels = {
             ARMS[name].label.capitalize(): views.rows_by_group(
                 self.rows,
-                GROUP_NAMES,
+                self.images.group_names,
                 "val",
                 {label: {**cell, "heads": name} for label, cell in self._main.items()},
             )
@@ -209,24 +238,28 @@ class View:
         return Picture(
             "groups",
             "Test accuracy per group",
-            "Head and epoch are chosen on unbiased validation data.",
+            f"Head and epoch are chosen on {self.images.words.unbiased}validation data."
+            + views.groups_shown(self.images.group_names),
             figures.interval_plot(panels, "Test accuracy"),
         )
 
     def _samples(self) -> Picture:
-        cells = {"biased training": _cell(self.correlations[0], 0.0), "unbiased training": _CEILING}
+        cells = {"biased training": _cell(self.correlations[0], 0.0)}
+        cells |= {"unbiased training": _CEILING} if self._ceiling else {}
+        classes = self.images.class_names[:4]
         grid: dict[str, dict[str, np.ndarray]] = {label: {} for label in cells}
         for label, cell in cells.items():
             job = matching(self.outcomes, **cell)[0].job
-            for parity, name in enumerate(("odd", "even")):
-                first = np.flatnonzero(job.data.train.label == parity)[:10]
+            for index, name in enumerate(classes):
+                first = np.flatnonzero(job.data.train.label == index)[: 20 // len(classes)]
                 grid[label][name] = np.asarray(
                     job.data.images(job.pool, job.data.train.take(first))
                 )
         return Picture(
             "samples",
             "Training samples",
-            f"The first digits of seed {job.seed}, with and without the bias.",
+            f"The first {self.images.words.example}s of seed {job.seed}"
+            + (", with and without the bias." if self._ceiling else "."),
             figures.sample_grid(grid),
         )
 

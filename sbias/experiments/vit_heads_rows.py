@@ -56,7 +56,10 @@ def head_curves(record: Record) -> dict[str, np.ndarray]:
     """
     correct, count = record.curves["test_correct"], record.curves["test_count"][:, None]
     causal = accuracy.accuracy_curves(record, "test")
-    spurious = np.where(_AGREES, correct, count - correct).sum(-1) / count.sum(-1)
+    if "test_spurious" in record.curves:
+        spurious = record.curves["test_spurious"] / count.sum(-1)
+    else:
+        spurious = np.where(_AGREES, correct, count - correct).sum(-1) / count.sum(-1)
     curves = {"causal": causal, "spurious": np.where(np.isnan(causal), np.nan, spurious)}
     return {name: curve[:, SINGLE][:, ranking(record)] for name, curve in curves.items()}
 
@@ -66,9 +69,9 @@ def ranking(record: Record) -> np.ndarray:
     return np.argsort(-record.curves["val_correct"][-1, SINGLE].sum(-1), kind="stable")
 
 
-def cell_rows(seeds: Sequence[Outcome]) -> list[Row]:
+def cell_rows(seeds: Sequence[Outcome], group_names: Sequence[str] = GROUP_NAMES) -> list[Row]:
     """Every figure of one cell. Rows add `heads` to it: an arm, or a rank such as "rank_1"."""
-    readings = [_read(run.record) for run in seeds]
+    readings = [_read(run.record, group_names) for run in seeds]
     rows = []
     for key in readings[0]:
         heads, metric, split, selection = key
@@ -77,12 +80,12 @@ def cell_rows(seeds: Sequence[Outcome]) -> list[Row]:
     return rows
 
 
-def _read(record: Record) -> dict[tuple[str, str, str, str], float]:
+def _read(record: Record, group_names: Sequence[str]) -> dict[tuple[str, str, str, str], float]:
     """One run's values by (heads, metric, split, selection)."""
     values = {}
     for name, arm in ARMS.items():
         for selection in accuracy.SELECTIONS if name in _WITH_ORACLE else ("last", "val"):
-            for (metric, split), value in _read_arm(record, arm, selection).items():
+            for (metric, split), value in _read_arm(record, arm, selection, group_names).items():
                 values[name, metric, split, selection] = value
     by_head = {name: curves[-1] for name, curves in head_curves(record).items()}
     for name, scores in by_head.items():
@@ -95,7 +98,9 @@ def _read(record: Record) -> dict[tuple[str, str, str, str], float]:
     return values
 
 
-def _read_arm(record: Record, arm: Arm, selection: str) -> dict[tuple[str, str], float]:
+def _read_arm(
+    record: Record, arm: Arm, selection: str, group_names: Sequence[str]
+) -> dict[tuple[str, str], float]:
     guide = "test" if selection == "oracle" else arm.guide
     epoch = -1 if selection == "last" else 1 + arm_curve(record, arm, guide, guide)[1:].argmax()
     values = {
@@ -106,15 +111,17 @@ def _read_arm(record: Record, arm: Arm, selection: str) -> dict[tuple[str, str],
         return values
     weights, count = shares(record, arm)[epoch], record.curves["test_count"][epoch]
     groups = record.curves["test_correct"][epoch] / np.where(count > 0, count, np.nan)
+    trained_on = record.last["train_shares"]
     averages = {
         "group_mean_accuracy": np.nanmean(groups, 1),
-        "train_weighted_accuracy": np.nansum(groups * record.last["train_shares"], 1),
+        "train_weighted_accuracy": np.where(trained_on > 0, groups * trained_on, 0).sum(1),
         "worst_group_accuracy": np.nanmin(groups, 1),
     }
-    if selection == "last":
+    if selection == "last" and "test_flips" in record.last:
         averages["flip_rate"] = record.last["test_flips"] / count.sum()
-    elif arm.guide == "val" and not arm.averaged:
+    elif selection != "last" and arm.guide == "val" and not arm.averaged:
         averages |= {
-            accuracy.group_metric(name): groups[:, i] for i, name in enumerate(GROUP_NAMES)
+            accuracy.group_metric(name): groups[:, i]
+            for i, name in enumerate(accuracy.named_groups(group_names))
         }
     return values | {(metric, "test"): weights @ each for metric, each in averages.items()}

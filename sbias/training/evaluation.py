@@ -13,6 +13,7 @@ from sbias.training import batches
 Predict = Callable[[jax.Array], jax.Array]
 
 _BATCH_SIZE = 64
+_FEW_GROUPS = 64  # up to here, comparing each example with each group beats a scatter
 
 
 def predictions(
@@ -32,5 +33,8 @@ def swap_attribute(data: Dataset, examples: Split) -> Split:
 
 def count_by_group(data: Dataset, examples: Split, hits: jax.Array) -> jax.Array:
     """Sums booleans of shape (..., examples) to (..., groups)."""
+    if data.num_groups > _FEW_GROUPS:
+        totals = jnp.zeros((*hits.shape[:-1], data.num_groups), jnp.int32)
+        return totals.at[..., data.group(examples)].add(hits.astype(jnp.int32))
     member = data.group(examples) == jnp.arange(data.num_groups)[:, None]
     return (hits[..., None, :] & member).sum(-1, dtype=jnp.int32)

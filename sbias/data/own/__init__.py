@@ -1,0 +1,1 @@
+"""A user's own data: its formats, its cache, its splits and the biases that can be planted."""

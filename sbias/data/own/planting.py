@@ -1,0 +1,109 @@
+"""Our biases on any images, with one attribute for each class."""
+
+import colorsys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from sbias.data import backgrounds
+from sbias.data.dataset import Split, unit_pixels
+from sbias.data.own.listing import Options
+from sbias.errors import require
+
+BIASES = ("color", "shape", "texture", "box")
+_STRIPE_PERIOD = 4
+
+
+class Plant(NamedTuple):
+    """`keep` and `paint` have a row per attribute, which broadcasts against an image."""
+
+    keep: np.ndarray  # the share of each pixel that stays
+    paint: np.ndarray  # what shows where the image is then dark
+    names: tuple[str, ...]
+    preposition: str
+
+
+def render(pixels: Any, examples: Split, look: Any) -> Any:
+    """(1 − α)·x + α·m, where the fully biased picture is m = k + (1 − k)·paint with k = keep·x."""
+    image = unit_pixels(pixels)
+    keep, paint = (jnp.asarray(look[name])[examples.attribute] for name in ("keep", "paint"))
+    kept = keep * image
+    return image + look["alpha"] * (kept + (1 - kept) * paint - image)
+
+
+def plant(options: Options, classes: int, shape: Sequence[int], light: bool) -> Plant:
+    """Colours and stripes lighten dark images, as they do MNIST, and darken `light` ones."""
+    one = np.ones((classes, 1, 1, 1))
+    if options.plant == "color":
+        colours, names = _colours(options.colors, classes)
+        made = Plant(colours, 0 * one, names, "on") if light else Plant(one, colours, names, "on")
+    elif options.plant == "texture":
+        stripes, names = _stripes(shape, options.texture_brightness, classes)
+        keep, paint = (1 - stripes, 0 * one) if light else (one, stripes)
+        made = Plant(keep, paint, names, "on")
+    elif options.plant == "shape":
+        made = _symbols(shape, options.symbol_size, options.symbol_brightness, classes)
+    else:
+        made = _boxes(shape, classes)
+    keep, paint = made.keep.astype(np.float32), made.paint.astype(np.float32)
+    require(
+        len({k.tobytes() + p.tobytes() for k, p in zip(keep, paint, strict=True)}) == classes,
+        f"Images of {shape[0]}×{shape[1]} have no room for {classes} different kinds of "
+        f"{options.plant}. Raise data.image_size or data.symbol_size, or plant color.",
+    )
+    return made._replace(keep=keep, paint=paint)
+
+
+def _colours(names: Sequence[str], count: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    if tuple(names) == Options.colors and count > len(names):
+        levels = np.array([colorsys.hsv_to_rgb(index / count, 1, 1) for index in range(count)])
+        names = [f"hue {360 * index / count:.0f}°" for index in range(count)]
+    else:
+        levels = backgrounds.color_levels(names, count)
+    return levels[:, None, None], tuple(names)
+
+
+def _stripes(
+    shape: Sequence[int], brightness: float, count: int
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Stripes at evenly spaced angles, all of one mean brightness."""
+    pair = backgrounds.textures(shape, brightness)
+    if count == 2:
+        return pair.pictures[..., :1], pair.names
+    y, x = np.indices(shape)
+    angles = np.pi * np.arange(count)[:, None, None] / count
+    across = np.round(y * np.cos(angles) + x * np.sin(angles), 6)
+    masks = across % _STRIPE_PERIOD < _STRIPE_PERIOD / 2
+    cover = masks.mean(axis=(1, 2), keepdims=True)
+    names = tuple(f"stripes at {180 * index / count:.4g}°" for index in range(count))
+    return (brightness * masks * cover.min() / cover)[..., None], names
+
+
+def _symbols(shape: Sequence[int], size: int, brightness: float, count: int) -> Plant:
+    """On a black square: the plus, the cross, then other patterns of as many pixels."""
+    pair = backgrounds.symbols(shape, size, brightness)
+    patterns = {p.tobytes(): p for p in pair.pictures[:, :size, :size, 0].reshape(2, -1)}
+    plus, shuffle = next(iter(patterns.values())), np.random.RandomState(0).permutation
+    for _ in range(20 * count):
+        pattern = shuffle(plus)
+        patterns.setdefault(pattern.tobytes(), pattern)
+    keep, paint = np.ones((count, *shape, 1), np.float32), np.zeros((count, *shape, 1), np.float32)
+    keep[:, :size, :size] = 0
+    paint[:, :size, :size] = np.resize(list(patterns.values()), (count, size, size, 1))
+    return Plant(keep, paint, (*pair.names, *(f"symbol {n + 1}" for n in range(2, count))), "with")
+
+
+def _boxes(shape: Sequence[int], count: int) -> Plant:
+    """CI-MNIST's grey box, in a place for each attribute: along the top, and then row by row."""
+    side = max(min(shape) // max(8, int(np.ceil(count**0.5))), 1)
+    rows, columns = shape[0] // side, shape[1] // side
+    cells = (
+        np.arange(count) if count > columns else (2 * np.arange(count) + 1) * columns // (2 * count)
+    )
+    masks = np.zeros((count, *shape, 1), np.float32)
+    for mask, cell in zip(masks, cells, strict=True):
+        top, left = side * (cell // columns % rows), side * (cell % columns)
+        mask[top : top + side, left : left + side] = 1
+    return Plant(1 - masks, 0.5 * masks, tuple(f"box {n + 1}" for n in range(count)), "with")

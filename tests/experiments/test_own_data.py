@@ -1,0 +1,92 @@
+"""The studies on a user's data."""
+
+import numpy as np
+import pytest
+
+from sbias import runner, settings
+from sbias.data.own.arrays import from_arrays
+from sbias.data.streamed import StreamedPool
+from sbias.errors import UserError
+from sbias.reporting.results import find, select
+from sbias.training.sweep import Sweep
+
+RNG = np.random.default_rng(0)
+LABELS = np.arange(6000) % 3
+PLACES = (RNG.random(6000) < np.where(LABELS == 0, 0.9, 0.1)).astype(int)
+IMAGES = RNG.integers(60, size=(6000, 8, 8, 3), dtype=np.uint8)  # just over a megabyte
+IMAGES[np.arange(6000), 2 * LABELS] = 255
+NAMES = np.array(["$ant$", "<b>ee", "cow"])[LABELS]
+CNN = {"model.widths": "8,", "train.optimizer": "adam", "train.learning_rate": "0.03"}
+
+
+def configured(name, path, **fields):
+    small = {"seeds": "0", "data.max_train": "192", "data.max_test": "48", "train.epochs": "5"}
+    return settings.load_config(f"{name}:smoke", small | {"data.path": path} | fields)
+
+
+def findings(name, path, tmp_path, **fields):
+    study = runner.load_study(configured(name, path, **fields))
+    found = study.findings(study.train(Sweep(tmp_path, devices=1)))
+    assert not found.claims
+    texts = [found.summary, *found.notes, *(section.text for section in found.sections)]
+    assert "digit" not in " ".join(texts)
+    assert "ublished" not in str(found.tables)
+    return study, found
+
+
+@pytest.fixture(scope="module")
+def natural():
+    return from_arrays(IMAGES, NAMES, PLACES)
+
+
+def test_three_classes_are_learned_from_a_stream_as_from_memory(natural, tmp_path):
+    fields = CNN | {"runtime.devices": "1"}
+    config = configured("bias_demo", natural, **fields)
+    results = runner.run(config, tmp_path / "run")
+    assert find(results.rows, "worst_group_accuracy", arm="unbiased").mean == 1
+    assert find(results.rows, "accuracy/<b>ee, attribute 1", arm="biased").counts == (2,)
+    assert not results.claims and not select(results.rows, "flip_rate")
+    assert "<b>ee" not in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+
+    streamed = runner.load_study(
+        configured("bias_demo", natural, **fields, **{"data.resident_mb": "1"})
+    )
+    assert isinstance(streamed.sources["own"].pool, StreamedPool)
+    stored = runner.load_study(config).train(Sweep(tmp_path / "run" / "checkpoints"))
+    for ours, theirs in zip(streamed.train(Sweep(tmp_path / "streamed")), stored, strict=True):
+        np.testing.assert_allclose(ours.record.curves["loss"], theirs.record.curves["loss"], 1e-3)
+
+    with pytest.raises(UserError, match="data fingerprint"):
+        runner.run(configured("bias_demo", from_arrays(IMAGES, NAMES), **fields), tmp_path / "run")
+
+
+def test_depth_has_no_intensity_for_an_attribute_of_the_datas_own(natural, tmp_path):
+    study, found = findings("depth", natural, tmp_path, **CNN, models="conv-1")
+    assert [cell["alpha"] for cell in study.cells()] == [None]
+    assert "Chance is 33%" in found.summary
+
+
+def test_distance_plants_a_bias_where_there_is_no_attribute(tmp_path):
+    path = from_arrays(IMAGES, NAMES)
+    study, found = findings("distance", path, tmp_path, **CNN, models="conv-1")
+    assert "a colour is planted" in " ".join(study.data.notes)
+    assert find(found.rows, arm="biased").mean < find(found.rows, arm="unbiased").mean
+
+
+@pytest.mark.parametrize("name", ["simplicity", "lottery", "vit_heads"])
+def test_the_other_studies_size_their_networks_and_cells_by_the_data(name, natural):
+    study = runner.load_study(configured(name, natural))
+    model = study.job(study.cells()[0], 0).learner.model if name == "vit_heads" else study.cnn()
+    assert model.outputs == 3 and study.data.sizes == {"train": 192, "val": 48, "test": 48}
+    assert all(cell.get("dataset", "own") == "own" and study.cost(cell) for cell in study.cells())
+
+
+def test_what_a_method_cannot_do_is_refused_before_training(natural):
+    with pytest.raises(UserError, match="two classes apart, and arrays has 3"):
+        runner.load_study(configured("evo_heads", natural))
+    confounded = from_arrays(IMAGES, NAMES, LABELS)
+    with pytest.raises(UserError, match="cannot be rebalanced"):
+        runner.load_study(configured("lottery", confounded))
+    assert len(runner.load_study(configured("bias_demo", confounded)).cells()) == 1
+    with pytest.raises(UserError, match=r"data.plant describes your own data"):
+        runner.load_study(configured("bias_demo", "", **{"data.plant": "color"}))
