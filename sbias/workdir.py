@@ -19,7 +19,14 @@ from sbias.settings import flatten
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
 # Where data lies does not matter, since its fingerprint is compared.
-_FREE_FIELDS = ("runtime.", "data.dir", "data.photos")
+_FREE_FIELDS = (
+    "runtime.",
+    "data.dir",
+    "data.photos",
+    "data.path",
+    "data.image_dir",
+    "data.resident_mb",
+)
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -106,6 +113,8 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
     )
     if not _has_work(workdir):
         return False  # a start that saved nothing must not block the corrected command
+    # A run from before a data field existed goes on: its fingerprint vouches for the data.
+    old = {field: value for field, value in new.items() if field.startswith("data.")} | old
     changed = [field for field in old | new if old.get(field) != new.get(field)]
     refused = [f for f in changed if not _extends(f, old.get(f), new.get(f), more_epochs)]
     require(

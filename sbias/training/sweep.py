@@ -96,7 +96,7 @@ class Sweep:
 
 
 def _signature(job: Job) -> Hashable:
-    leaves, structure = jax.tree.flatten((job.data, job.knobs))
+    leaves, structure = jax.tree.flatten((job.data, job.knobs, job.pool))
     shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
     return job.learner, job.rounds, tuple(map(id, jax.tree.leaves(job.pool))), structure, shapes
 
