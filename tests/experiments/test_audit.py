@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from sbias import runner, settings
+from sbias.data.dataset import Dataset, Split
+from sbias.errors import UserError
+from sbias.experiments import audit_probes, audit_rule
+from sbias.experiments.audit_rule import FOUND, NONE_FOUND, UNSETTLED
+from sbias.reporting.results import Row, find
+from sbias.training.sweep import Sweep
+
+BIASED = [[950, 50], [50, 950]]
+
+
+def evidence(train, accuracy, tested, seeds=5):
+    accuracy = np.array(accuracy)
+    signs, counts = audit_rule.roles(np.array(train)), np.broadcast_to(tested, accuracy.shape)
+    gap = audit_rule.gap(signs, accuracy * counts, counts)
+    values = {"accuracy_difference": gap.favoured - gap.opposed, "error": gap.error}
+    rows = (
+        Row({}, metric, "test", "last", range(seeds), [value] * seeds)
+        for metric, value in (values | {"accuracy": accuracy.mean()}).items()
+    )
+    return audit_rule.Evidence(signs, *rows)
+
+
+@pytest.mark.parametrize(
+    ("train", "accuracy", "tested", "expected", "reason"),
+    [
+        (BIASED, [[0.99, 0.7], [0.6, 0.98]], 500, FOUND, "+33.5 points"),
+        (BIASED, [[1, 0], [0, 1]], 30, FOUND, "does worse"),
+        (BIASED, [[0.99, 0.98], [0.98, 0.99]], 500, NONE_FOUND, "under 5 points"),
+        # A hard class and a hard attribute are no shortcut.
+        (BIASED, [[0.95, 0.75], [0.85, 0.65]], 5000, NONE_FOUND, "under 5 points"),
+        ([[90, 10], [900, 100]], [[0.9, 0.5], [0.9, 0.9]], 500, NONE_FOUND, "next to nothing"),
+        # Seeds that agree cannot make up for ten test images a group.
+        (BIASED, [[0.9, 0.8], [0.8, 0.9]], 10, UNSETTLED, "More test examples"),
+        (BIASED, [[1, 1], [1, 1]], 10, UNSETTLED, "More test examples"),
+        (BIASED, [[1, 1], [0, 0]], 500, UNSETTLED, "guessing"),
+        (BIASED, [[1, 0], [0, 1]], [[9, 0], [0, 9]], UNSETTLED, "Add such examples"),
+        ([[50], [50]], [[0.9], [0.9]], 500, UNSETTLED, "no attribute"),
+    ],
+)
+def test_the_rule(train, accuracy, tested, expected, reason):
+    answer, text = audit_rule.answer(evidence(train, accuracy, tested))
+    assert answer == expected and reason in text
+
+
+def test_four_seeds_settle_nothing():
+    assert audit_rule.answer(evidence(BIASED, [[1, 0], [0, 1]], 500, seeds=4))[0] == UNSETTLED
+
+
+def test_a_rare_watermark_opposes_the_classes_that_lack_it():
+    signs = audit_rule.roles(np.array([[960, 40, 0], [100, 0, 0], [500, 0, 0], [0, 0, 0]]))
+    assert signs.tolist() == [[-1, 1, 0], [1, -1, 0], [1, -1, 0], [0, 0, 0]]
+
+
+def test_the_gaps_interval_covers_the_truth():
+    rng, truth = np.random.default_rng(0), np.array([[0.95, 0.7], [0.8, 0.9]])
+    counts, signs = np.array([[200, 15], [25, 90]]), audit_rule.roles(np.array(BIASED))
+    gaps = [audit_rule.gap(signs, rng.binomial(counts, truth), counts) for _ in range(1000)]
+    covered = [abs(gap.favoured - gap.opposed - 0.175) < 1.96 * gap.error for gap in gaps]
+    assert 0.93 < np.mean(covered) < 0.98
+
+
+def test_cramers_v_is_scipys_and_ignores_empty_lines():
+    counts = np.random.default_rng(0).integers(1, 50, (3, 4))
+    expected = stats.contingency.association(counts)
+    assert audit_rule.cramers_v(np.pad(counts, 1)) == pytest.approx(expected)
+    assert np.isnan(audit_rule.cramers_v(counts[:, :1]))
+
+
+@pytest.mark.parametrize("shape", [(16, 24, 3), (5, 3, 1)])
+def test_saliency_peaks_on_the_pixel_that_decides(shape):
+    image = np.ones(shape, np.float32)
+    saliency = audit_probes.occlusion(lambda x: 3 * x[:, 0, -1, 0], image, 0 * image)
+    assert saliency[0, -1] == saliency.max() > 0 and saliency[-1, 0] == 0
+
+
+@pytest.mark.parametrize(("attribute_shows", "readable"), [(1, 1.0), (0, 0.5)])
+def test_the_probe_reads_the_attribute_not_the_class_and_the_refit_ignores_it(
+    attribute_shows, readable
+):
+    def examples(sizes):
+        groups = np.repeat(np.arange(4), sizes)
+        return Split(groups, groups // 2, groups % 2)
+
+    def features_of(batch):
+        return np.float32(np.c_[batch.label, attribute_shows * batch.attribute] - 0.5)
+
+    data = Dataset(None, examples([40, 2, 2, 40]), examples([10] * 4), {}, None)
+    shortcut = {"kernel": np.array([[0, 0], [-1, 1]]), "bias": np.zeros(2)}
+    reading = audit_probes.read(data, features_of, shortcut, 0.01)
+    assert reading.attribute_correct.mean() / 10 == readable
+    assert reading.refit_correct.tolist() == [10] * 4
+    wrong = audit_probes.mistakes_of(data, reading.logits, 2)
+    assert wrong.tolist() == list(range(20, 30))
+
+
+@pytest.mark.parametrize(("correlation", "answer"), [("1", FOUND), ("0.5", NONE_FOUND)])
+def test_color_mnist_has_a_shortcut_only_if_it_is_biased(correlation, answer, tmp_path):
+    changes = {"seeds": "range(5)", "data.correlation": correlation}
+    study = runner.load_study(settings.load_config("audit:smoke", changes))
+    outcomes = study.train(Sweep(tmp_path))
+    findings = study.findings(outcomes)
+    assert findings.summary.startswith(answer)
+    strength = find(findings.rows, "cramers_v", "train").mean
+    assert strength == pytest.approx(answer == FOUND, abs=0.02)
+    worst = [find(findings.rows, "worst_group_accuracy", arm=arm).mean for arm in ("erm", "refit")]
+    assert worst[1] > 0.8 and (worst[0] < 0.5 or answer == NONE_FOUND)
+    # The network that the probes take apart is the one that was trained.
+    run = outcomes[-1]
+    right = study._read(run).logits.argmax(1) == run.job.data.test.label
+    assert right.sum() == run.record.last["test_correct"].sum()
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("refit_l2", "0"), ("model.backbone", "vgg"), ("dataset", "birds")]
+)
+def test_bad_settings_are_refused_before_training(field, value):
+    with pytest.raises(UserError, match=value):
+        runner.load_study(settings.load_config("audit:smoke", {field: value}))
