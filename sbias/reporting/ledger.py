@@ -26,6 +26,7 @@ _STUDIES = (
     "evo_heads",
     "vit_heads",
     "cartpole",
+    "audit",
     "compare",
 )
 _BUILD = "python -m sbias.reporting.ledger build"
