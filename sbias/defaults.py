@@ -35,10 +35,13 @@ def base_config(experiment: str, preset: str) -> ConfigDict:
     config.experiment = experiment
     config.preset = preset
     config.seeds = tuple(range(by_preset(preset, smoke=2, quick=5, paper=5)))
+    config.precision = "float32"  # or "bfloat16", for the operands of products and convolutions
     # How a run is computed. These never change its results, so a resumed run may differ in them.
     config.runtime = ConfigDict()
     config.runtime.devices = 0  # 0: every accelerator, or else every CPU core
-    config.runtime.runs_per_device = 0  # trained at once; 0: one on a CPU, eight elsewhere
+    config.runtime.runs_per_device = 0  # trained at once; 0: one on a CPU, else as many as fit
+    config.runtime.device_memory_gb = 0.0  # what they must fit in; 0: what the device reports
+    config.runtime.path = "auto"  # "cpu" or "accelerator": the code tuned for that, on any device
     config.runtime.checkpoint_seconds = 30.0
     return config
 

@@ -6,13 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from sbias import compute
+
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, computed once and stored rather than fused into what reads it.
 
     XLA removes barriers before it fuses, but it cannot fuse across a branch.
     """
-    if jax.default_backend() != "cpu":
+    if not compute.for_cpu():
         return function(*arguments)
     shapes = jax.eval_shape(function, *arguments)
     always = jax.lax.optimization_barrier(jnp.bool_(True))

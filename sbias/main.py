@@ -6,9 +6,11 @@ NAME is a config that ships with sbias, or the path of a config file.
 PRESET is smoke, quick (the default) or paper. The same command again resumes.
 """
 
+import contextlib
+import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from absl import flags
@@ -16,27 +18,31 @@ from ml_collections import ConfigDict
 
 from sbias import settings
 from sbias.errors import UserError, require
+from sbias.training.team import Part, Stopped
+
+_OPTIONS = {
+    "workdir": "where the run is kept (default: runs/NAME-PRESET)",
+    "shard": "I/N: train only part I of N, counted from 0",
+    "coordinator": "HOST:PORT of process 0, to run distributed without Slurm, MPI or a TPU",
+    "process": "I/N: which process this is, counted from 0; goes with --coordinator",
+}
+_SWITCHES = {
+    "merge": "write the report of finished shards, or name the missing ones",
+    "distributed": "share the run among the processes of a Slurm, Open MPI or Cloud TPU job",
+    "dry_run": "list the fields and cells, and train nothing",
+    "tensorboard": "also write the curves to WORKDIR/tensorboard",
+    "rebuild": "write a finished run's results and report again",
+}
 
 
-def _define_flags() -> flags.FlagValues:
+def parse(arguments: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
+    """The flags, and the config overrides, whose names only the config knows."""
     values = flags.FlagValues()
-    flags.DEFINE_string("config", None, "the study to run", flag_values=values)
-    flags.DEFINE_string(
-        "workdir", None, "where the run is kept (default: runs/NAME-PRESET)", flag_values=values
-    )
-    for name, text in {
-        "dry_run": "list the fields and cells, and train nothing",
-        "tensorboard": "also write the curves to WORKDIR/tensorboard",
-        "rebuild": "write a finished run's results and report again",
-        "help": "show this text",
-    }.items():
-        short_name = "h" if name == "help" else None
-        flags.DEFINE_bool(name, False, text, short_name=short_name, flag_values=values)
-    return values
-
-
-def _parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, str]:
-    """Fills `values`, and returns the config overrides, whose names only the config knows."""
+    for name, text in {"config": "the study to run", **_OPTIONS}.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+    for name, text in _SWITCHES.items():
+        flags.DEFINE_bool(name, False, text, flag_values=values)
+    flags.DEFINE_bool("help", False, "show this text", short_name="h", flag_values=values)
     overrides, others, remaining = {}, [], list(arguments)
     while remaining:
         argument = remaining.pop(0)
@@ -52,7 +58,49 @@ def _parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, str]
     except flags.Error as error:
         raise UserError(f"{error}\nConfig fields are set as --config.FIELD=VALUE.") from None
     require(not stray, f"Unexpected argument {' '.join(stray)!r}; see sbias --help.")
-    return overrides
+    return values, overrides
+
+
+@contextlib.contextmanager
+def exit_codes() -> Iterator[None]:
+    """Ends a command on a user's mistake or a stop, with a few lines and no traceback."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error}\nOnce that is put right, the same command resumes.")
+    except KeyboardInterrupt:
+        print("\nStopped. The same command resumes.", file=sys.stderr)
+        sys.exit(130)
+    except Stopped as reason:
+        print(f"Saved and stopped ({reason}). The same command resumes.", file=sys.stderr)
+        sys.exit(143)
+
+
+def _part(flag: str, text: str | None) -> Part | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
+    if not numbers or int(numbers[1]) >= int(numbers[2]):
+        raise UserError(f"--{flag} takes I/N with I from 0 to N - 1, such as 0/4; got {text!r}.")
+    return Part(int(numbers[1]), int(numbers[2]))
+
+
+def _check_division(values: flags.FlagValues) -> None:
+    require(
+        (values.coordinator is None) == (values.process is None),
+        "--coordinator=HOST:PORT and --process=I/N go together.",
+    )
+    if values.coordinator is not None:
+        address = re.fullmatch(r"\S+:([0-9]{1,5})", values.coordinator)
+        require(
+            address and 0 < int(address[1]) < 2**16,
+            f"--coordinator takes HOST:PORT, such as node1:7070; got {values.coordinator!r}.",
+        )
+    ways = (values.shard, values.merge, values.distributed or values.coordinator)
+    require(sum(map(bool, ways)) <= 1, "Choose one of --shard, --merge and --distributed.")
+    require(not (values.shard and values.rebuild), "A shard writes no report; leave out --rebuild.")
 
 
 def _dry_run(config: ConfigDict) -> None:
@@ -70,50 +118,48 @@ def _dry_run(config: ConfigDict) -> None:
 
 
 def _execute(arguments: Sequence[str]) -> None:
-    values = _define_flags()
-    overrides = _parse(values, arguments)
+    values, overrides = parse(arguments)
     known = ", ".join(settings.shipped_configs())
     if values.help:
-        names = ("workdir", "dry_run", "tensorboard", "rebuild")
-        print(__doc__, *(f"  --{name:12} {values[name].help}" for name in names), sep="\n")
-        print(f"\nConfigs: {known}")
+        lines = (f"  --{name:12} {text}" for name, text in (_OPTIONS | _SWITCHES).items())
+        print(__doc__, *lines, f"\nConfigs: {known}", sep="\n")
         return
     require(values.config, f"Choose a study with --config=NAME, where NAME is one of: {known}.")
+    shard, process = _part("shard", values.shard), _part("process", values.process)
+    _check_division(values)
     config = settings.load_config(values.config, overrides)
 
     # JAX takes seconds to import, so the cheap mistakes are caught before it.
-    from sbias import backend
+    from sbias import backend, cluster
 
     backend.configure(config.runtime.devices)
     if values.dry_run:
         _dry_run(config)
         return
+    team = cluster.join(values.coordinator, process) if values.distributed or process else None
 
+    from sbias import runner
     from sbias.reporting.terminal import summary_text
-    from sbias.runner import run
 
     name = Path(settings.split_spec(values.config)[0]).stem
     workdir = Path(values.workdir or f"runs/{name}-{config.preset}")
     # Fields that do not shape the results stay out of the command that is recorded with them.
     shaping = [f"--config.{f}={v}" for f, v in overrides.items() if not f.startswith("runtime.")]
     command = shlex.join(["python", "-m", "sbias.main", f"--config={values.config}", *shaping])
-    results = run(
-        config, workdir, command=command, tensorboard=values.tensorboard, rebuild=values.rebuild
-    )
-    print(summary_text(results))
-    print(f"\nReport: {workdir / 'report.html'}")
+    if shard:
+        runner.run_shard(config, workdir, shard, command=command, tensorboard=values.tensorboard)
+        print(f"Shard {shard} is finished. Once all are, --merge in place of --shard reports.")
+        return
+    switches = {name: values[name].value for name in ("tensorboard", "rebuild", "merge")}
+    results = runner.run(config, workdir, command=command, team=team, **switches)
+    if team is None or team.part.number == 0:
+        print(summary_text(results))
+        print(f"\nReport: {workdir / 'report.html'}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    try:
+    with exit_codes():
         _execute(sys.argv[1:] if arguments is None else arguments)
-    except UserError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(f"Error: {error}\nOnce that is put right, the same command resumes.")
-    except KeyboardInterrupt:
-        print("\nStopped. The same command resumes.", file=sys.stderr)
-        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Progress(Listener):
 
     def trained(self, jobs: Sequence[Job], finished_rounds: int, losses: np.ndarray) -> None:
         if self._skipped and not self._trained:
-            self._say(f"Resuming with {self._skipped / self._total:.0%} already done.")
+            self.warn(f"Resuming with {self._skipped / self._total:.0%} already done.")
         self._trained += sum(self._cost(job.cell) / job.rounds for job in jobs)
         done = min(self._skipped + self._trained, self._total)
         elapsed = time.monotonic() - self._began
@@ -45,10 +45,10 @@ class Progress(Listener):
             self._bar.update(done / self._total - self._bar.n)
         elif elapsed - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self._printed_at = elapsed
-            self._say(f"{done / self._total:4.0%} | {status}")
+            self.warn(f"{done / self._total:4.0%} | {status}")
 
     def close(self) -> None:
         self._bar.close()
 
-    def _say(self, line: str) -> None:
-        tqdm.write(line, file=sys.stderr)
+    def warn(self, message: str) -> None:
+        tqdm.write(message, file=sys.stderr)

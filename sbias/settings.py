@@ -10,13 +10,14 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from sbias.defaults import PRESETS
+from sbias.defaults import PRESETS, base_config
 from sbias.errors import UserError, require
 
 _PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_CHOICES = {"precision": ("float32", "bfloat16"), "runtime.path": ("auto", "cpu", "accelerator")}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -47,6 +48,14 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Config
         _override(config, field, text)
     _check_shared_fields(config)
     return config
+
+
+def default_fields(experiment: str, preset: str) -> dict[str, Any]:
+    """The fields of a study as it ships."""
+    path = _SHIPPED / f"{experiment}.py"
+    shipped = path.is_file() and preset in PRESETS
+    config = load_config(f"{path}:{preset}") if shipped else base_config(experiment, "quick")
+    return flatten(config.to_dict())
 
 
 def split_spec(spec: str) -> tuple[str, str]:
@@ -164,5 +173,7 @@ def _check_shared_fields(config: ConfigDict) -> None:
     epochs = fields.get("train.epochs", 1)
     require(epochs >= 1, f"train.epochs must be at least 1; got {epochs}.")
     for field, value in fields.items():
-        if field.startswith(("runtime.", "data.max_")):
+        if choices := _CHOICES.get(field):
+            require(value in choices, f"Unknown {field} {value!r}; choose {' or '.join(choices)}.")
+        elif field.startswith(("runtime.", "data.max_")):
             require(value >= 0, f"{field} cannot be negative; got {value}.")

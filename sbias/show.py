@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sbias import locks, shards
 from sbias import workdir as workdirs
 from sbias.errors import UserError, require
 from sbias.methods.pruning import layer_counts
@@ -29,11 +30,13 @@ def describe(workdir: Path, wanted: str = "") -> Iterator[str]:
     if manifest is None:
         raise UserError(f"{workdir} is no workdir: it has no config.json.")
     settings = manifest["settings"]
-    state = "running" if workdirs.is_in_use(workdir) else "stopped; its command resumes it"
+    state = "running" if locks.is_in_use(workdir) else "stopped; its command resumes it"
     state = "finished" if manifest.get("finished") else state
     yield f"{settings['experiment']} ({settings['preset']}): {state}\n{manifest['command']}"
     if manifest.get("finished"):
         yield summary_text(Results.read(workdir / "results.json"))
+    elif (gaps := shards.missing(workdir, manifest)) is not None:
+        yield f"Missing shards:\n{shards.describe(gaps)}" if gaps else "All shards await --merge."
     root = workdir / "checkpoints"
     saved = [folder for folder in sorted(root.glob("*/seed-*")) if checkpoints.newest_round(folder)]
     folders = [folder for folder in saved if wanted in folder.relative_to(root).as_posix()]

@@ -1,6 +1,7 @@
-"""A run's folder: who may write to it, and which commands may continue it."""
+"""A run's folder: what it records of itself, and which commands may continue it."""
 
 import contextlib
+import functools
 import importlib.metadata
 import json
 import platform
@@ -9,12 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 import sbias
+from sbias import locks
 from sbias.errors import UserError, require
 from sbias.files import write_atomically
-from sbias.settings import flatten
+from sbias.settings import default_fields, flatten
+from sbias.training.team import Part
 
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
@@ -31,37 +32,32 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 @contextlib.contextmanager
-def claim(workdir: Path) -> Iterator[None]:
-    """Creates the folder and locks it. The system frees the lock however the process ends."""
-    lock = filelock.FileLock(workdir / ".lock", timeout=1)
-    try:
-        workdir.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(
-            f"Another run is using the workdir {workdir}. Wait for it, or choose another --workdir."
-        ) from None
-    except OSError as error:
-        cause = "it is a file" if workdir.is_file() else error.strerror
-        raise UserError(
-            f"Cannot write to the workdir {workdir} ({cause}). Choose another --workdir."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def enter(
+    workdir: Path,
+    manifest: dict[str, Any],
+    more_epochs: bool,
+    kind: str = "",
+    part: Part | None = None,
+) -> Iterator[bool]:
+    """Holds the workdir, or a part of it, for a run that continues it. Yields: is it finished?"""
+    with contextlib.ExitStack() as held:
+        with locks.gate(workdir):
+            has_peers = held.enter_context(locks.claim(workdir, kind, part))
+            if has_peers and (stored := read_manifest(workdir)):
+                changed = differences(stored, manifest)
+                require(
+                    not changed,
+                    f"Another {kind} is using {workdir} with other settings or data:\n"
+                    f"{_listed(changed)}Give every {kind} the same ones.",
+                )
+            finished = check_continues(workdir, manifest, more_epochs)
+            if not finished:
+                write_manifest(workdir, manifest)
+        yield finished
 
 
-def is_in_use(workdir: Path) -> bool:
-    try:
-        with filelock.FileLock(workdir / ".lock", timeout=0):
-            return False
-    except OSError as error:  # a read-only copy cannot be in use
-        return isinstance(error, filelock.Timeout)
-
-
-def read_manifest(workdir: Path) -> dict[str, Any] | None:
-    path = workdir / "config.json"
+def read_manifest(workdir: Path, name: str = "config.json") -> dict[str, Any] | None:
+    path = workdir / name
     if not path.is_file():
         return None
     try:
@@ -76,8 +72,8 @@ def read_manifest(workdir: Path) -> dict[str, Any] | None:
     return manifest
 
 
-def write_manifest(workdir: Path, manifest: dict[str, Any]) -> None:
-    write_atomically(workdir / "config.json", json.dumps(manifest, indent=2) + "\n")
+def write_manifest(workdir: Path, manifest: dict[str, Any], name: str = "config.json") -> None:
+    write_atomically(workdir / name, json.dumps(manifest, indent=2) + "\n")
 
 
 def new_manifest(settings: dict[str, Any], data: dict[str, Any], command: str) -> dict[str, Any]:
@@ -105,28 +101,47 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
             "files that it does not know. Choose another --workdir.",
         )
         return False
-    old, new = _identity(stored), _identity(asked)
+    old, new = (manifest["settings"]["experiment"] for manifest in (stored, asked))
     require(
-        old["experiment"] == new["experiment"],
-        f"{workdir} holds a run of another config: experiment is {old['experiment']} there and "
-        f"{new['experiment']} here. Choose another --workdir.",
+        old == new,
+        f"{workdir} holds a run of another config: experiment is {old} there and {new} here. "
+        "Choose another --workdir.",
     )
     if not _has_work(workdir):
         return False  # a start that saved nothing must not block the corrected command
-    # A run from before a data field existed goes on: its fingerprint vouches for the data.
-    old = {field: value for field, value in new.items() if field.startswith("data.")} | old
-    changed = [field for field in old | new if old.get(field) != new.get(field)]
-    refused = [f for f in changed if not _extends(f, old.get(f), new.get(f), more_epochs)]
+    changed = differences(stored, asked)
+    refused = {f: pair for f, pair in changed.items() if not _extends(f, *pair, more_epochs)}
     require(
         not refused,
-        f"{workdir} holds a run with other settings or data:\n"
-        + "".join(
-            f"  {field}: {old.get(field)} there, {new.get(field)} here\n" for field in refused
-        )
-        + f"Only more seeds{' or epochs' * more_epochs} extend this run. Choose another --workdir.",
+        f"{workdir} holds a run with other settings or data:\n{_listed(refused)}"
+        f"Only more seeds{' or epochs' * more_epochs} extend this run. Choose another --workdir.",
     )
     outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
     return not changed and bool(stored.get("finished")) and outputs_exist
+
+
+def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The fields that shape results and differ, as (stored, asked)."""
+    old, new = _identity(stored), _identity(asked)
+    if added := [field for field in new if field not in old]:
+        # A release that adds a field gives it the default at which earlier ones behaved.
+        defaults = _defaults(new["experiment"], new["preset"])
+        old |= {field: defaults.get(field) for field in added}
+    return {f: (old.get(f), new.get(f)) for f in old | new if old.get(f) != new.get(f)}
+
+
+def is_free(field: str) -> bool:
+    """Whether the field leaves a run's results as they are."""
+    return field.startswith(_FREE_FIELDS)
+
+
+@functools.cache
+def _defaults(experiment: str, preset: str) -> dict[str, Any]:
+    return json.loads(json.dumps(default_fields(experiment, preset)))
+
+
+def _listed(changed: dict[str, tuple[Any, Any]]) -> str:
+    return "".join(f"  {field}: {old} there, {new} here\n" for field, (old, new) in changed.items())
 
 
 def _has_work(workdir: Path) -> bool:
@@ -135,7 +150,7 @@ def _has_work(workdir: Path) -> bool:
 
 def _identity(manifest: dict[str, Any]) -> dict[str, Any]:
     fields = flatten(manifest["settings"])
-    fields = {name: value for name, value in fields.items() if not name.startswith(_FREE_FIELDS)}
+    fields = {name: value for name, value in fields.items() if not is_free(name)}
     return fields | {"data fingerprint": manifest["data"].get("fingerprint")}
 
 

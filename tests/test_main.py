@@ -8,10 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
-from sbias import main, show, workdir
+from sbias import locks, main, show
+from sbias.training import checkpoints
 
 ROOT = Path(__file__).parent.parent
 TINY = [
@@ -41,7 +43,7 @@ def error_of(*arguments):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    files = (path for path in folder.rglob("*") if path.is_file() and ".lock" not in str(path))
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
@@ -83,6 +85,13 @@ def finished(original, tmp_path):
         ("--config.data.alpha=1.5", "[0, 1]"),
         ("--config.data.correlation=-1", "[0, 1]"),
         ("--config.data.dir=no/such/folder", "no/such/folder"),
+        ("--config.runtime.path=gpu", "auto or cpu or accelerator"),
+        ("--config.precision=float16", "float32 or bfloat16"),
+        ("--shard=4/4", "from 0 to N - 1"),
+        ("--shard=1", "I/N"),
+        ("--shard=0/2 --merge", "Choose one of"),
+        ("--process=0/2", "go together"),
+        ("--process=0/2 --coordinator=127.0.0.1", "HOST:PORT"),
         ("--config.runtime.devices=-1", "negative"),
         ("--config.model.downsample=max_pool --config.model.widths=2,2,2,2,2", "too small"),
     ],
@@ -117,6 +126,7 @@ def test_more_seeds_and_epochs_equal_a_longer_run(finished, tmp_path):
         ([*TINY, "--config.heads.scale=2"], "heads.scale: 1.0 there, 2.0 here"),
         ([*TINY, "--config.train.epochs=1"], "train.epochs: 2 there, 1 here"),
         ([*TINY, "--config.seeds=1,2"], "seeds: [0, 1] there, [1, 2] here"),
+        ([*TINY, "--config.precision=bfloat16"], "precision: float32 there, bfloat16 here"),
         (["--config=bias_demo:smoke"], "another config"),
     ],
 )
@@ -146,7 +156,7 @@ def test_unusable_workdirs_are_refused(tmp_path):
     assert "Cannot write" in error_of(*TINY, f"--workdir={tmp_path / 'results.json' / 'run'}")
     (tmp_path / "config.json").write_text("[]")
     assert "not written by sbias" in error_of(*TINY, f"--workdir={tmp_path}")
-    with workdir.claim(tmp_path / "busy"):
+    with locks.claim(tmp_path / "busy"):
         assert "Another run is using" in error_of(*TINY, f"--workdir={tmp_path / 'busy'}")
     assert (tmp_path / "results.json").read_text() == "someone's own"
 
@@ -177,3 +187,31 @@ def test_after_kill_9_the_same_command_ends_as_if_nothing_had_happened(tmp_path,
     assert run(tmp_path / "run", *longer) == expected
     curves = [(tmp_path / name / "metrics.csv").read_bytes() for name in ("run", "whole")]
     assert curves[0] == curves[1]
+
+
+def test_the_accelerator_path_trains_the_same_network(original, tmp_path):
+    run(tmp_path, "--config.runtime.path=accelerator", "--config.seeds=range(4)")
+    for folder in original.glob("checkpoints/*/*"):
+        trees = (
+            checkpoints.load_tree(root / folder.relative_to(original))
+            for root in (original, tmp_path)
+        )
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), *trees)
+
+
+def test_a_stored_format_1_workdir_opens_reports_and_resumes(tmp_path, capsys):
+    """Never regenerate tests/format_1: it stands for the workdirs that people have kept."""
+    folder = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "old")
+    stored, saved, arm = rows(folder), contents(folder / "checkpoints"), "--config.arms=erm"
+    show.main([str(folder)])
+    assert "chosen_round" in capsys.readouterr().out
+    # It lacks fields that came later. They count as their defaults, and no other value.
+    assert "precision" not in (folder / "config.json").read_text()
+    refusal = error_of(*TINY, f"--workdir={folder}", arm, "--config.precision=bfloat16")
+    assert "precision: float32 there" in refusal
+
+    assert run(folder, arm) == stored
+    assert contents(folder / "checkpoints") == saved
+    run(folder, arm, "--config.train.epochs=3")
+    printed = capsys.readouterr().err
+    assert "Resuming with 67%" in printed and "damaged" not in printed

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from sbias import compute
 from sbias.errors import require
 from sbias.models.pooling import max_pool
 
@@ -85,11 +86,15 @@ def convolve(
     """
     require(how in CONVOLUTIONS, f"Unknown convolution {how!r}; choose from {CONVOLUTIONS}.")
     height, width = (size // 2 * 2 if even else size for size in x.shape[1:3])
-    if how == "native" or (how == "auto" and jax.default_backend() != "cpu"):
+    if how == "native" or (how == "auto" and not compute.for_cpu()):
         margin = (len(kernel) // 2,) * 2
         y = lax.conv_general_dilated(
-            x, kernel, (stride,) * 2, (margin,) * 2, dimension_numbers=("CHWN", "HWIO", "CHWN")
-        )
+            compute.operand(x),
+            compute.operand(kernel),
+            (stride,) * 2,
+            (margin,) * 2,
+            dimension_numbers=("CHWN", "HWIO", "CHWN"),
+        ).astype(x.dtype)
     elif stride == 1 and len(x) >= kernel.shape[-1] and min(height, width) > 2:
         y = _by_rows(x, kernel)
     else:

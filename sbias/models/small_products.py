@@ -10,6 +10,8 @@ import math
 import jax
 import jax.numpy as jnp
 
+from sbias import compute
+
 # A matmul kernel wins above this many multiplications per matrix, or below this batch size.
 _LARGEST_PRODUCT = 10_000
 _SMALLEST_BATCH = 48
@@ -24,7 +26,7 @@ def contract(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
     sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
     in_matrices = set(sizes) - (set(first) & set(second) & set(result))
     small = math.prod(sizes[index] for index in in_matrices) <= _LARGEST_PRODUCT
-    if jax.default_backend() == "cpu" and small and a.shape[-1] >= _SMALLEST_BATCH:
+    if compute.for_cpu() and small and a.shape[-1] >= _SMALLEST_BATCH:
         return _outer_products(spec, a, b)
     return jnp.einsum(spec, a, b)
 

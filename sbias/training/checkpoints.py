@@ -1,14 +1,16 @@
-"""One run's folder of checkpoints.
+"""One run's folder, which keeps its newest two checkpoints.
 
 `round-N/` is an Orbax checkpoint of the `Carry` after N rounds, as nested dicts of NumPy arrays,
-so it opens on any machine. `round-N.npz` holds the measurements up to there; it is written last,
-and marks the pair as whole.
+so it opens on any machine. `round-N.npz` holds the measurements up to there and a checksum of each
+of Orbax's files; it is written last, and marks the pair as whole.
 """
 
 import dataclasses
 import io
+import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from flax import serialization
 
 from sbias.errors import UserError
 from sbias.files import write_atomically
+from sbias.training import orbax_io
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Record:
 
 
 _PARTS = ("curves", "last", "chosen")
+# These say nothing about the files.
+_NOT_DAMAGE = (PermissionError, MemoryError, ImportError, ChildProcessError)
 
 
 def newest_round(folder: Path) -> int:
@@ -45,23 +50,59 @@ def newest_round(folder: Path) -> int:
     return max((int(name[1]) for name in names if name), default=0)
 
 
+def newest_sound_round(folder: Path, warn: Callable[[str], None]) -> int:
+    """`newest_round`, after setting aside the checkpoints that are damaged."""
+    while newest := newest_round(folder):
+        path = folder / f"round-{newest}"
+        try:
+            _verify(path)
+            break
+        except _NOT_DAMAGE:
+            raise
+        except Exception as error:  # NumPy, Orbax and TensorStore raise many kinds
+            _set_aside(path)
+            before = newest_round(folder)
+            cure = f"Falling back to round {before}" if before else "Training that run again"
+            warn(
+                f"The checkpoint {path} is damaged ({_cause(error)}). {cure}; "
+                f"the files are kept as damaged-{path.name}."
+            )
+    return newest
+
+
 def save(folder: Path, carry: Any, record: Record) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    name = f"round-{record.rounds}"
-    _keep_only(folder, f"round-{newest_round(folder)}")  # clears what a kill left half-written
+    path = folder / f"round-{record.rounds}"
+    before = f"round-{newest_round(folder)}"
     tree = jax.tree.map(np.asarray, serialization.to_state_dict(carry))
-    _orbax().save(folder.resolve() / name, tree)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _keep_only(folder, before)  # also clears what a kill left half-written
+        orbax_io.save(path, tree)
+    except Exception as error:
+        _keep_only(folder, before)
+        raise UserError(
+            f"Cannot write the checkpoint {path} ({_cause(error)}).\nCheck the free space and the "
+            "folder's permissions. Earlier checkpoints are intact, and the same command resumes."
+        ) from error
+    files = sorted(file for file in path.rglob("*") if file.is_file())
     arrays: dict[str, Any] = {
         f"{part}/{key}": value for part in _PARTS for key, value in getattr(record, part).items()
     }
+    arrays["files"] = [file.relative_to(path).as_posix() for file in files]
+    arrays["checksums"] = [_checksum(file) for file in files]
     file = io.BytesIO()
     np.savez(file, chosen_round=record.chosen_round, diverged_round=record.diverged_round, **arrays)
-    write_atomically(folder / f"{name}.npz", file.getvalue())
-    _keep_only(folder, name)
+    write_atomically(path.with_suffix(".npz"), file.getvalue())
 
 
 def load_record(folder: Path) -> Record:
     return _read_newest(folder, ".npz", _read_record)
+
+
+def load_tree(folder: Path, like: Any = None) -> Any:
+    """The newest checkpoint: as nested dicts, or in the structure of the `Carry` given."""
+    tree = _read_newest(folder, "", orbax_io.load)
+    return tree if like is None else serialization.from_state_dict(like, tree)
 
 
 def _read_record(path: Path) -> Record:
@@ -75,16 +116,42 @@ def _read_record(path: Path) -> Record:
         )
 
 
-def load_tree(folder: Path, like: Any = None) -> Any:
-    """The newest checkpoint: as nested dicts, or in the structure of the `Carry` given."""
-    tree = _read_newest(folder.resolve(), "", _orbax().load)
-    return tree if like is None else serialization.from_state_dict(like, tree)
+def _verify(path: Path) -> None:
+    with path.with_suffix(".npz").open("rb") as file, np.load(file) as archive:
+        arrays = dict(archive)  # reading checks the archive's own checksums
+    if "checksums" in arrays:
+        for name, expected in zip(arrays["files"], arrays["checksums"], strict=True):
+            if _checksum(path / name) != expected:
+                raise ValueError(f"{name} has changed")
+    elif not any(key.startswith("last/") for key in arrays):
+        orbax_io.load(path)  # checksums are optional in format 1, and this state will be needed
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def _set_aside(path: Path) -> None:
+    for part in (path.with_suffix(".npz"), path):
+        if part.exists():
+            target = part.with_name(f"damaged-{part.name}")
+            _remove(target)
+            part.rename(target)
 
 
 def _keep_only(folder: Path, name: str) -> None:
-    for path in folder.glob("round-*"):
+    # Records go first, so that a kill in between leaves none without its checkpoint.
+    for path in sorted(folder.glob("round-*"), key=Path.is_dir):
         if path.name not in (name, f"{name}.npz"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def _read_newest(folder: Path, suffix: str, read: Callable[[Path], Any]) -> Any:
@@ -92,18 +159,21 @@ def _read_newest(folder: Path, suffix: str, read: Callable[[Path], Any]) -> Any:
     path = folder / f"round-{newest}{suffix}"
     try:
         return read(path)
-    except Exception as error:  # Orbax and TensorStore raise many kinds
+    except _NOT_DAMAGE:
+        raise
+    except Exception as error:
         if newest_round(folder) > newest:  # a live run has just replaced it
             return _read_newest(folder, suffix, read)
-        cause = str(error).strip().partition("\n")[0][:160]
         raise UserError(
-            f"The checkpoint {path} is damaged ({cause}).\n"
-            f"Delete the folder {folder} to train that one run again."
+            f"The checkpoint {path} is damaged ({_cause(error)}).\nDelete round-{newest}.npz from "
+            "that folder, and the run's command with --rebuild trains what is lost."
         ) from error
 
 
-def _orbax() -> Any:
-    # Its import takes seconds, which errors, dry runs and finished runs need not wait for.
-    from orbax.checkpoint import v1
-
-    return v1
+def _cause(error: BaseException) -> str:
+    text = getattr(error, "strerror", None) or str(error)
+    if code := re.search(
+        r"os_error_code='(\d+)'", text
+    ):  # at the end of TensorStore's long message
+        return os.strerror(int(code[1]))
+    return text.strip().partition("\n")[0][:160] or type(error).__name__

@@ -12,6 +12,7 @@ from sbias.training import checkpoints, loop
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job
 from sbias.training.parallel import Layout, over_runs, pick
+from sbias.training.team import Stopped
 
 
 class Chunk:
@@ -42,15 +43,23 @@ class Chunk:
         return self._history[-1]["loss"]
 
     def train(
-        self, save_every_s: float, on_round: Callable[[int, np.ndarray], None]
+        self,
+        save_every_s: float,
+        on_round: Callable[[int, np.ndarray], None],
+        stop_reason: Callable[[], str] = lambda: "",
     ) -> Iterator[list[tuple[loop.Carry, Record]]]:
-        """Yields every run's carry and record whenever a save is due, and at the end."""
+        """Yields every run's carry and record when a save is due, before a stop, and at the end."""
         saved_at, rounds = time.monotonic(), self._jobs[0].rounds
         for finished in range(len(self._history), rounds + 1):
             on_round(finished, self.train_round())
-            if finished < rounds and time.monotonic() - saved_at >= save_every_s:
+            if finished == rounds:
+                break
+            reason = stop_reason()
+            if reason or time.monotonic() - saved_at >= save_every_s:
                 yield self._unstack({}, {})
                 saved_at = time.monotonic()
+            if reason:
+                raise Stopped(reason)
         snapshot = self._jobs[0].learner.snapshot(self._carry.state)
         last = chosen = self._call(loop.examine, snapshot)
         if (np.asarray(self._carry.chosen_round) != rounds).any():

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from sbias import compute
 from sbias.training.learner import Inputs, Learner
 
 _RUNS, _SHARED = PartitionSpec("runs"), PartitionSpec()
@@ -27,7 +28,7 @@ class Layout:
         """The layout that wastes least on padding, within the given limits (0: automatic)."""
         devices = min(devices or jax.local_device_count(), jax.local_device_count())
         # One run at a time keeps a CPU core's working set in its cache.
-        width = width or (1 if jax.default_backend() == "cpu" else 8)
+        width = width or (1 if compute.for_cpu() else 8)
         chunks = -(-runs // (devices * width))
         per_chunk = -(-runs // chunks)
         width = -(-per_chunk // devices)

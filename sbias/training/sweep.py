@@ -4,6 +4,8 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
+import sys
+import time
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,18 +13,22 @@ from typing import Any
 import jax
 import numpy as np
 
+from sbias import compute
 from sbias.errors import require
-from sbias.training import checkpoints
+from sbias.training import checkpoints, memory
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job, Outcome, cell_name
 from sbias.training.parallel import Layout
+from sbias.training.team import Team
 
 # Saves overlap with training, but may hold no more than about this much memory.
 _UNSAVED_BYTES = 64 << 20
+# NFS may take a minute to show one host what another has written.
+_VISIBLE_SECONDS = 120
 
 
 class Listener:
-    """Hears how a sweep gets on. This one ignores it."""
+    """Hears how a sweep gets on. This one passes on warnings only."""
 
     def skipped(self, job: Job, rounds: int) -> None:
         """The job's first `rounds` rounds were already on disk."""
@@ -33,27 +39,35 @@ class Listener:
     def recorded(self, outcome: Outcome) -> None:
         """A job's measurements so far, at each save, or once if it had finished earlier."""
 
+    def warn(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     directory: Path
     devices: int = 0  # 0: all
-    runs_per_device: int = 0  # 0: by backend
+    runs_per_device: int = 0  # 0: one on a CPU, else as many as fit
     checkpoint_seconds: float = 30.0
     listener: Listener = dataclasses.field(default_factory=Listener)
+    device_memory_gb: float = 0.0  # 0: what the device reports
+    team: Team = dataclasses.field(default_factory=Team)
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """Trains what is not yet on disk, and returns the outcomes in the order of `jobs`."""
+        """Trains what is not yet on disk, and returns the outcomes in the order of `jobs`.
+
+        A shard, which cannot wait for the others, returns only those of its own part.
+        """
         require(
             len({self._folder(job) for job in jobs}) == len(jobs),
             "Two runs have the same cell and seed: remove the repeated value from the config.",
         )
         outcomes: dict[Job, Outcome] = {}
         alike = collections.defaultdict(list)
-        for job in jobs:
+        for job in self.team.part.take(jobs):
             require(job.rounds >= 1, "A run needs at least one epoch.")
             folder = self._folder(job)
-            done = checkpoints.newest_round(folder)
+            done = checkpoints.newest_sound_round(folder, self.listener.warn)
             require(done <= job.rounds, f"{folder} has trained for longer than is asked now.")
             self.listener.skipped(job, done)
             if done < job.rounds:
@@ -64,13 +78,20 @@ class Sweep:
         with _Saver() as saver:
             for group in alike.values():
                 outcomes |= self._train(group, saver)
-        return [outcomes[job] for job in jobs]
+        if self.team.meet():
+            outcomes |= {job: self._from_teammate(job) for job in jobs if job not in outcomes}
+        return [outcomes[job] for job in jobs if job in outcomes]
 
     def _folder(self, job: Job) -> Path:
         return self.directory / cell_name(job.cell) / f"seed-{job.seed}"
 
+    def _layout(self, group: list[Job]) -> Layout:
+        if self.runs_per_device or compute.for_cpu():
+            return Layout.for_runs(len(group), self.devices, self.runs_per_device)
+        return memory.widest_layout(group[0], len(group), self.devices, self.device_memory_gb)
+
     def _train(self, group: list[Job], saver: "_Saver") -> dict[Job, Outcome]:
-        layout = Layout.for_runs(len(group), self.devices, self.runs_per_device)
+        layout = self._layout(group)
         pool = layout.share(group[0].pool)
         by_progress = collections.defaultdict(list)
         for job in group:
@@ -78,6 +99,7 @@ class Sweep:
         outcomes = {}
         for level in by_progress.values():
             for first in range(0, len(level), layout.size):
+                self.team.check()
                 outcomes |= self._train_chunk(level[first:][: layout.size], layout, pool, saver)
         return outcomes
 
@@ -86,13 +108,25 @@ class Sweep:
     ) -> dict[Job, Outcome]:
         folders = [self._folder(job) for job in jobs]
         on_round = functools.partial(self.listener.trained, jobs)
-        outcomes = {}
-        for runs in Chunk(jobs, folders, layout, pool).train(self.checkpoint_seconds, on_round):
+        chunk, outcomes = Chunk(jobs, folders, layout, pool), {}
+        for runs in chunk.train(self.checkpoint_seconds, on_round, self.team.stop_reason):
             for job, folder, (carry, record) in zip(jobs, folders, runs, strict=True):
                 saver.save(folder, carry, record)
                 outcomes[job] = Outcome(job, record, folder)
                 self.listener.recorded(outcomes[job])
         return outcomes
+
+    def _from_teammate(self, job: Job) -> Outcome:
+        folder, deadline = self._folder(job), time.monotonic() + _VISIBLE_SECONDS
+        while checkpoints.newest_round(folder) < job.rounds:
+            require(
+                time.monotonic() < deadline,
+                f"Another process finished {folder}, but this one cannot see it there. "
+                "Put --workdir on a file system that all hosts share.",
+            )
+            self.team.check()
+            time.sleep(1)
+        return Outcome(job, checkpoints.load_record(folder), folder)
 
 
 def _signature(job: Job) -> Hashable:

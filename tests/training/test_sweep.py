@@ -1,54 +1,24 @@
 """The engine, on a problem with a known answer: gradient descent on (w - target)²."""
 
 import dataclasses
+import os
+import resource
 import shutil
+import signal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from orbax.checkpoint import v1 as ocp
 
+from sbias import compute
 from sbias.errors import UserError
+from sbias.training import memory
 from sbias.training.jobs import Job
-from sbias.training.learner import Learner
 from sbias.training.parallel import Layout
 from sbias.training.sweep import Listener, Sweep
-
-TRACED = []
-
-
-@dataclasses.dataclass(frozen=True)
-class Descent(Learner):
-    """Two steps a round from w = 0 towards `data`; validation prefers w = 0.9."""
-
-    noise: float = 0.0
-
-    def init(self, inputs):
-        return {"w": jnp.zeros(()), "kicks": jnp.zeros(())}
-
-    def plan(self, inputs, round_index):
-        return self.noise * jax.random.normal(jax.random.fold_in(inputs.key, round_index), (2,))
-
-    def step(self, state, item, inputs):
-        TRACED.append(self)
-        loss, slope = jax.value_and_grad(lambda w: (w - inputs.data - item) ** 2)(state["w"])
-        return {**state, "w": state["w"] - inputs.knobs * slope}, loss
-
-    def between(self, state, metrics, inputs, round_index):
-        return {**state, "kicks": state["kicks"] + metrics["w"]}
-
-    def evaluate(self, state, inputs):
-        return dict(state)
-
-    def score(self, metrics):
-        return -jnp.abs(metrics["w"] - 0.9)
-
-    def snapshot(self, state):
-        return state["w"]
-
-    def examine(self, snapshot, inputs):
-        return {"w": snapshot}
+from sbias.training.team import Stopped, Team
+from tests.toy.descent import TRACED, Descent
 
 
 def job(seed=0, rounds=4, noise=0.0, rate=0.25, target=1.0):
@@ -70,6 +40,15 @@ class Stop(Listener):
     def trained(self, jobs, finished_rounds, losses):
         if finished_rounds == 3:
             raise KeyboardInterrupt
+
+
+class Heard(Listener):
+    def __init__(self):
+        self.rounds, self.widths = [], []
+
+    def trained(self, jobs, finished_rounds, losses):
+        self.rounds.append(finished_rounds)
+        self.widths.append(len(jobs))
 
 
 def interrupt(directory, jobs):
@@ -116,7 +95,9 @@ def test_what_a_kill_leaves_half_written_is_ignored(tmp_path):
     (second / "round-2.npz").unlink()
     outcomes = Sweep(tmp_path / "run").run(noisy(range(2)))
     assert_same(outcomes, Sweep(tmp_path / "whole").run(noisy(range(2))))
-    assert sorted(path.name for path in first.iterdir()) == ["round-4", "round-4.npz"]
+    assert {path.name for path in first.iterdir()} == {
+        f"round-{n}{s}" for n in (2, 4) for s in ("", ".npz")
+    }
 
 
 def test_more_seeds_and_rounds_equal_a_longer_sweep(tmp_path):
@@ -149,13 +130,90 @@ def test_a_bare_orbax_call_opens_a_checkpoint_as_numpy(tmp_path):
     assert (tree["state"]["w"], tree["chosen"]) == (1 - 0.25**4, 1 - 0.25**2)
 
 
-@pytest.mark.parametrize("victim", ["round-2.npz", "round-2"])
-def test_a_damaged_checkpoint_is_named(tmp_path, victim):
-    interrupt(tmp_path, [job()])
-    (path,) = tmp_path.glob(f"*/*/{victim}")
-    shutil.rmtree(path) if path.is_dir() else path.write_bytes(path.read_bytes()[:99])
-    with pytest.raises(UserError, match=f"{victim} is damaged"):
-        Sweep(tmp_path).run([job()])
+def flip_a_bit(path):
+    largest = max((f for f in path.rglob("d/*") if f.is_file()), key=lambda f: f.stat().st_size)
+    content = bytearray(largest.read_bytes())
+    content[len(content) // 2] ^= 1
+    largest.write_bytes(content)
+
+
+def truncate_record(path):
+    record = path.with_suffix(".npz")
+    record.write_bytes(record.read_bytes()[:99])
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, truncate_record, shutil.rmtree])
+@pytest.mark.parametrize("rounds", [2, 3], ids=["finished", "unfinished"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, damage, rounds, capsys):
+    (run,) = Sweep(tmp_path / "run", checkpoint_seconds=0).run(noisy([0], 2))
+    damage(run.folder / "round-2")
+    heard = Heard()
+    outcomes = Sweep(tmp_path / "run", listener=heard).run(noisy([0], rounds))
+    assert heard.rounds == list(range(2, rounds + 1))
+    assert_same(outcomes, Sweep(tmp_path / "whole").run(noisy([0], rounds)))
+    message = capsys.readouterr().err
+    assert "round-2 is damaged" in message and "Falling back to round 1" in message
+    assert (run.folder / "damaged-round-2.npz").exists()
+
+
+def test_a_run_without_a_sound_checkpoint_starts_again(tmp_path, capsys):
+    (run,) = Sweep(tmp_path).run([job()])
+    truncate_record(run.folder / "round-4")
+    assert Sweep(tmp_path).run([job()])[0].record.last == run.record.last
+    assert "Training that run again" in capsys.readouterr().err
+
+
+@dataclasses.dataclass(frozen=True)
+class Bulky(Descent):
+    def init(self, inputs):
+        return super().init(inputs) | {"bulk": jax.random.normal(inputs.key, (1 << 19,))}
+
+    def evaluate(self, state, inputs):
+        return {"w": state["w"]}
+
+
+def bulky(seeds, rounds):
+    return [dataclasses.replace(job, learner=Bulky(0.3)) for job in noisy(seeds, rounds)]
+
+
+def test_a_full_disk_is_named_and_loses_no_checkpoint(tmp_path, caplog):
+    (run,) = Sweep(tmp_path / "run").run(bulky([0], 1))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))  # writes now fail half-way
+    try:
+        with pytest.raises(UserError, match=r"(?s)Cannot write .*round-2.*too large.*free space"):
+            Sweep(tmp_path / "run", checkpoint_seconds=0).run(bulky([0], 3))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Traceback" not in caplog.text
+    assert sorted(path.name for path in run.folder.iterdir()) == ["round-1", "round-1.npz"]
+    assert_same(*(Sweep(tmp_path / name).run(bulky([0], 3)) for name in ("run", "whole")))
+
+
+def test_sigterm_saves_the_round_in_progress_and_stops(tmp_path):
+    class Preempt(Listener):
+        def trained(self, jobs, finished_rounds, losses):
+            if finished_rounds == 3:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    team, handler = Team(), signal.getsignal(signal.SIGTERM)
+    with team.working(), pytest.raises(Stopped, match="SIGTERM"):
+        Sweep(tmp_path / "run", listener=Preempt(), team=team).run(noisy(range(4)))
+    assert signal.getsignal(signal.SIGTERM) == handler
+    assert [path.name for path in tmp_path.glob("run/*/*/*.npz")] == ["round-3.npz"] * 2
+    assert_same(*(Sweep(tmp_path / name).run(noisy(range(4))) for name in ("run", "whole")))
+
+
+def test_an_accelerator_trains_as_many_runs_at_once_as_fit(tmp_path):
+    jobs, heard = bulky(range(6), 1), Heard()
+    with compute.using("accelerator"):
+        assert memory.widest_layout(jobs[0], 6, 1) == Layout(1, 6)
+        needed = memory.bytes_per_device(jobs[0], Layout(1, 6))
+        assert needed > 6 * 4 * 2**19
+        sweep = Sweep(tmp_path / "wide", 1, listener=heard, device_memory_gb=0.7 * needed / 1e9)
+        wide = sweep.run(jobs)
+    assert heard.widths == [3, 3]
+    assert_same(wide[4:5], Sweep(tmp_path / "alone").run(jobs[4:5]), 1e-6)
 
 
 def test_layouts_keep_their_limits_and_use_the_fewest_chunks():

@@ -1,0 +1,31 @@
+"""Which of two equivalent code paths JAX traces, and in which precision it multiplies."""
+
+import contextlib
+from collections.abc import Iterator
+
+import jax
+
+# Part of jit's cache key, so that a program traced one way is never reused for another.
+_PATH = jax.make_user_context("auto")
+_BFLOAT16 = "BF16_BF16_F32"  # operands in bfloat16, sums in float32
+
+
+@contextlib.contextmanager
+def using(path: str = "auto", precision: str = "float32") -> Iterator[None]:
+    """The arguments are the config's `runtime.path` and `precision`."""
+    with _PATH(path), contextlib.ExitStack() as stack:
+        if precision == "bfloat16":
+            stack.enter_context(jax.default_matmul_precision(_BFLOAT16))
+        elif jax.default_backend() != "cpu":  # left alone, GPUs and TPUs round the operands
+            stack.enter_context(jax.default_matmul_precision("float32"))
+        yield
+
+
+def for_cpu() -> bool:
+    """Whether to use the formulations that are tuned for XLA's CPU compiler."""
+    return jax.default_backend() == "cpu" if _PATH.value == "auto" else _PATH.value == "cpu"
+
+
+def operand(x: jax.Array) -> jax.Array:
+    """`x` as a native convolution should read it. Accelerators round for matrix products."""
+    return x.astype("bfloat16") if jax.config.jax_default_matmul_precision == _BFLOAT16 else x

@@ -1,0 +1,39 @@
+"""The accelerators' code path and bfloat16, run on the CPU."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sbias import compute
+from sbias.models.convolution import convolve
+
+X, KERNEL = (
+    np.random.default_rng(0).normal(size=s).astype("f") for s in [(2, 6, 6, 4), (3, 3, 2, 5)]
+)
+
+
+def rounded(x):
+    return np.asarray(x.astype(jnp.bfloat16), np.float32)
+
+
+def test_the_path_chooses_the_convolution_even_after_it_was_compiled():
+    function = jax.jit(lambda x, kernel: convolve(x, kernel, 2))
+    results = []
+    for path, native in [("auto", False), ("accelerator", True), ("cpu", False)]:
+        with compute.using(path):
+            assert ("stablehlo.convolution" in function.lower(X, KERNEL).as_text()) == native
+            results.append(function(X, KERNEL))
+    np.testing.assert_allclose(results[0], results[1], atol=1e-5)
+
+
+def test_bfloat16_rounds_the_operands_and_keeps_the_rest_in_float32():
+    function = jax.jit(lambda x, kernel: convolve(x, kernel, 2))
+    exact, of_rounded = function(X, KERNEL), function(rounded(X), rounded(KERNEL))
+    with compute.using("accelerator", "bfloat16"):
+        # Only an accelerator acts on this.
+        assert "lhs_precision_type = bf16" in jax.jit(jnp.dot).lower(X[0, 0], X[0, 0].T).as_text()
+        result = function(X, KERNEL)
+        gradient = jax.jit(jax.grad(lambda kernel: function(X, kernel).sum()))(KERNEL)
+    assert result.dtype == gradient.dtype == np.float32
+    assert np.abs(result - exact).max() > 1e-3
+    np.testing.assert_allclose(result, of_rounded, rtol=2**-8, atol=1e-5)
