@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint setup
+.PHONY: run results test lint setup
 
 run: setup
 	$(BIN)/python -m sbias.main --config=configs/evo_heads.py
+
+results: setup
+	$(BIN)/python -m sbias.regenerate
 
 test: setup
 	$(BIN)/python -m pytest -q -n 2

@@ -1,0 +1,103 @@
+"""Trains and publishes every run under results/ again, by the command that it records.
+
+Runs are kept in runs/published/NAME, so the same command again resumes. --config.runtime.* and the
+fields that say where data lies are passed on to the studies that have them.
+"""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from sbias import backend, runner, settings
+from sbias import main as sbias_main
+from sbias import workdir as workdirs
+from sbias.errors import UserError, require
+from sbias.reporting import ledger
+from sbias.reporting.results import Results
+
+_PROGRAM = ["python", "-m", "sbias.main"]
+
+
+def _published(root: Path, names: Sequence[str]) -> dict[str, Results]:
+    paths = {path.parent.name: path for path in sorted(root.glob("results/*/results.json"))}
+    require(paths, f"{root / 'results'} holds no run. Name the checkout by --root.")
+    for name in names:
+        require(name in paths, f"No run {name!r} is published; choose from {', '.join(paths)}.")
+    return {name: Results.read(paths[name]) for name in names or paths}
+
+
+def _config(published: Results, local: dict[str, str]) -> ConfigDict:
+    """The command is read as sbias's flags, and never run as a program."""
+    try:
+        words = shlex.split(published.command)
+    except ValueError:
+        words = []
+    require(words[:3] == _PROGRAM, f"Its command is not one of sbias: {published.command!r}.")
+    values, overrides = sbias_main.parse(words[3:])
+    require(values.config, f"Its command names no config: {published.command!r}.")
+    fields = settings.flatten(settings.load_config(values.config).to_dict())
+    fitting = {field: text for field, text in local.items() if field in fields}
+    return settings.load_config(values.config, overrides | fitting)
+
+
+def _regenerate(name: str, old: Results, config: ConfigDict, root: Path, any_data: bool) -> str:
+    if not any_data:
+        data = runner.load_study(config).data
+        require(
+            data.fingerprint == old.data.get("fingerprint", ""),
+            f"It was made from other data ({old.data['source']}) than is here ({data.source}).\n"
+            "Get that data (see docs/data.md), or add --any_data to replace it all the same.",
+        )
+    workdir = root / "runs" / "published" / name
+    new = runner.run(config, workdir, command=old.command)
+    ledger.publish(workdir, root, name)
+    before = {claim.id: claim.verdict for claim in old.claims}
+    changes = [
+        f"\n  {claim.id}: {before[claim.id]} before, {claim.verdict} now"
+        for claim in new.claims
+        if before.get(claim.id, claim.verdict) != claim.verdict
+    ]
+    return "published" + (", with changed verdicts:" + "".join(changes) if changes else ".")
+
+
+def _execute(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("python -m sbias.regenerate", description=__doc__)
+    parser.add_argument("names", nargs="*", help="folders under results/; by default all")
+    parser.add_argument("--root", type=Path, default=Path(), help="where results/ and docs/ are")
+    parser.add_argument("--dry_run", action="store_true", help="only check and list the commands")
+    parser.add_argument("--any_data", action="store_true", help="go on with other data than before")
+    fields = [word for word in arguments if word.startswith("--config.")]
+    args = parser.parse_intermixed_args([word for word in arguments if word not in fields])
+    _, local = sbias_main.parse(fields)
+    for field in local:
+        require(workdirs.is_free(field), f"{field} would change the results; leave it out.")
+    runs = _published(args.root, args.names)
+    backend.configure()
+    failed = []
+    for name, old in runs.items():
+        print(f"{name}: {old.command}", flush=True)
+        try:
+            config = _config(old, local)
+            if not args.dry_run:
+                print(f"{name}: {_regenerate(name, old, config, args.root, args.any_data)}")
+        except UserError as error:  # the other runs need not wait for it
+            failed.append(f"{name}: {error}")
+            print(f"Skipping {failed[-1]}", file=sys.stderr)
+        jax.clear_caches()
+    if not args.dry_run and ledger.main(["build", f"--root={args.root}"]):
+        failed.append("docs/results.md")
+    require(not failed, "These were not regenerated:\n" + "\n".join(failed))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with sbias_main.exit_codes():
+        _execute(sys.argv[1:] if arguments is None else arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sbias import backend, regenerate, runner
+from sbias.reporting import ledger
+from sbias.training.team import Stopped
+from tests.toy import GRID, STAGES, run
+
+
+@pytest.fixture(autouse=True)
+def keep_compiled_programs(monkeypatch):
+    monkeypatch.setattr(regenerate.jax, "clear_caches", lambda: None)
+    monkeypatch.setattr(backend, "configure", lambda *_: None)
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    root = tmp_path_factory.mktemp("published")
+    for name, config in (("first", GRID), ("second", STAGES)):
+        run(config, root / name, "--config.seeds=3,4")
+        ledger.publish(root / name, root / "checkout", name)
+    return root / "checkout"
+
+
+@pytest.fixture
+def root(published, tmp_path):
+    return shutil.copytree(published, tmp_path / "checkout")
+
+
+def results(root):
+    return [json.loads(path.read_text()) for path in sorted(root.glob("results/*/results.json"))]
+
+
+def edit(root, name, **changes):
+    path = root / "results" / name / "results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_it_restores_every_result_and_resumes_after_a_stop(root, published, monkeypatch):
+    for name in ("first", "second"):
+        edit(root, name, rows=[])
+
+    def stop_the_second(config, workdir, original=runner.run, **options):
+        if workdir.name == "second":
+            raise Stopped("SIGTERM")
+        return original(config, workdir, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        patch.setattr(runner, "run", stop_the_second)
+        regenerate.main([f"--root={root}"])
+    saved = {path: path.stat().st_mtime_ns for path in root.glob("runs/*/*/checkpoints/*/*/*")}
+    regenerate.main([f"--root={root}", "--config.runtime.checkpoint_seconds=9"])
+    assert saved and all(path.stat().st_mtime_ns == time for path, time in saved.items())
+    assert results(root) == results(published)
+    assert "## second" in (root / "docs" / "results.md").read_text()
+
+
+def test_other_data_and_foreign_commands_replace_nothing(root, published):
+    edit(root, "first", data={"source": "photographs", "sizes": {}, "fingerprint": "other"})
+    edit(root, "second", command="echo hello")
+    before = results(root)
+    with pytest.raises(SystemExit, match=r"(?s)first: .*other data.*second: .*not one of sbias"):
+        regenerate.main([f"--root={root}"])
+    assert results(root) == before
+    regenerate.main(["first", f"--root={root}", "--any_data"])
+    assert results(root)[0] == results(published)[0]
+    with pytest.raises(SystemExit, match="would change the results"):
+        regenerate.main([f"--root={root}", "--config.seeds=1"])
+
+
+def test_every_published_command_is_still_valid(capsys, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent.parent)
+    regenerate.main(["--dry_run"])
+    assert len(capsys.readouterr().out.splitlines()) == len(results(Path())) > 0
