@@ -41,6 +41,12 @@ class Audit(ThesisStudy, GridStudy):
         require(config.refit_l2 > 0, f"refit_l2 must be above 0; got {config.refit_l2}.")
         super().__init__(config, [config.dataset])
         ((self._name, self._source),) = self.sources.items()
+        groups = self._source.group_names
+        require(
+            accuracy.named_groups(groups),
+            f"An audit reports every group, and {len(groups):,} are too many. "
+            "Merge some classes or values of the attribute.",
+        )
         self._settings = self.schedule(self._name)
         self._backbone = backbones.image_backbone(config.model, self._source)
         self._frozen = isinstance(self._backbone, Pretrained) and config.model.frozen
@@ -71,8 +77,11 @@ class Audit(ThesisStudy, GridStudy):
         }
         signs = audit_rule.roles(counts["train"].sum(0))
         rows += _rule_rows(outcomes, counts, signs)
-        report = audit_report.Report(self._source, rows, counts, signs)
-        curves = audit_pictures.curves(self.curves, outcomes)
+        model = self.config.model.backbone
+        if isinstance(self._backbone, Pretrained):
+            model += ", frozen, under a linear layer" if self._frozen else ", fine-tuned"
+        report = audit_report.Report(self._source, model, rows, counts, signs)
+        curves = audit_pictures.curves(self.curves, outcomes, self.chance)
         data = self.dataset(self._name, outcomes[0].seed)
         return report.findings(data, curves, *self._mistakes(outcomes, readings, report.worst))
 
@@ -119,7 +128,9 @@ def _rule_rows(runs: list[Outcome], counts: dict[str, np.ndarray], signs: np.nda
         audit_rule.gap(signs, _by_class(run, "test_correct"), test)
         for run, test in zip(runs, counts["test"], strict=True)
     ]
-    on_test = {
+    right = np.stack([_by_class(run, "test_correct").sum(1) for run in runs])
+    on_test: dict[str, Any] = {
+        "class_mean_accuracy": (right / counts["test"].sum(2).clip(1)).mean(1),
         "favoured_accuracy": [gap.favoured for gap in gaps],
         "opposed_accuracy": [gap.opposed for gap in gaps],
         audit_report.GAP: [gap.favoured - gap.opposed for gap in gaps],

@@ -1,4 +1,4 @@
-"""The audit's pictures of images and curves."""
+"""The audit's pictures of images and curves. None is `main`: publishing must not copy images."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,26 +16,23 @@ from sbias.training.jobs import Outcome
 _HEAT = np.array([1.0, 0.35, 0.0])
 
 
-def samples(source: Source, data: Dataset, groups: Sequence[int]) -> Picture:
-    rows = {}
-    for split in ("train", "test"):
-        examples = getattr(data, split)
-        rows[split] = {}
-        for group in groups:
-            first = examples.take(np.flatnonzero(data.group(examples) == group)[:2])
-            images = data.images(source.pool, first) if first.size else np.zeros(0)
-            rows[split][source.group_names[group]] = np.asarray(images)
-    which = "every group" if len(groups) == data.num_groups else "the least accurate groups"
-    return Picture("samples", f"Samples of {which}", "The first seed's.", figures.sample_grid(rows))
+def samples(source: Source, data: Dataset) -> Picture:
+    rows = {
+        split: views.group_samples(data, source.pool, source.group_names, split, each=2)
+        for split in ("train", "test")
+    }
+    return Picture("samples", "Samples by group", "The first seed's.", figures.sample_grid(rows))
 
 
-def curves(curves_of: Callable[[Outcome], Curves], runs: Sequence[Outcome]) -> Picture:
+def curves(
+    curves_of: Callable[[Outcome], Curves], runs: Sequence[Outcome], chance: float
+) -> Picture:
     lines = {split: views.seed_curve(curves_of, runs, split) for split in accuracy.SPLITS}
     return Picture(
         "curves",
         "Learning curves",
         "Means over seeds with 95% intervals. The audit examines the last epoch.",
-        figures.curve_panels({"Plain training": lines}, "Epoch", "Accuracy"),
+        figures.curve_panels({"Plain training": lines}, "Epoch", "Accuracy", chance=chance),
     )
 
 
@@ -55,5 +52,4 @@ def mistakes(source: Source, group: int, seed: int, found: Sequence[Mistake]) ->
         "covering the image with the average test image most weakens that answer against the "
         "right one. Each map has its own scale.",
         figures.sample_grid({"Image": images, "Saliency": maps}),
-        main=True,
     )

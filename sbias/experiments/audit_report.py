@@ -19,12 +19,13 @@ from sbias.reporting.tables import Table
 GAP, GAP_ERROR = "group_accuracy_difference", "gap_standard_error"
 _ARMS = {"As trained": {"arm": "erm"}, "Last layer refitted": {"arm": "refit"}}
 _ROLES = {1: "favoured", -1: "opposed", 0: "–"}
-_MOST_GROUPS, _MOST_SAMPLED = 12, 6
+_MOST_GROUPS = 12
 
 
 @dataclasses.dataclass(frozen=True)
 class Report:
     source: Source
+    model: str  # in words
     rows: list[Row]
     counts: dict[str, np.ndarray]  # by split: (seeds, classes, attributes)
     signs: np.ndarray
@@ -42,7 +43,7 @@ class Report:
     def findings(
         self, data: Dataset, curves: Picture, seed: int, mistakes: Sequence[Mistake]
     ) -> Findings:
-        rows = map(self._row, (GAP, GAP_ERROR, "group_mean_accuracy"))
+        rows = map(self._row, (GAP, GAP_ERROR, "class_mean_accuracy"))
         evidence = audit_rule.Evidence(self.signs, *rows)
         answer, reason = audit_rule.answer(evidence)
         worst = self._group(self.worst)
@@ -80,15 +81,15 @@ class Report:
 
     def _key_figures(self, answer: str, evidence: audit_rule.Evidence) -> Table:
         rows = {
-            "Correlation in training (Cramér's V: 0 none, 1 total)": self._row(
-                "cramers_v", "train"
-            ),
             "Training accuracy": self._row("accuracy", "train"),
             "Test accuracy": self._row("accuracy"),
             "Test accuracy where the correlation holds (favoured)": self._row("favoured_accuracy"),
             "Test accuracy where it fails (opposed)": self._row("opposed_accuracy"),
         }
         body = [[label, row.text()] for label, row in rows.items() if row.finite]
+        if (strength := self._row("cramers_v", "train")).finite:
+            label = "Correlation in training (Cramér's V: 0 none, 1 total)"
+            body.insert(0, [label, f"{strength.mean:.2f}"])
         if evidence.gap.finite:
             body.append(["Gap, with the test set's luck in its interval", evidence.gap_text()])
         for flips in select(self.rows, "flip_rate", "test", "last"):
@@ -99,7 +100,8 @@ class Report:
         for name, cell in _ARMS.items():
             worst = self._row("worst_group_accuracy", **cell)
             body.append([f"Worst group, {name.lower()}", worst.text()])
-        return Table(f"Answer: {answer.lower()}", ["Measure", "Mean [95% interval]"], body)
+        header = ["Measure", "Mean [95% interval over seeds]"]
+        return Table(f"Answer: {answer.lower()}", header, body)
 
     def _groups(self, groups: Sequence[int]) -> Table:
         def tested(row: Row) -> str:
@@ -123,16 +125,12 @@ class Report:
         )
 
     def _notes(self) -> list[str]:
-        notes = []
-        for split, effect in (
-            ("val", "The refit cannot learn them, and the probe may read the class instead"),
-            ("test", "Their accuracy is unknown, so the true worst group may be worse"),
-        ):
-            empty = np.flatnonzero((self.counts[split] == 0).any(0))
-            names = [self.source.group_names[group] for group in empty[:_MOST_SAMPLED]]
-            if names:
-                more = f" and {len(empty) - len(names)} more" * (len(empty) > len(names))
-                notes.append(f"The {split} split lacks groups: {', '.join(names)}{more}. {effect}.")
+        notes = [f"Model: {self.model}."]
+        if not self.counts["val"].all():
+            notes.append(
+                "With groups missing from validation, the refit may keep the shortcut, and the "
+                "attribute's probe may read the class instead."
+            )
         return notes
 
     def _sections(
@@ -149,15 +147,16 @@ class Report:
                 f" Cramér's V between the two is {strengths}. A group is favoured if its attribute "
                 "is more common in its class than in the average class, and opposed if less."
             )
-        samples = audit_pictures.samples(self.source, data, sorted(self._ranking[:_MOST_SAMPLED]))
+        samples = audit_pictures.samples(self.source, data)
         everyone = [self._groups(range(self.signs.size))] * (self.signs.size > _MOST_GROUPS)
-        names = [self.source.group_names[g] for g in sorted(self._ranking[:_MOST_GROUPS])]
+        names = self.source.group_names
         panel = {self.source.title: views.rows_by_group(self.rows, names, "last", _ARMS)}
         by_group = Picture(
             "groups",
             "Test accuracy per group",
-            "As trained, and with the last layer refitted on group-balanced validation data.",
-            figures.interval_plot(panel, "Test accuracy", {"chance": 1 / data.num_classes}),
+            "As trained, and with the last layer refitted on group-balanced validation data."
+            + views.groups_shown(names),
+            figures.interval_plot(panel, "Test accuracy", {"chance": self.source.chance}),
             main=True,
         )
         sections = [

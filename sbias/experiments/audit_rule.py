@@ -82,7 +82,7 @@ class Evidence:
     signs: np.ndarray  # from `roles`
     gap: Row
     error: Row
-    group_mean: Row  # test accuracy
+    class_mean: Row  # test accuracy, which is chance for a constant answer whatever the groups
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -100,7 +100,7 @@ class Evidence:
 def answer(evidence: Evidence) -> tuple[str, str]:
     """One of the three answers, and its reason in plain words."""
     classes, attributes = evidence.signs.shape
-    seeds = len(evidence.group_mean.finite)
+    seeds = len(evidence.class_mean.finite)
     if attributes < 2:
         return UNSETTLED, (
             "The data has no attribute, so there is no suspect to test. Look for one in the "
@@ -129,7 +129,7 @@ def answer(evidence: Evidence) -> tuple[str, str]:
             "The attribute goes with the class in training, and the model does worse where they "
             f"disagree. {measured}"
         )
-    if not evidence.group_mean.ci95[0] > 1 / classes + _MARGIN:
+    if not evidence.class_mean.ci95[0] > 1 / classes + _MARGIN:
         return UNSETTLED, (
             "The model is not clearly better than guessing, so its mistakes say little. Train for "
             "longer, or use a pretrained backbone."
