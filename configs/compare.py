@@ -31,7 +31,8 @@ METHODS = (
 
 def get_config(preset: str = "quick") -> ConfigDict:
     epochs = defaults.by_preset(preset, smoke=2, quick=6, paper=20)
-    config = defaults.thesis_config("compare", preset, defaults.train_config(epochs, "adam", 1e-3))
+    rate = 3e-3 if preset == "quick" else 1e-3  # its trials are short
+    config = defaults.thesis_config("compare", preset, defaults.train_config(epochs, "adam", rate))
     config.model = defaults.backbone_config()
     config.datasets = ("color_mnist", "two_bin_mnist") if preset == "paper" else ("color_mnist",)
     config.correlations = defaults.by_preset(preset, smoke=(1.0,), quick=(0.99,), paper=(1.0, 0.99))
@@ -45,7 +46,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.tuning = ConfigDict()
     config.tuning.trials = defaults.by_preset(preset, smoke=2, quick=2, paper=6)
     # A method that runs out of settings tries them again at these multiples of the learning rate.
-    config.tuning.rate_factors = (1.0, 3.0, 0.3, 10.0, 0.1, 0.03)
+    config.tuning.rate_factors = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03)
     config.tuning.rule = "group_mean_accuracy"  # or "worst_group_accuracy", or "accuracy"
 
     if preset == "smoke":

@@ -11,6 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sbias import workdir as workdirs
+from sbias.data.own import decoding
 from sbias.errors import UserError, require
 from sbias.experiments import backbones, backbones_frozen, compare
 from sbias.methods.tunable import Tunable
@@ -26,27 +27,39 @@ _BATCH_SIZE = 64
 @dataclasses.dataclass(frozen=True)
 class Model:
     class_names: tuple[str, ...]
-    image_shape: tuple[int, ...]  # height, width and channels
+    image_shape: tuple[int, int, int]  # height, width and channels
     _classify: Callable[[np.ndarray], Any] = dataclasses.field(repr=False)
 
     def predict(self, images: Any) -> np.ndarray:
-        """Positions in `class_names`, for (n, *image_shape) as uint8 or as floats in [0, 1]."""
-        images = np.asarray(images)
+        """Positions in `class_names`, for a list of image files or an array (n, *image_shape).
+
+        Files are read and resized as own data is. An array is uint8, or floats in [0, 1].
+        """
+        images = [images] if isinstance(images, str | Path) else images
+        batches = range(0, len(images), _BATCH_SIZE)
+        answers = [self._predict_batch(images[start : start + _BATCH_SIZE]) for start in batches]
+        return np.concatenate([np.zeros(0, np.int32), *answers])
+
+    def _read(self, path: str | Path) -> np.ndarray:
+        try:
+            return decoding.decode(Path(path).expanduser().read_bytes(), self.image_shape[:2])
+        except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three
+            raise UserError(f"Cannot read the image {path}: {error}. Leave it out.") from error
+
+    def _predict_batch(self, images: Any) -> np.ndarray:
+        images = np.asarray([self._read(x) if isinstance(x, str | Path) else x for x in images])
         require(
             images.shape[1:] == self.image_shape,
-            f"The model takes a batch of images of shape {self.image_shape}, and this batch has "
-            f"shape {images.shape}. Resize them, and give one image as image[None].",
+            f"The model takes a batch of images of shape {self.image_shape}, and these have "
+            f"shape {images.shape[1:]}. Resize them, and give one image as image[None].",
         )
         scale = 255 if images.dtype == np.uint8 else 1
         require(
             images.dtype.kind in "uif" and ((images >= 0) & (images <= scale)).all(),
             "Pixels must be uint8, or numbers in [0, 1]. Divide them by their largest level.",
         )
-        answers = [np.zeros(0, np.int32)]
-        for start in range(0, len(images), _BATCH_SIZE):  # padded, so that it compiles once
-            batch = images[np.arange(start, start + _BATCH_SIZE) % len(images)]
-            answers.append(np.asarray(self._classify(batch.astype(np.float32) / scale), np.int32))
-        return np.concatenate(answers)[: len(images)]
+        padded = images[np.arange(_BATCH_SIZE) % len(images)]  # so that it compiles once
+        return np.asarray(self._classify(padded.astype(np.float32) / scale))[: len(images)]
 
 
 def load_model(workdir: Path | str, *, seed: int | None = None, **cell: Any) -> Model:
@@ -80,7 +93,7 @@ def load_model(workdir: Path | str, *, seed: int | None = None, **cell: Any) -> 
         jax.jit(lambda variables, images: predict(variables, inputs, images)[predictor]), variables
     )
     data = source.dataset(seed)
-    shape = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
+    shape: Any = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
     if job.pool is source.pool:
         return Model(source.class_names, shape, classify)
     backbone: Any = backbones.image_backbone(study.config.model, source)  # frozen, so not saved

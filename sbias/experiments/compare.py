@@ -67,8 +67,8 @@ class Compare(ThesisStudy, GridStudy):
             "curve_test_examples": config.train.curve_examples,
             "rule": config.tuning.rule,
         }
-        planted = self.dataset(name, 0).planted
-        for bias in [{"correlation": value} for value in config.correlations] if planted else [{}]:
+        biases = [{"correlation": value} for value in config.correlations]
+        for bias in biases if source.planted else [{}]:
             data = self.dataset(name, 0, **bias)  # every seed has the same group sizes
             problem = Problem(data, source.group_names, source.pool.shape[1:3], config.train.epochs)
             for arm, method in self.methods.items():

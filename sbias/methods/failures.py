@@ -12,6 +12,8 @@ from sbias.training.learner import Inputs, Metrics, stream
 
 _NOT_COUNTED = -1
 _PAIR = ("biased", "debiased")
+_MEMORY = 0.7  # of LfF's moving averages
+_TINY = 1e-8
 
 
 class Jtt(Tunable):
@@ -69,22 +71,33 @@ class Lff(Tunable):
     """Learning from Failure (Nam et al. 2020), with q = knobs["q"].
 
     A biased network B descends (1 − p^q) / q, where p is its probability of the label. The network
-    D that predicts descends its cross-entropy, weighted by CE_B / (CE_B + CE_D).
+    D that predicts descends its cross-entropy, weighted by CE_B / (CE_B + CE_D). As in the authors'
+    code, each CE there is the example's moving average, divided by the largest in its class.
     """
 
     def init_variables(self, inputs: Inputs) -> Variables:
         other = inputs._replace(key=stream(inputs.key, "method"))
-        return _together(super().init_variables(other), super().init_variables(inputs))
+        pair = _together(super().init_variables(other), super().init_variables(inputs))
+        return {**pair, "method": {name: jnp.zeros(len(inputs.pool)) for name in _PAIR}}
 
     def loss(
         self, variables: Variables, batch: Batch, inputs: Inputs
     ) -> tuple[jax.Array, Variables]:
-        passes = [self.forward(_one(variables, name), batch.images) for name in _PAIR]
-        biased, debiased = (cross_entropy(logits, batch.examples.label) for logits, _ in passes)
+        train, examples = inputs.data.train, batch.examples
+
+        def forward(name: str) -> tuple[jax.Array, jax.Array, Variables]:
+            logits, updated = self.forward(_one(variables, name), batch.images)
+            errors, average = cross_entropy(logits, examples.label), variables["method"][name]
+            change = (1 - _MEMORY) * (jax.lax.stop_gradient(errors) - average[examples.row])
+            average = average.at[examples.row].add(batch.weights * change)
+            largest = jax.ops.segment_max(average[train.row], train.label, inputs.data.num_classes)
+            relative = average[examples.row] / (largest[examples.label] + _TINY)
+            return errors, relative, {**updated, "method": average}
+
+        (biased, b, updated_b), (debiased, d, updated_d) = map(forward, _PAIR)
         q = inputs.knobs["q"]
-        difficulty = jax.lax.stop_gradient(biased / (biased + debiased + 1e-8))
-        loss = batch.mean(-jnp.expm1(-q * biased) / q + difficulty * debiased)
-        return loss, _together(*(updated for _, updated in passes))
+        loss = batch.mean(-jnp.expm1(-q * biased) / q + b / (b + d + _TINY) * debiased)
+        return loss, _together(updated_b, updated_d)
 
     def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
         return super().predict(_one(variables, "debiased"), inputs, images)
@@ -95,4 +108,4 @@ def _together(biased: Variables, debiased: Variables) -> Variables:
 
 
 def _one(variables: Variables, network: str) -> Variables:
-    return {name: both[network] for name, both in variables.items()}
+    return {name: both[network] for name, both in variables.items() if name != "method"}

@@ -61,7 +61,9 @@ _ALL = (
         "evolution",
         BredHeads,
         _VALIDATION,
-        _vary("rate_factor", 1e-3, 1e-5, 0.1),  # the thesis trains at 1e-6
+        _vary(
+            "rate_factor", 1e-3, 1e-5, 0.1
+        ),  # the thesis trains at 1e-6, far below plain training
         "Evolutionary heads",
         trains_on_validation=True,
     ),

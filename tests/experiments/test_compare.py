@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from sbias import main, settings
 from sbias.errors import UserError
@@ -48,7 +49,7 @@ def test_the_manuals_method_and_model_train_and_are_ranked(example):
     assert re.search(r"focal +gamma=[24], learning_rate=0.001", printed)
 
 
-def test_a_loaded_model_scores_what_the_run_reported(example, monkeypatch):
+def test_a_loaded_model_scores_what_the_run_reported(example, monkeypatch, tmp_path):
     folder, _, results = example
     monkeypatch.chdir(folder)
     found = {}
@@ -62,7 +63,13 @@ def test_a_loaded_model_scores_what_the_run_reported(example, monkeypatch):
     assert (answers == data.test.label).mean() == pytest.approx(reported, abs=1e-5)
     as_bytes = (255 * images[:70]).round().astype(np.uint8)
     np.testing.assert_array_equal(model.predict(as_bytes), answers[:70])
+    files = [tmp_path / f"{index}.png" for index in range(len(as_bytes))]
+    for file, pixels in zip(files, as_bytes, strict=True):
+        Image.fromarray(pixels).resize((84, 84), Image.Resampling.NEAREST).save(file)
+    assert (model.predict(files) == answers[:70]).mean() > 0.95
     assert model.predict(images[:0]).shape == (0,)
+    with pytest.raises(UserError, match=r"Cannot read the image mine\.py"):
+        model.predict("mine.py")
     for bad, words in ((images[0], "shape"), (255 * images, "uint8"), (np.nan * images, "uint8")):
         with pytest.raises(UserError, match=words):
             model.predict(bad)

@@ -176,12 +176,23 @@ def test_jtt_starts_again_and_draws_the_first_models_errors_more_often():
 
 def test_lff_amplifies_easy_examples_in_one_network_and_hard_ones_in_the_other():
     learner, inputs = set_up("lff", q=0.6)
-    state = random_state(learner, inputs)
-    batch, after, _ = one_step(learner, inputs, state)
-    before, after = state.variables["params"], after.variables["params"]
-    b, d = (errors_of(logits_of(before[n], batch), batch.label) for n in ("biased", "debiased"))
-    assert_descended(before["biased"], after["biased"], batch, np.exp(-b) ** 0.6 / batch.size)
-    assert_descended(before["debiased"], after["debiased"], batch, b / (b + d) / batch.size)
+    names, train = ("biased", "debiased"), inputs.data.train
+    past = dict(zip(names, np.random.RandomState(3).uniform(0, 2, (2, len(POOL))), strict=True))
+    state = random_state(learner, inputs, **past)
+    batch, stepped, _ = one_step(learner, inputs, state)
+    before, after = state.variables["params"], stepped.variables["params"]
+    errors, relative = {}, {}
+    for name in names:
+        errors[name] = errors_of(logits_of(before[name], batch), batch.label)
+        average = past[name].copy()
+        average[batch.row] = 0.7 * average[batch.row] + 0.3 * errors[name]
+        np.testing.assert_allclose(stepped.variables["method"][name], average, rtol=1e-5)
+        largest = [average[train.row[train.label == label]].max() for label in batch.label]
+        relative[name] = average[batch.row] / largest
+    easiness = np.exp(-errors["biased"]) ** 0.6
+    difficulty = relative["biased"] / (relative["biased"] + relative["debiased"])
+    assert_descended(before["biased"], after["biased"], batch, easiness / batch.size)
+    assert_descended(before["debiased"], after["debiased"], batch, difficulty / batch.size)
     answers = run(learner.predict, state.variables, inputs, X[batch.row])
     np.testing.assert_array_equal(answers, [logits_of(before["debiased"], batch).argmax(-1)])
 
