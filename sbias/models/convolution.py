@@ -14,6 +14,7 @@ from jax import lax
 
 from sbias import compute
 from sbias.errors import require
+from sbias.fusion import apart
 from sbias.models.pooling import max_pool
 
 CONVOLUTIONS = ("auto", "patches", "native")
@@ -52,11 +53,10 @@ def _multiply_slices(slices: list[jax.Array], kernel: jax.Array) -> jax.Array:
     return flat.reshape(-1, *patches.shape[1:])
 
 
-def _by_patches(x: jax.Array, kernel: jax.Array, stride: int, height: int, width: int) -> jax.Array:
-    """The outputs that are centred within the first `height` rows and `width` columns."""
+def _by_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     taps = len(kernel)
     rows, columns = (_live_taps(size, taps, stride) for size in x.shape[1:3])
-    padded, (channels, _, _, batch) = _pad(x, taps // 2, taps // 2), x.shape
+    padded, (channels, height, width, batch) = _pad(x, taps // 2, taps // 2), x.shape
     slices = [
         lax.slice(
             padded, (0, i, j, 0), (channels, i + height, j + width, batch), (1, stride, stride, 1)
@@ -77,29 +77,60 @@ def _by_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return sum(others, first)
 
 
-def convolve(
-    x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto", even: bool = False
-) -> jax.Array:
-    """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel, padding by k // 2.
+def _two_by_two(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A 3×3 kernel on a 2×2 map: every output sees the whole map, through 4 of the 9 taps."""
+    flat = x.transpose(1, 2, 0, 3).reshape(-1, x.shape[-1])
+    taps = (kernel[i : i + 2, j : j + 2].reshape(len(flat), -1) for i in (1, 0) for j in (1, 0))
+    return jnp.stack([project(four, flat) for four in taps], 1).reshape(-1, *x.shape[1:])
 
-    `even`, at stride 1, leaves out an odd last row and column, which pooling would drop.
-    """
+
+def _is_native(how: str) -> bool:
     require(how in CONVOLUTIONS, f"Unknown convolution {how!r}; choose from {CONVOLUTIONS}.")
-    height, width = (size // 2 * 2 if even else size for size in x.shape[1:3])
-    if how == "native" or (how == "auto" and not compute.for_cpu()):
+    return how == "native" or (how == "auto" and not compute.for_cpu())
+
+
+def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") -> jax.Array:
+    """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel, padding by k // 2."""
+    if _is_native(how):
         margin = (len(kernel) // 2,) * 2
-        y = lax.conv_general_dilated(
+        return lax.conv_general_dilated(
             compute.operand(x),
             compute.operand(kernel),
             (stride,) * 2,
             (margin,) * 2,
             dimension_numbers=("CHWN", "HWIO", "CHWN"),
         ).astype(x.dtype)
-    elif stride == 1 and len(x) >= kernel.shape[-1] and min(height, width) > 2:
-        y = _by_rows(x, kernel)
-    else:
-        y = _by_patches(x, kernel, stride, height, width)
-    return y[:, :height, :width]
+    if (stride, len(kernel), *x.shape[1:3]) == (1, 3, 2, 2):
+        return _two_by_two(x, kernel)
+    if stride == 1 and len(x) >= kernel.shape[-1] and min(x.shape[1:3]) > 2:
+        return _by_rows(x, kernel)
+    return _by_patches(x, kernel, stride)
+
+
+def convolve_and_pool(x: jax.Array, kernel: jax.Array, how: str = "auto") -> jax.Array:
+    """A convolution at stride 1, then 2×2 max-pooling.
+
+    Winograd's F(2, 3) gives two rows of outputs from four products in place of six, and those are
+    the two rows that pooling compares.
+    """
+    if _is_native(how) or len(kernel) != 3:
+        return max_pool(convolve(x, kernel, 1, how), 2)
+    height, width = (size // 2 * 2 for size in x.shape[1:3])
+    a, b, c, d = (lax.slice_in_dim(_pad(x, 1, 1), i, i + height - 1, 2, 1) for i in range(4))
+    top, middle, bottom = kernel
+    factors = (top, (top + middle + bottom) / 2, (top - middle + bottom) / 2, bottom)
+    upper, shared, opposed, lower = (
+        _multiply_slices([rows[:, :, j : j + width] for j in range(3)], factor)
+        for rows, factor in zip((a - c, b + c, c - b, b - d), factors, strict=True)
+    )
+    pairs = shared + _larger(upper + opposed, -opposed - lower)
+    pairs = pairs.reshape(len(pairs), height // 2, width // 2, 2, -1)
+    return apart(lambda pairs: _larger(pairs[:, :, :, 0], pairs[:, :, :, 1]), pairs)
+
+
+def _larger(a: jax.Array, b: jax.Array) -> jax.Array:
+    # The gradient of `maximum` is dearer, because it shares ties.
+    return jnp.where(a < b, b, a)
 
 
 class Conv(nn.Module):
@@ -111,16 +142,17 @@ class Conv(nn.Module):
     use_bias: bool = True
     how: str = "auto"
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
-    pool: bool = False  # 2×2 max-pooling, done here because it commutes with the bias
+    pool: bool = False  # at stride 1, 2×2 max-pooling; done here since it commutes with the bias
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param(
             "kernel", self.kernel_init, (self.size, self.size, len(x), self.features)
         )
-        x = convolve(x, kernel, self.stride, self.how, even=self.pool)
         if self.pool:
-            x = max_pool(x, 2)
+            x = convolve_and_pool(x, kernel, self.how)
+        else:
+            x = convolve(x, kernel, self.stride, self.how)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,))[:, None, None, None]
         return x

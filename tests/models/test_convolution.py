@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from sbias.models.convolution import convolve
+from sbias.models.convolution import convolve, convolve_and_pool
 from sbias.models.pooling import max_pool
 
 
@@ -34,30 +34,43 @@ def value_and_gradients(function, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("height", "width", "inputs", "outputs", "taps", "stride", "even"),
+    ("height", "width", "inputs", "outputs", "taps", "stride"),
     [
-        (7, 6, 3, 4, 3, 2, False),
-        (5, 4, 4, 4, 3, 1, False),  # by rows
-        (5, 7, 2, 4, 3, 1, True),
-        (1, 1, 3, 2, 3, 1, False),  # only the centre tap is live
-        (2, 2, 3, 2, 3, 2, False),
-        (4, 3, 3, 2, 1, 2, False),
-        (6, 5, 1, 2, 5, 2, False),
+        (7, 6, 3, 4, 3, 2),
+        (5, 4, 4, 4, 3, 1),  # by rows
+        (5, 7, 2, 4, 3, 1),
+        (2, 2, 3, 2, 3, 1),  # every output sees the whole map
+        (1, 1, 3, 2, 3, 1),  # only the centre tap is live
+        (2, 2, 3, 2, 3, 2),
+        (4, 3, 3, 2, 1, 2),
+        (6, 5, 1, 2, 5, 2),
     ],
 )
 def test_patches_equal_numpy_and_have_the_native_gradients(
-    height, width, inputs, outputs, taps, stride, even
+    height, width, inputs, outputs, taps, stride
 ):
     x, kernel = normal(0, inputs, height, width, 2), normal(1, taps, taps, inputs, outputs)
     patches, native = (
-        value_and_gradients(lambda x, k, how=how: convolve(x, k, stride, how, even), x, kernel)
+        value_and_gradients(lambda x, k, how=how: convolve(x, k, stride, how), x, kernel)
         for how in ("patches", "native")
     )
     expected = literal_convolution(x, kernel, stride)
-    if even:
-        expected = expected[:, : height // 2 * 2, : width // 2 * 2]
     np.testing.assert_allclose(patches[0], expected, atol=1e-5)
     for ours, theirs in zip(patches, native, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize(("height", "width"), [(4, 6), (5, 7), (2, 3)])
+def test_the_pooled_convolution_equals_numpy_and_has_the_native_gradients(height, width):
+    x, kernel = normal(0, 2, height, width, 3), normal(1, 3, 3, 2, 4)
+    winograd, native = (
+        value_and_gradients(lambda x, k, how=how: convolve_and_pool(x, k, how), x, kernel)
+        for how in ("patches", "native")
+    )
+    whole = literal_convolution(x, kernel, 1)[:, : height // 2 * 2, : width // 2 * 2]
+    expected = whole.reshape(4, height // 2, 2, width // 2, 2, 3).max((2, 4))
+    np.testing.assert_allclose(winograd[0], expected, atol=1e-5)
+    for ours, theirs in zip(winograd, native, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
