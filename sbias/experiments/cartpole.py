@@ -34,6 +34,10 @@ class CartPole(CartPoleStudy):
             "With diversity.weight=0 the diversity arm repeats the biased one. "
             "Raise the weight, or leave the arm out of arms.",
         )
+        require(
+            config.model.heads > 1 or "diversity" not in config.arms,
+            "One head has none to differ from. Raise model.heads, or leave diversity out of arms.",
+        )
         super().__init__(config, config.select_heads)
 
     def cells(self) -> list[Cell]:

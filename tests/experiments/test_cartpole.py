@@ -153,6 +153,7 @@ def test_the_search_uses_other_seeds_than_the_study(preset):
         ("cartpole", "arms", "biassed", "Unknown value 'biassed'"),
         ("cartpole", "diversity.weight", "-1", "λ is -1"),
         ("cartpole", "diversity.weight", "0", "repeats the biased"),
+        ("cartpole", "model.heads", "1", "none to differ from"),
         ("cartpole", "model.patch", "5", "does not divide"),
         ("cartpole", "model.heads", "5", "do not divide"),
         ("cartpole", "view.frames", "0", "frames must be at least 1"),

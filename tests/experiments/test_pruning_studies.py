@@ -7,7 +7,7 @@ import pytest
 
 from sbias import show, workdir
 from sbias.errors import UserError
-from sbias.experiments import lottery_report, simplicity
+from sbias.experiments import lottery_report, simplicity, tickets
 from sbias.experiments.study import matching
 from sbias.reporting.results import Row, find
 from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
@@ -256,3 +256,10 @@ def test_scopes_factors_and_tickets_share_their_earlier_levels():
 def test_mistakes_end_before_training(name, field, value, message):
     with pytest.raises(UserError, match=message):
         study_of(name, **{field: value})
+
+
+def test_a_ticket_cut_from_a_diverged_search_diverges_too():
+    ticket = {"params": {"kernel": np.ones(3, np.float32)}}
+    assert tickets.spoiled_like({"kernel": np.zeros(2)}, ticket) is ticket
+    spoiled = tickets.spoiled_like({"kernel": np.array([0, np.inf])}, ticket)
+    assert np.isnan(spoiled["params"]["kernel"]).all()
