@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from sbias.data.catalog import DATASETS
 from sbias.experiments import accuracy, views
 from sbias.experiments.study import Findings, GridStudy, by_cell, check_list, matching
-from sbias.experiments.thesis import ThesisStudy
+from sbias.experiments.thesis import ThesisStudy, twin_notes
 from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row, difference, find
@@ -73,7 +73,7 @@ class BiasDemo(ThesisStudy, GridStudy):
 
     def _notes(self) -> list[str]:
         if not self._no_twin:
-            return []
+            return twin_notes(next(iter(self.sources.values())))
         return [
             f"The data has no unbiased twin, since {self._no_twin}: the arm biased is the data as "
             "it is. --config.data.plant=color plants a bias."
@@ -151,7 +151,8 @@ class BiasDemo(ThesisStudy, GridStudy):
                     Picture(
                         "samples",
                         "Samples of every group",
-                        "The biased training set and the test set of the first seed.",
+                        "The biased training set and the test set of the first seed."
+                        + views.groups_sampled(source.group_names),
                         figures.sample_grid(samples),
                     )
                 ],
@@ -169,7 +170,7 @@ class BiasDemo(ThesisStudy, GridStudy):
                         "curves",
                         "Training and test accuracy",
                         f"Means over seeds with 95% intervals, for {trained} training.",
-                        figures.curve_panels(curves, "Epoch", "Accuracy"),
+                        figures.curve_panels(curves, "Epoch", "Accuracy", chance=self.chance),
                         main=True,
                     )
                 ],

@@ -161,13 +161,15 @@ def _data_section(study: ThesisStudy, alphas: Sequence[Any]) -> Section:
             groups = views.group_samples(data, source.pool, source.group_names, "train", each=1)
             if alpha is None:
                 grid = figures.sample_grid({source.title: groups})
-                picture = Picture("samples", "Training images", "One of each group.", grid)
+                caption = "One of each group." + views.groups_sampled(source.group_names)
+                picture = Picture("samples", "Training images", caption, grid)
                 return Section("The data", views.data_text(source), [picture])
             samples[source.title][f"α = {alpha:g}"] = np.concatenate(list(groups.values()))
     picture = Picture(
         "samples",
         "Training images at each intensity",
-        "One image of each group. At α = 0.01 the attribute spans under three grey levels.",
+        "One image of each group. At α = 0.01 the attribute spans under three grey levels."
+        + views.groups_sampled(source.group_names),
         figures.sample_grid(samples),
     )
     return Section(
@@ -242,14 +244,20 @@ def _curves_section(
                 "Every seed" if min(alphas) is None else f"Every seed at α = {min(alphas):g}",
                 f"{words.unbiased}test accuracy".capitalize()
                 + " of each seed, and their mean (the thesis's Figure 3-2).",
-                figures.bundle_panels(faintest, *axes, min(len(models), 4), line_label="each seed"),
+                figures.bundle_panels(
+                    faintest,
+                    *axes,
+                    min(len(models), 4),
+                    chance=study.chance,
+                    line_label="each seed",
+                ),
                 main=True,
             ),
             Picture(
                 "curves",
                 "The whole grid",
                 "Means over seeds with 95% intervals.",
-                figures.curve_panels(panels, *axes, min(len(alphas), 4)),
+                figures.curve_panels(panels, *axes, min(len(alphas), 4), chance=study.chance),
                 main=True,
             ),
         ],

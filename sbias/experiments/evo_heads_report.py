@@ -171,7 +171,8 @@ def sections(
                 Picture(
                     "samples",
                     "Samples of every group",
-                    f"{source.title}, as seed {outcomes[0].seed} drew it.",
+                    f"{source.title}, as seed {outcomes[0].seed} drew it."
+                    + views.groups_sampled(source.group_names),
                     figures.sample_grid(samples),
                 )
             ],

@@ -185,7 +185,7 @@ class LotteryReport:
         return views.seed_curve(self._study.curves, seeds)
 
     def _sections(self) -> list[Section]:
-        first = next(iter(self._depths))
+        first, chance = next(iter(self._depths)), self._study.chance
         by_ticket = {
             title: {"dense": self._curve(name, "dense", first)}
             | {label: self._curve(name, "ticket", label) for label in self._depths}
@@ -218,7 +218,7 @@ class LotteryReport:
                         "tickets",
                         "Test accuracy of tickets during biased training (Figure 4-1)",
                         "Means over seeds with 95% intervals; s/p is s levels of pruning factor p.",
-                        figures.curve_panels(by_ticket, *axes, columns=2),
+                        figures.curve_panels(by_ticket, *axes, columns=2, chance=chance),
                         main=True,
                     ),
                     *(views.averages_table(self._rows, labelled, s) for s in ("val", "last")),
@@ -233,14 +233,16 @@ class LotteryReport:
                         "controls",
                         "Each ticket beside its controls",
                         "Means over seeds with 95% intervals. Epoch 0 is before any training.",
-                        figures.curve_panels(by_arm, *axes, columns=min(len(self._depths), 3)),
+                        figures.curve_panels(
+                            by_arm, *axes, columns=min(len(self._depths), 3), chance=chance
+                        ),
                         main=True,
                     ),
                     Picture(
                         "peaks",
                         "Peaks chosen on validation data",
                         "Test accuracy at the step with the best validation accuracy.",
-                        figures.interval_plot(peaks, axes[1], {"chance": self._study.chance}),
+                        figures.interval_plot(peaks, axes[1], {"chance": chance}),
                         main=True,
                     ),
                     self._controls_table("oracle"),

@@ -256,7 +256,9 @@ class Simplicity(PruningStudy):
                         "Accuracy against pruning level",
                         "At the end of each level, on the whole training set and the "
                         f"{self.words.unbiased}test set. Means over seeds with 95% intervals.",
-                        figures.curve_panels(accuracies, "Level", "Accuracy", columns),
+                        figures.curve_panels(
+                            accuracies, "Level", "Accuracy", columns, chance=self.chance
+                        ),
                         main=True,
                     ),
                     self._deltas_table(rows),

@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.dataset import Dataset
 from sbias.data.own.listing import Options
-from sbias.data.own.load import load_own
+from sbias.data.own.load import OWN, load_own
+from sbias.data.source import Source
 from sbias.defaults import OWN_DATA
 from sbias.errors import require
 from sbias.experiments import accuracy, views
@@ -52,13 +53,22 @@ def own_catalog(data: ConfigDict, needs_bias: bool = False, **changes: Any) -> C
     fields = [field.name for field in dataclasses.fields(Options) if field.name in data]
     options = {field: data[field] for field in fields} | changes
     catalog = load_own(**options)
-    if needs_bias and len(catalog.sources["own"].attribute_names) == 1:
+    if needs_bias and len(catalog.sources[OWN].attribute_names) == 1:
         catalog = load_own(**options | {"plant": "color", "attribute": ""})
         catalog.notes.append(
             "This study needs a bias and the data has no attribute, so a colour is planted. "
             "--config.data.plant chooses another bias."
         )
     return catalog
+
+
+def twin_notes(source: Source) -> list[str]:
+    """For a study that trains without the bias, on data whose attribute cannot be redrawn."""
+    note = (
+        "Unbiased training redraws each class evenly over the attributes that all classes have, "
+        "and so repeats the images of rare groups."
+    )
+    return [note] * (source.name == OWN and not source.planted and not source.no_twin)
 
 
 class ThesisStudy(Study):
@@ -81,11 +91,13 @@ class ThesisStudy(Study):
         self.sources = catalog.sources
         sizes = {name: source.sizes for name, source in self.sources.items()}
         first = next(iter(sizes))
+        notes = catalog.notes + twin_notes(self.sources[first]) * self.needs_twin
+        notes += [NOT_JUDGED] * (self.own and self.judges_claims)
         self.data = DataSummary(
             catalog.source,
             sizes[first],
             catalog.fingerprint,
-            [*catalog.notes, *[NOT_JUDGED] * (self.own and self.judges_claims)],
+            notes,
             sizes if len(sizes) > 1 else {},
         )
         self.num_classes = len(self.sources[first].class_names)

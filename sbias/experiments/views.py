@@ -64,6 +64,12 @@ def group_samples(
     }
 
 
+def groups_sampled(group_names: Sequence[str]) -> str:
+    """The end of a caption for `group_samples`."""
+    cut = len(group_names) > _MOST_SAMPLED
+    return f" Of {len(group_names):,} groups, only the commonest and the rarest are shown." * cut
+
+
 def seed_curve(
     curves_of: Callable[[Outcome], Curves],
     seeds: Sequence[Outcome],

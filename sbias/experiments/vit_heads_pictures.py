@@ -34,8 +34,11 @@ def head_pictures(runs: _Runs, rows: Sequence[Row], words: Words) -> list[Pictur
     ]
 
 
+def _chance(runs: _Runs) -> float:
+    return 1 / next(iter(runs.values()))[0].job.data.num_classes
+
+
 def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words) -> Picture:
-    chance = 1 / next(iter(runs.values()))[0].job.data.num_classes
     spurious = (
         "A head follows the attribute when it gives the class in which that is commonest."
         if words.own
@@ -56,7 +59,7 @@ def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words
         "Each head's causal and spurious accuracy",
         f"On {words.unbiased}test {words.example}s at the last epoch; head 1 is the best on "
         f"validation data. {spurious}",
-        figures.interval_plot(panels, f"Share of test {words.example}s", {"chance": chance}),
+        figures.interval_plot(panels, f"Share of test {words.example}s", {"chance": _chance(runs)}),
         main=True,
     )
 
@@ -74,7 +77,7 @@ def _curves(runs: _Runs, names: list[str], words: Words) -> Picture:
         "head_curves",
         "Each head during training",
         f"On {words.unbiased}test {words.example}s. Means over seeds with 95% intervals.",
-        figures.curve_panels(panels, "Epoch", "Accuracy", columns=2),
+        figures.curve_panels(panels, "Epoch", "Accuracy", columns=2, chance=_chance(runs)),
     )
 
 

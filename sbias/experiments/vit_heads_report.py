@@ -221,7 +221,9 @@ class View:
             "curves",
             "Accuracy during training",
             "With all heads, except where marked. Means over seeds with 95% intervals.",
-            figures.curve_panels(panels, "Epoch", "Accuracy"),
+            figures.curve_panels(
+                panels, "Epoch", "Accuracy", chance=1 / len(self.images.class_names)
+            ),
             main=True,
         )
 
@@ -251,14 +253,17 @@ class View:
         for label, cell in cells.items():
             job = matching(self.outcomes, **cell)[0].job
             for index, name in enumerate(classes):
-                first = np.flatnonzero(job.data.train.label == index)[: 20 // len(classes)]
+                members = np.flatnonzero(job.data.train.label == index)
+                if self.images.words.own:  # whose splits begin with one image of each group
+                    members = np.random.RandomState(0).permutation(members)
+                first = members[: 20 // len(classes)]
                 grid[label][name] = np.asarray(
                     job.data.images(job.pool, job.data.train.take(first))
                 )
         return Picture(
             "samples",
             "Training samples",
-            f"The first {self.images.words.example}s of seed {job.seed}"
+            f"{'Some images' if self.images.words.own else 'The first digits'} of seed {job.seed}"
             + (", with and without the bias." if self._ceiling else "."),
             figures.sample_grid(grid),
         )

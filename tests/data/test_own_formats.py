@@ -41,6 +41,8 @@ AS_SAVED = {
     "Windows paths": lambda text: text.replace("kind", ".\\kind").replace("/", "\\"),
     "another machine's paths": lambda text: text.replace("kind", "C:\\Users\\x\\kind"),
     "decimals": lambda text: text.replace(",1\n", ",1.0\n").replace("g,0,", "g,0.0,"),
+    "exponents": lambda text: text.replace(",1\n", ",1.000e+00\n").replace("g,0,", "g,0E+00,"),
+    "totals": lambda text: f"{text}Total,12,24,12\n",
     "two tables joined": lambda text: text.replace("\nkind 0", f"\n{text.split()[0]}\nkind 0"),
     "sorted": reversed_rows,
 }
@@ -65,7 +67,7 @@ def test_columns_by_name_with_words_for_values(birds, encoding):
         (name, ("Möwe", "Wren")[y], SPLITS[split].title(), ("land", "water")[a], "x")
         for name, y, split, a in rows
     ]
-    text = table_text(words, "Photo,Species,Part,Habitat,Season").replace("Wren", "wren ", 1)
+    text = table_text(words, "Photo,Species,Part,Habitat,Season").replace("Wren", "wren. ", 1)
     columns = {"file_column": "photo", "label": "species", "split_column": "part"}
     source = load(saved(birds, text, encoding), attribute="habitat", **columns)
     assert content(source) == expected(images, rows)
@@ -95,6 +97,8 @@ def test_subpopbench_table_finds_its_images_in_a_folder_below(tmp_path):
         (("KIND 0\\bird_00.png", 0, 2, 0), r"two splits: train in row 3 .* test in row 27"),
         (("kind 0/Bird_00.png", 1, 0, 0), r"two different labels .* row 3 .* row 27"),
         (("kind 0/Bird_00.png", "", 0, 0), r"label is missing in row 27"),
+        (("kind 0/Bird_00.png", "#REF!", 0, 0), r"label is missing in row 27"),
+        (("", 0, 0, 0), r"no file name in row 27"),
         (("kind 0/Bird_00.png", 0, 0), r"attribute is missing in row 27"),
         (("kind 0/Bird_00.png", 0, 0, 0, 5), r"more cells in row 27"),
         (("table.csv", 0, 0, 0), r"row 27 of table.csv \(table.csv\) cannot be read"),
@@ -111,6 +115,13 @@ def test_an_empty_group_is_named_with_a_row_that_has_it(birds):
     notes = load_own(saved(birds, table_text(rows))).notes
     (note,) = (note for note in notes if "Empty" in note)
     assert "test split: 'y 1, place 0' (as in row 3 of table.csv" in note
+
+
+def test_a_value_that_only_one_image_has_is_named(birds):
+    rows = [(*birds[2][0][:3], "O"), *birds[2][1:]]
+    notes = " ".join(load_own(saved(birds, table_text(rows))).notes)
+    assert "by attribute: place 0 (11), place 1 (12), O (1)." in notes
+    assert "Only row 2 of table.csv (Bird_00.png) has the attribute 'O'" in notes
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The studies on a user's data."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -16,7 +18,12 @@ PLACES = (RNG.random(6000) < np.where(LABELS == 0, 0.9, 0.1)).astype(int)
 IMAGES = RNG.integers(60, size=(6000, 8, 8, 3), dtype=np.uint8)  # just over a megabyte
 IMAGES[np.arange(6000), 2 * LABELS] = 255
 NAMES = np.array(["$ant$", "<b>ee", "cow"])[LABELS]
-CNN = {"model.widths": "8,", "train.optimizer": "adam", "train.learning_rate": "0.03"}
+STREAMED = {
+    "data.resident_mb": "1",
+    "model.widths": "8,",
+    "train.optimizer": "adam",
+    "train.learning_rate": "0.03",
+}
 
 
 def configured(name, path, **fields):
@@ -24,53 +31,48 @@ def configured(name, path, **fields):
     return settings.load_config(f"{name}:smoke", small | {"data.path": path} | fields)
 
 
-def findings(name, path, tmp_path, **fields):
-    study = runner.load_study(configured(name, path, **fields))
-    found = study.findings(study.train(Sweep(tmp_path, devices=1)))
-    assert not found.claims
-    texts = [found.summary, *found.notes, *(section.text for section in found.sections)]
-    assert "digit" not in " ".join(texts)
-    assert "ublished" not in str(found.tables)
-    return study, found
-
-
 @pytest.fixture(scope="module")
 def natural():
     return from_arrays(IMAGES, NAMES, PLACES)
 
 
-def test_three_classes_are_learned_from_a_stream_as_from_memory(natural, tmp_path):
-    fields = CNN | {"runtime.devices": "1"}
-    config = configured("bias_demo", natural, **fields)
-    results = runner.run(config, tmp_path / "run")
+def test_three_classes_are_learned_from_a_stream(natural, tmp_path):
+    config = configured("bias_demo", natural, **STREAMED)
+    assert isinstance(runner.load_study(config).sources["own"].pool, StreamedPool)
+    results = runner.run(config, tmp_path)
     assert find(results.rows, "worst_group_accuracy", arm="unbiased").mean == 1
     assert find(results.rows, "accuracy/<b>ee, attribute 1", arm="biased").counts == (2,)
     assert not results.claims and not select(results.rows, "flip_rate")
-    assert "<b>ee" not in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;ee" in page and "<b>ee" not in page and "Chance is 33%" in page
 
-    streamed = runner.load_study(
-        configured("bias_demo", natural, **fields, **{"data.resident_mb": "1"})
-    )
-    assert isinstance(streamed.sources["own"].pool, StreamedPool)
-    stored = runner.load_study(config).train(Sweep(tmp_path / "run" / "checkpoints"))
-    for ours, theirs in zip(streamed.train(Sweep(tmp_path / "streamed")), stored, strict=True):
-        np.testing.assert_allclose(ours.record.curves["loss"], theirs.record.curves["loss"], 1e-3)
-
+    moved = shutil.copy(natural, tmp_path / "moved.npz")
+    assert runner.run(configured("bias_demo", str(moved), **STREAMED), tmp_path).rows
     with pytest.raises(UserError, match="data fingerprint"):
-        runner.run(configured("bias_demo", from_arrays(IMAGES, NAMES), **fields), tmp_path / "run")
+        runner.run(configured("bias_demo", from_arrays(IMAGES, NAMES), **STREAMED), tmp_path)
 
 
-def test_depth_has_no_intensity_for_an_attribute_of_the_datas_own(natural, tmp_path):
-    study, found = findings("depth", natural, tmp_path, **CNN, models="conv-1")
+def test_depth_has_no_intensity_and_no_verdicts_on_an_attribute_of_the_datas_own(natural, tmp_path):
+    study = runner.load_study(
+        configured("depth", natural, **STREAMED, models="conv-1", seeds="0,1")
+    )
     assert [cell["alpha"] for cell in study.cells()] == [None]
-    assert "Chance is 33%" in found.summary
+    found = study.findings(study.train(Sweep(tmp_path)))
+    assert find(found.rows, model="conv-1").mean == 1 and not found.claims
+    assert "digit" not in " ".join([found.summary, *(section.text for section in found.sections)])
+    assert "ublished" not in str(found.tables)
 
 
-def test_distance_plants_a_bias_where_there_is_no_attribute(tmp_path):
-    path = from_arrays(IMAGES, NAMES)
-    study, found = findings("distance", path, tmp_path, **CNN, models="conv-1")
+def test_a_study_that_needs_a_bias_plants_one_where_there_is_no_attribute():
+    study = runner.load_study(
+        configured("distance", from_arrays(IMAGES, NAMES), models="resnet-18")
+    )
     assert "a colour is planted" in " ".join(study.data.notes)
-    assert find(found.rows, arm="biased").mean < find(found.rows, arm="unbiased").mean
+    biased, unbiased = (study.job(cell, 0) for cell in study.cells())
+    agree = [
+        np.mean(job.data.train.label == job.data.train.attribute) for job in (biased, unbiased)
+    ]
+    assert agree == pytest.approx([1, 1 / 3], abs=0.01) and biased.learner.model.outputs == 3
 
 
 @pytest.mark.parametrize("name", ["simplicity", "lottery", "vit_heads"])

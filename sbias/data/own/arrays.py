@@ -96,7 +96,7 @@ def listing(path: Path, options: Options) -> Listing:
     )
     return Listing(
         title=path.stem,
-        form="arrays",
+        form=".npz",
         labels=columns["label"],
         attributes=columns["attribute"] or None,
         splits=columns["split_column"] or None,

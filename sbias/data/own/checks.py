@@ -10,7 +10,7 @@ from sbias.data.own.listing import SPLITS, Listing, Options
 from sbias.data.own.planting import BIASES
 from sbias.errors import UserError, require
 
-_NAMED = 5  # how many groups a note lists
+_NAMED, _LISTED = 5, 10  # how many groups, and how many classes, a note names
 
 
 def check_options(options: Options) -> None:
@@ -83,6 +83,24 @@ def check_splits(
         )
 
 
+def category_notes(
+    listing: Listing, role: str, values: np.ndarray, names: Sequence[str]
+) -> list[str]:
+    """What was found, so that a wrong column or a typing error shows."""
+    counts = np.bincount(values)
+    found = ", ".join(f"{name} ({n:,})" for name, n in zip(names[:_LISTED], counts, strict=False))
+    notes = [f"Images by {role}: {found}{_more(len(names) - _LISTED)}."]
+    if counts.min() == 1:
+        entry = int((values == counts.argmin()).argmax())
+        name = names[values[entry]]
+        notes.append(f"Only {listing.place(entry)} has the {role} {name!r}. Check its spelling.")
+    return notes
+
+
+def _more(count: int) -> str:
+    return f" and {count:,} more" * (count > 0)
+
+
 def empty_group_notes(
     listing: Listing, names: Sequence[str], groups: Sequence[np.ndarray], group: np.ndarray | None
 ) -> list[str]:
@@ -97,7 +115,7 @@ def empty_group_notes(
             example = f" (as in {listing.place(int(members[0]))})" if len(members) else ""
             named.append(f"{names[index]!r}{example}")
         if named:
-            more = f" and {len(empty) - _NAMED:,} more" * (len(empty) > _NAMED)
+            more = _more(len(empty) - _NAMED)
             notes.append(
                 f"Empty groups in the {split} split: {'; '.join(named)}{more}.{consequence}"
             )

@@ -21,6 +21,10 @@ def locate(
 ) -> list[Path]:
     """Each name's file. Names start from `image_dir`, else from `beside` or a folder below it."""
     finder = _Finder()
+    if "" in names:
+        raise UserError(
+            f"There is no file name in {place(names.index(''))}. Add one, or remove the row."
+        )
     if image_dir:
         root = Path(image_dir).expanduser()
         folders.require_readable(root, "data.image_dir")

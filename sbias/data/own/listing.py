@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbias.errors import require
+from sbias.errors import UserError, require
 
 MAX_IMAGES = 2_000_000
 MAX_FILE_PIXELS = 64_000_000
@@ -26,8 +26,10 @@ SPLIT_WORDS = {
     )
     for word in words.split()
 }
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0{1,2})?")
+_MISSING = re.compile(r"|na|<na>|#?n/a|nan|null|-?inf(inity)?|#[a-z/0]+[!?]")  # also Excel's errors
+# Three zeros are left alone, since 1.000 is a thousand in many countries.
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,](?:0{1,2}|0{4,}))?")
+_EXPONENT_FORM = re.compile(r"[+-]?\d([.,]\d+)?[eE][+-]0?\d")  # as numpy.savetxt writes
 
 # A file, a file's bytes, or uint8 pixels.
 Content = Path | bytes | np.ndarray
@@ -97,12 +99,19 @@ def stamp_of(files: Iterable[Path], *settings: object) -> str:
 def tidy(text: str) -> str:
     """Without stray spaces, and with whole numbers spelled one way."""
     text = " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
+    if _EXPONENT_FORM.fullmatch(text):
+        text = str(float(text.replace(",", ".")))
     number = _WHOLE_NUMBER.fullmatch(text.replace("−", "-"))
     return str(int(number[1])) if number else text
 
 
 def is_missing(text: str) -> bool:
-    return tidy(text).casefold() in _MISSING
+    return bool(_MISSING.fullmatch(tidy(text).casefold()))
+
+
+def _key(text: str) -> str:
+    """Equal for two spellings of one value."""
+    return tidy(unicodedata.normalize("NFKC", text).strip().removesuffix(".")).casefold()
 
 
 def categories(
@@ -113,18 +122,18 @@ def categories(
     names: dict[str, str] = {}
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
         if is_missing(value):
-            require(
-                False,
+            cure = " To go without attributes, pass --config.data.attribute=none."
+            raise UserError(
                 f"The {role} is missing in {place(list(values).index(value))} (it is {value!r}). "
-                "Fill it in, or remove that image.",
+                "Fill it in, or remove that image." + cure * (role == "attribute")
             )
-        names.setdefault(tidy(value).casefold(), tidy(value))
+        names.setdefault(_key(value), tidy(value))
     numbers = sorted((key for key in names if _WHOLE_NUMBER.fullmatch(key)), key=int)
     names |= {key: f"{prefix} {key}" for key in numbers}
     # "not blond" comes right before "blond", as 0 does before 1.
     words = sorted(set(names) - set(numbers), key=lambda key: (key.removeprefix("not "), -len(key)))
     order = {key: index for index, key in enumerate(numbers + words)}
-    index = {value: order[tidy(value).casefold()] for value in counts}
+    index = {value: order[_key(value)] for value in counts}
     return np.array([index[value] for value in values], np.int32), tuple(names[k] for k in order)
 
 
@@ -132,7 +141,7 @@ def split_indices(listing: Listing) -> np.ndarray:
     """0, 1 or 2 for each entry. Without any splits, all entries start out in training."""
     if listing.splits is None or all(map(is_missing, set(listing.splits))):
         return np.zeros(len(listing.labels), np.int32)
-    known = {value: SPLIT_WORDS.get(tidy(value).casefold(), -1) for value in set(listing.splits)}
+    known = {value: SPLIT_WORDS.get(_key(value), -1) for value in set(listing.splits)}
     indices = np.array([known[value] for value in listing.splits], np.int32)
     first = int(indices.argmin())
     require(

@@ -9,10 +9,10 @@ import numpy as np
 
 from sbias.data import folders
 from sbias.data.catalog import Catalog
-from sbias.data.dataset import Dataset, Split, render_as_is
 from sbias.data.own import arrays, cache, celeba, checks, class_folders, planting, table, tfds_sets
+from sbias.data.own.drawer import Drawer
 from sbias.data.own.listing import SPLITS, Listing, Options, categories, split_indices
-from sbias.data.own.partition import Partition, hand_out, resampled
+from sbias.data.own.partition import Partition
 from sbias.data.source import Source
 from sbias.errors import UserError, require
 
@@ -26,10 +26,11 @@ def load_own(path: str, **settings: Any) -> Catalog:
     listing = _listing(options)
     given = split_indices(listing)
     label, classes = categories(listing.labels, "label", listing.prefixes[0], listing.place)
-    attribute, attributes = np.zeros_like(label), ("any",)
+    attribute = np.zeros_like(label)
+    attributes: tuple[str, ...] = ("any",)
     if listing.attributes is not None:
         values, prefix = listing.attributes, listing.prefixes[1]
-        attribute, attributes = categories(values, "attribute", prefix, listing.place)  # type: ignore[assignment]
+        attribute, attributes = categories(values, "attribute", prefix, listing.place)
     checks.check_categories(classes, len(classes if options.plant else attributes))
     group = label * len(attributes) + attribute
     checks.check_files(listing, group, given)
@@ -45,7 +46,7 @@ def load_own(path: str, **settings: Any) -> Catalog:
     if options.plant:
         light = pool[:: -(-len(pool) // 64)].mean() > 255 / 2
         plant = planting.plant(options, len(classes), pool.shape[1:3], light)
-    drawer = _Drawer(partition, label, attribute, len(classes), len(attributes), plant)
+    drawer = Drawer(partition, label, attribute, len(classes), len(attributes), plant)
     names = plant.names if plant else attributes
     joint = f" {plant.preposition} " if plant else ", "
     groups = tuple(c + joint + a for c in classes for a in names) if len(names) > 1 else classes
@@ -66,6 +67,12 @@ def load_own(path: str, **settings: Any) -> Catalog:
     )
     notes = [
         *listing.notes,
+        *checks.category_notes(listing, "label", label, classes),
+        *(
+            checks.category_notes(listing, "attribute", attribute, attributes)
+            if listing.attributes
+            else ()
+        ),
         *_split_notes(options, given, source),
         *checks.empty_group_notes(
             listing, groups, list(map(first.group, parts)), None if plant else group
@@ -121,47 +128,6 @@ def _is_table(file: Path, options: Options) -> bool:
         return False
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Drawer:
-    partition: Partition
-    label: np.ndarray
-    attribute: np.ndarray
-    classes: int
-    attributes: int
-    plant: planting.Plant | None
-
-    def draw(self, seed: int, correlation: float | None, alpha: float) -> Dataset:
-        """Without a `correlation`, the unbiased twin."""
-        train, val, test = (
-            Split(rows, self.label[rows], self.attribute[rows])
-            for rows in self.partition.rows(seed)
-        )
-        if self.plant is None:
-            if correlation is None:
-                train = resampled(train, np.tile(self._shared(train), (self.classes, 1)))
-            return Dataset(train, val, test, {}, render_as_is, self.classes, self.attributes, False)
-        train, val, test = (
-            part._replace(attribute=hand_out(part.label, self.classes, bias))
-            for part, bias in ((train, correlation), (val, None), (test, None))
-        )
-        look = {"keep": self.plant.keep, "paint": self.plant.paint, "alpha": np.float32(alpha)}
-        return Dataset(train, val, test, look, planting.render, self.classes, self.classes)
-
-    def why_no_twin(self) -> str:
-        if self.plant:
-            return ""
-        if self.attributes == 1:
-            return "it has no attribute"
-        shared = self._shared(self.draw(0, 1.0, 1.0).train).any()
-        return "" if shared else "no attribute occurs with every class in training"
-
-    def _shared(self, train: Split) -> np.ndarray:
-        """Which attributes occur with every class."""
-        present = np.zeros((self.classes, self.attributes), bool)
-        present[train.label, train.attribute] = True
-        return present.all(0)
-
-
 def _split_notes(options: Options, given: np.ndarray, source: Source) -> list[str]:
     shares = {"val": options.val_share, "test": options.test_share}
     made = [f"{name} ({shares[name]:.0%})" for i, name in enumerate(SPLITS) if i not in given]
@@ -177,11 +143,9 @@ def _split_notes(options: Options, given: np.ndarray, source: Source) -> list[st
             "The attribute is the data's own, so correlation and α do not apply. Val and test keep "
             "their group shares and may be as biased as training: read the worst group."
         )
-        if not source.no_twin:
-            notes.append(
-                "Unbiased training, where a study has it, redraws each class evenly over the "
-                "attributes that all classes have, and so repeats the images of rare groups."
-            )
-    caps = {"training": options.max_train, "val and test": options.max_test}
-    capped = [f"{cap:,} {name}" for name, cap in caps.items() if cap]
-    return notes + [f"The data is capped at {' and '.join(capped)} examples."] * bool(capped)
+    if (used := sum(source.sizes.values())) < len(given):
+        notes.append(
+            f"Each seed uses {used:,} of the {len(given):,} images. To use all, pass "
+            "--config.data.max_train=0 --config.data.max_test=0."
+        )
+    return notes

@@ -25,6 +25,7 @@ _USUAL = {
 }
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
+_TOTALS = ("total", "totals", "grand_total", "sum")
 
 Line = tuple[int, list[str]]  # a row's number as an editor shows it, and its cells
 
@@ -171,9 +172,8 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
 
 
 def _is_remark(cells: Sequence[str]) -> bool:
-    """A lone cell of prose, such as a comment or an export's footer."""
+    """A row of totals, or a lone cell of prose, such as a comment or an export's footer."""
     filled = [cell for cell in cells if cell]
     prose = filled[0].startswith("#") or " " in filled[0]
-    return (
-        len(filled) == 1 and prose and not any(s in filled[0].lower() for s in image_files.SUFFIXES)
-    )
+    prose = (prose and len(filled) == 1) or key(filled[0]).rstrip(":") in _TOTALS
+    return prose and not any(s in cell.lower() for cell in filled for s in image_files.SUFFIXES)

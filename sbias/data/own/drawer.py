@@ -1,0 +1,50 @@
+"""One seed's `Dataset` of own data."""
+
+import dataclasses
+
+import numpy as np
+
+from sbias.data.dataset import Dataset, Split, render_as_is
+from sbias.data.own import planting
+from sbias.data.own.partition import Partition, hand_out, resampled
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Drawer:
+    partition: Partition
+    label: np.ndarray
+    attribute: np.ndarray
+    classes: int
+    attributes: int
+    plant: planting.Plant | None
+
+    def draw(self, seed: int, correlation: float | None, alpha: float) -> Dataset:
+        """Without a `correlation`, the unbiased twin."""
+        train, val, test = (
+            Split(rows, self.label[rows], self.attribute[rows])
+            for rows in self.partition.rows(seed)
+        )
+        if self.plant is None:
+            if correlation is None:
+                train = resampled(train, np.tile(self._shared(train), (self.classes, 1)))
+            return Dataset(train, val, test, {}, render_as_is, self.classes, self.attributes, False)
+        train, val, test = (
+            part._replace(attribute=hand_out(part.label, self.classes, bias))
+            for part, bias in ((train, correlation), (val, None), (test, None))
+        )
+        look = {"keep": self.plant.keep, "paint": self.plant.paint, "alpha": np.float32(alpha)}
+        return Dataset(train, val, test, look, planting.render, self.classes, self.classes)
+
+    def why_no_twin(self) -> str:
+        if self.plant:
+            return ""
+        if self.attributes == 1:
+            return "it has no attribute"
+        shared = self._shared(self.draw(0, 1.0, 1.0).train).any()
+        return "" if shared else "no attribute occurs with every class in training"
+
+    def _shared(self, train: Split) -> np.ndarray:
+        """Which attributes occur with every class."""
+        present = np.zeros((self.classes, self.attributes), bool)
+        present[train.label, train.attribute] = True
+        return present.all(0)
