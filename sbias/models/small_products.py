@@ -6,6 +6,7 @@ it is several times faster to add up outer products, each vectorised over the ba
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from sbias import compute
 # A matmul kernel wins above this many multiplications per matrix, or below this batch size.
 _LARGEST_PRODUCT = 10_000
 _SMALLEST_BATCH = 48
+_TERMS_PER_PASS = 8  # of a sum, between a load and a store of its running total
 
 
 def contract(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
@@ -48,11 +50,17 @@ def _outer_products(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
         )
         return jax.lax.broadcast_in_dim(part, shape, [result.index(i) for i in term if i != summed])
 
-    def add(k: jax.Array, total: jax.Array) -> jax.Array:
-        return total + spread(a, first, k) * spread(b, second, k)
+    def add(total: jax.Array, start: Any, terms: int) -> jax.Array:
+        for k in range(terms):
+            total += spread(a, first, start + k) * spread(b, second, start + k)
+        return total
 
-    # A loop also beats unrolling, which XLA fuses with the next reshape and then cannot vectorise.
-    return jax.lax.fori_loop(0, sizes[summed], add, jnp.zeros(shape, jnp.result_type(a, b)))
+    # At least two passes: without a loop XLA fuses the sum with the next reshape, and then cannot
+    # vectorise it.
+    terms = min(_TERMS_PER_PASS, max(sizes[summed] // 2, 1))
+    passes, odd = divmod(sizes[summed], terms)
+    total = add(jnp.zeros(shape, jnp.result_type(a, b)), 0, odd)
+    return jax.lax.fori_loop(0, passes, lambda i, total: add(total, odd + i * terms, terms), total)
 
 
 def _forward(spec: str, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
