@@ -5,8 +5,8 @@
 Without data.path, it audits the built-in data set that `dataset` names.
 
 smoke  2 seeds and 2 epochs of a one-layer CNN on a few hundred digits; seconds
-quick  5 seeds, 10 epochs; under a minute on two cores for Color MNIST
-paper  10 seeds, 30 epochs; six times as long
+quick  5 seeds, 10 epochs; about a minute of CPU time for Color MNIST
+paper  10 seeds, 30 epochs; six times the training
 """
 
 from ml_collections import ConfigDict

@@ -70,9 +70,9 @@ def gap(signs: np.ndarray, correct: np.ndarray, counts: np.ndarray) -> Gap:
     if not usable.any():
         return Gap(math.nan, math.nan, math.nan)
     right, total = right[:, usable], total[:, usable]
-    # Agresti and Caffo's variance, which is not zero for a small group with no mistakes.
+    # One more hit and one more miss, or a small group with no mistakes would have no variance.
     adjusted = (right + 1) / (total + 2)
-    variance = (adjusted * (1 - adjusted) / (total + 2)).sum() / usable.sum() ** 2
+    variance = (adjusted * (1 - adjusted) / total).sum() / usable.sum() ** 2
     favoured, opposed = (right / total).mean(1)
     return Gap(favoured, opposed, math.sqrt(variance))
 

@@ -106,7 +106,7 @@ def test_color_mnist_has_a_shortcut_only_if_it_is_biased(correlation, answer, tm
     findings = study.findings(outcomes)
     assert findings.summary.startswith(answer)
     strength = find(findings.rows, "cramers_v", "train").mean
-    assert strength == pytest.approx(answer == FOUND, abs=0.02)
+    assert strength == pytest.approx(2 * float(correlation) - 1, abs=0.02)
     worst = [find(findings.rows, "worst_group_accuracy", arm=arm).mean for arm in ("erm", "refit")]
     assert worst[1] > 0.8 and (worst[0] < 0.5 or answer == NONE_FOUND)
     # The network that the probes take apart is the one that was trained.
