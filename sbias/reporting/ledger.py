@@ -26,8 +26,11 @@ _STUDIES = (
     "evo_heads",
     "vit_heads",
     "cartpole",
+    "cartpole_search",
     "audit",
     "compare",
+    "few_labels",
+    "irm_cmnist",
 )
 _BUILD = "python -m sbias.reporting.ledger build"
 _INTRODUCTION = f"""# Results

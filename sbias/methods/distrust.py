@@ -1,0 +1,98 @@
+"""Distrust: a few unbiased examples say which inputs carry the attribute, and those are erased.
+
+The many biased examples then teach the class from the inputs that are left. Nothing here depends
+on what the attribute looks like. It must only act on the same inputs in every image.
+"""
+
+import dataclasses
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import betainc
+
+from sbias.errors import require
+from sbias.training.classifier import Classifier, Variables
+from sbias.training.learner import Inputs
+
+# "axes": an orthonormal (C, C) basis of the channels. "keep": 0 or 1 for each place and axis.
+Trust = dict[str, jax.Array]
+
+_VARIANCE_FLOOR = 1e-6  # an input that never varies within a group is not thereby suspect
+
+
+def attribute_effects(x: jax.Array, members: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Splits the variation of (examples, inputs) `x` within each class, as in a nested ANOVA.
+
+    `members` (classes, attributes, examples) is 1 where an example is in a group. Returns √n times
+    each group's offset from its class's mean, and the sum of squares within the groups.
+    """
+    counts = members.sum(-1, keepdims=True)
+    means = members @ x / jnp.maximum(counts, 1)
+    class_means = (counts * means).sum(1, keepdims=True) / jnp.maximum(
+        counts.sum(1, keepdims=True), 1
+    )
+    residuals = x - jnp.einsum("yan,yai->ni", members, means)
+    effects = jnp.sqrt(counts) * (means - class_means)
+    return effects.reshape(-1, x.shape[1]), members.sum((0, 1)) @ residuals**2
+
+
+def p_values(x: jax.Array, members: jax.Array) -> jax.Array:
+    """For each input, the F test of "given the class, the attribute does not move its mean"."""
+    effects, within = attribute_effects(x, members)
+    filled = members.sum(-1) > 0
+    between_freedom = jnp.maximum(filled.sum() - filled.any(1).sum(), 1)
+    within_freedom = jnp.maximum(members.sum() - filled.sum(), 1)
+    within += within_freedom * _VARIANCE_FLOOR
+    return betainc(within_freedom / 2, between_freedom / 2, within / (within + (effects**2).sum(0)))
+
+
+def find_trust(images: jax.Array, members: jax.Array, significance: float | jax.Array) -> Trust:
+    """Keeps the inputs of (examples, ..., C) images whose p-value is at least `significance`.
+
+    The channels are first turned so that the attribute's effect lies along as few axes as it can.
+    Places count by how steady they are within groups, since there the effect is known best.
+    """
+    chex.assert_shape(members, (None, None, len(images)))
+    examples, channels = len(images), images.shape[-1]
+    effects, within = attribute_effects(images.reshape(examples, -1), members)
+    noise = within.reshape(-1, channels).mean(-1, keepdims=True) / members.sum() + _VARIANCE_FLOOR
+    steady = (effects.reshape(len(effects), -1, channels) / jnp.sqrt(noise)).reshape(-1, channels)
+    _, axes = jnp.linalg.eigh(steady.T @ steady)
+    keep = p_values((images @ axes).reshape(examples, -1), members) >= significance
+    return {"axes": axes, "keep": keep.reshape(images.shape[1:]).astype(images.dtype)}
+
+
+def erase(trust: Trust, images: jax.Array) -> jax.Array:
+    """The images with every distrusted input set to zero."""
+    x = jnp.swapaxes(images, 0, -1)  # channels first and batch last, as the convolutions want them
+    turned = jnp.tensordot(trust["axes"].T, x, 1) * jnp.moveaxis(trust["keep"], -1, 0)[..., None]
+    return jnp.swapaxes(jnp.tensordot(trust["axes"], turned, 1), 0, -1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Distrust(Classifier):
+    """Plain training on erased images. `Inputs.knobs["significance"]` sets how much is erased."""
+
+    def members(self, inputs: Inputs) -> jax.Array:
+        """The groups of the validation examples that decide what to trust."""
+        data = inputs.data
+        groups = jax.nn.one_hot(data.group(data.val), data.num_groups, axis=0)
+        return groups.reshape(data.num_classes, data.num_attributes, -1)
+
+    def trust(self, inputs: Inputs) -> Trust:
+        images = inputs.data.images(inputs.pool, inputs.data.val)
+        return find_trust(images, self.members(inputs), inputs.knobs["significance"])
+
+    def init_variables(self, inputs: Inputs) -> Variables:
+        return {**super().init_variables(inputs), "trust": self.trust(inputs)}
+
+    def forward(self, variables: Variables, images: jax.Array) -> tuple[jax.Array, Variables]:
+        return super().forward(variables, erase(variables["trust"], images))
+
+    def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
+        return super().predict(variables, inputs, erase(variables["trust"], images))
+
+
+def check_significance(significance: float) -> None:
+    require(0 < significance < 1, f"significance must lie in (0, 1), not {significance}.")
