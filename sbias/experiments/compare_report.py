@@ -108,7 +108,7 @@ def _ranking(title: str, ranked: Sequence[Entry], entries: Sequence[Entry], rule
         f"{title}: test accuracy, best first",
         ["Method", "Needs", accuracy.AVERAGES[rule], accuracy.AVERAGES[second], "Gain over ERM"],
         body,
-        " ".join(f"{' and '.join(who)} cannot work. {why}" for why, who in reasons.items() if why),
+        " ".join(f"Cannot work: {', '.join(who)}. {why}" for why, who in reasons.items() if why),
     )
 
 
