@@ -153,7 +153,7 @@ def _sensitivity_table(
 
 
 def _data_section(study: ThesisStudy, alphas: Sequence[Any]) -> Section:
-    samples = {}
+    samples: dict[str, dict[str, np.ndarray]] = {}
     for name, source in study.sources.items():
         samples[source.title] = {}
         for alpha in alphas:

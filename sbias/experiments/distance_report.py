@@ -13,7 +13,7 @@ from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row
 from sbias.reporting.tables import Table
-from sbias.training.jobs import Outcome
+from sbias.training.jobs import Cell, Outcome
 
 _Pairs = Mapping[str, tuple[str, str]]  # a label for each (data set, model)
 
@@ -112,7 +112,8 @@ def _sections(
     study: ThesisStudy, outcomes: list[Outcome], rows: Sequence[Row], pairs: _Pairs
 ) -> list[Section]:
     ends: dict[str, dict[str, dict[str, Row]]] = {}
-    paths, cells = {}, {}
+    cells: dict[str, Cell] = {}
+    paths = {}
     for label, (dataset, model) in pairs.items():
         arms = dict(zip(ARMS, both_arms(rows, dataset, model), strict=True))
         ends.setdefault(study.sources[dataset].title, {})[model] = arms

@@ -175,7 +175,10 @@ class LotteryReport:
         return Table(
             f"The ticket's peak minus each control's, in points (selection: {selection})",
             ["Ticket (s/p)", *_CONTROLS],
-            [[line, *(gain(*of, arm) for arm in _CONTROLS)] for line, *of in self._lines()],
+            [
+                [line, *(gain(name, label, arm) for arm in _CONTROLS)]
+                for line, name, label in self._lines()
+            ],
             "Paired by seed."
             + " The verdicts rest on each seed's mean over the tickets." * (not self._study.own),
         )

@@ -60,7 +60,7 @@ def group_samples(
         group_names[group]: np.asarray(
             data.images(pool, examples.take(np.flatnonzero(data.group(examples) == group)[:each]))
         )
-        for group in shown
+        for group in shown.tolist()
     }
 
 

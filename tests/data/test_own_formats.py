@@ -37,7 +37,7 @@ AS_SAVED = {
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "upper case": str.upper,
     "blank rows": lambda text: text.replace("\n", "\n\n,,,\n"),
-    "title and footer": lambda text: f"sep=,\nBirds, 2024; by file\n\n{text}Exported on Monday\n",
+    "title and footer": lambda text: f"sep=,\nBirds, 2024; file\n\n{text}Exported on Monday\n",
     "Windows paths": lambda text: text.replace("kind", ".\\kind").replace("/", "\\"),
     "another machine's paths": lambda text: text.replace("kind", "C:\\Users\\x\\kind"),
     "decimals": lambda text: text.replace(",1\n", ",1.0\n").replace("g,0,", "g,0.0,"),

@@ -60,8 +60,8 @@ def listing(path: Path, options: Options) -> Listing:
     with _opened(path) as archive:
         names = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
         # Either one array for all images, or one for each split, as in x_train or train_images.
-        parts = {word: _member(names, options, "file_column", word) for word in ("", *SPLIT_WORDS)}
-        parts = {word: member for word, member in parts.items() if member and not word.isdigit()}
+        words = ["", *(word for word in SPLIT_WORDS if not word.isdigit())]
+        parts = {w: member for w in words if (member := _member(names, options, "file_column", w))}
         require(
             parts,
             f"{path} has no array of images, only {', '.join(names)}. Call it images or x_train, "

@@ -111,7 +111,7 @@ def empty_group_notes(
         empty = np.setdiff1d(np.arange(len(names)), present)
         named = []
         for index in empty[:_NAMED]:
-            members = [] if group is None else np.flatnonzero(group == index)
+            members = np.flatnonzero([] if group is None else group == index)
             example = f" (as in {listing.place(int(members[0]))})" if len(members) else ""
             named.append(f"{names[index]!r}{example}")
         if named:

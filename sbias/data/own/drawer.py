@@ -47,4 +47,4 @@ class Drawer:
         """Which attributes occur with every class."""
         present = np.zeros((self.classes, self.attributes), bool)
         present[train.label, train.attribute] = True
-        return present.all(0)
+        return np.asarray(present.all(0))

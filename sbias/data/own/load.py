@@ -14,7 +14,7 @@ from sbias.data.own.drawer import Drawer
 from sbias.data.own.listing import SPLITS, Listing, Options, categories, split_indices
 from sbias.data.own.partition import Partition
 from sbias.data.source import Source
-from sbias.errors import UserError, require
+from sbias.errors import require
 
 OWN = "own"
 
@@ -122,10 +122,7 @@ def _is_table(file: Path, options: Options) -> bool:
     """Whether it lists images. One called metadata must, so that its faults are not hidden."""
     if file.suffix.lower() not in (".csv", ".tsv") or folders.is_clutter(file.name):
         return False
-    try:
-        return file.stem.lower() == "metadata" or bool(table.read(file, options.file_column))
-    except UserError:
-        return False
+    return file.stem.lower() == "metadata" or table.lists_images(file, options)
 
 
 def _split_notes(options: Options, given: np.ndarray, source: Source) -> list[str]:

@@ -1,5 +1,6 @@
 """A metadata table beside images, as a program or a spreadsheet saves it."""
 
+import contextlib
 import csv
 import dataclasses
 import io
@@ -71,23 +72,37 @@ def text_of(path: Path) -> str:
     return text.rstrip("\x1a")
 
 
-def read(path: Path, file_column: str = "") -> Table:
-    """The header is the first row of several cells that names a column of files."""
-    text = text_of(path)
-    wanted = {key(file_column)} if file_column else set(_USUAL["file_column"].split())
-    headers = [
-        (number, delimiter)
+def lists_images(path: Path, options: Options) -> bool:
+    with contextlib.suppress(UserError):
+        return bool(_headers(text_of(path), options))
+    return False
+
+
+def _headers(text: str, options: Options) -> list[tuple[int, str]]:
+    """Rows of several cells that name the files, with their delimiter; those with labels first."""
+    files, labels = (
+        {key(getattr(options, field))} - {""} or set(_USUAL[field].split())
+        for field in ("file_column", "label")
+    )
+    found = [
+        (not labels & set(map(key, cells)), number, delimiter)
         for delimiter in _DELIMITERS
         for number, cells in itertools.islice(_lines(text, delimiter), _TITLE_ROWS)
-        if sum(map(bool, cells)) > 1 and wanted & set(map(key, cells))
+        if sum(map(bool, cells)) > 1 and files & set(map(key, cells))
     ]
+    return [(number, delimiter) for _, number, delimiter in sorted(found)]
+
+
+def _read(path: Path, options: Options) -> Table:
+    text = text_of(path)
+    headers, file_column = _headers(text, options), options.file_column
     require(
         headers,
         f"{path} has no header with a column {file_column or 'of image files'} and a column of "
         f"labels; it starts with {text.strip()[:80]!r}. Add a header such as filename,y, or name "
         "the column with --config.data.file_column.",
     )
-    start, delimiter = min(headers)
+    start, delimiter = headers[0]
     (_, header), *lines = (line for line in _lines(text, delimiter) if line[0] >= start)
     lines = [line for line in lines if line[1] != header and not _is_remark(line[1])]
     check_count(len(lines), path)
@@ -102,7 +117,7 @@ def read(path: Path, file_column: str = "") -> Table:
 
 
 def listing(path: Path, options: Options) -> Listing:
-    table = read(path, options.file_column)
+    table = _read(path, options)
     titles = {field: getattr(options, field) or table.usual(field) for field in _USUAL}
     require(
         titles["label"],
@@ -118,6 +133,8 @@ def listing(path: Path, options: Options) -> Listing:
     }
     used = ", ".join(f"{t} ({f.removesuffix('_column')})" for f, t in titles.items() if t)
     notes = [f"The columns in use are {used}."]
+    if not titles["attribute"] and not options.ignores_attribute:
+        notes.append("To study a shortcut, name its column with --config.data.attribute.")
     found = of_files(table, columns, options, path.parent, "a table")
     prefixes = (titles["label"].lower(), titles["attribute"].lower())
     return dataclasses.replace(found, prefixes=prefixes, notes=notes)
