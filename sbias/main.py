@@ -7,6 +7,7 @@ PRESET is smoke, quick (the default) or paper. The same command again resumes.
 """
 
 import contextlib
+import gc
 import re
 import shlex
 import sys
@@ -78,6 +79,20 @@ def exit_codes() -> Iterator[None]:
         sys.exit(143)
 
 
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
+    """Modules are never garbage, so the collector need not search them, now or while JAX traces."""
+    if "jax" in sys.modules:  # called from a running program
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _part(flag: str, text: str | None) -> Part | None:
     if text is None:
         return None
@@ -130,17 +145,20 @@ def _execute(arguments: Sequence[str]) -> None:
     config = settings.load_config(values.config, overrides)
 
     # JAX takes seconds to import, so the cheap mistakes are caught before it.
-    from sbias import backend, cluster
+    with _importing():
+        from sbias import backend, cluster
 
-    backend.configure(config.runtime.devices)
+        backend.configure(config.runtime.devices)
+        joins = (values.distributed or process) and not values.dry_run
+        team = cluster.join(values.coordinator, process) if joins else None
+
+        from sbias import runner
+        from sbias.reporting.terminal import summary_text
+
+        runner.study_class(config)
     if values.dry_run:
         _dry_run(config)
         return
-    team = cluster.join(values.coordinator, process) if values.distributed or process else None
-
-    from sbias import runner
-    from sbias.reporting.terminal import summary_text
-
     name = Path(settings.split_spec(values.config)[0]).stem
     workdir = Path(values.workdir or f"runs/{name}-{config.preset}")
     # Fields that do not shape the results stay out of the command that is recorded with them.

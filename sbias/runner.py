@@ -24,7 +24,7 @@ from sbias.training.team import Part, Team
 
 
 def load_study(config: ConfigDict) -> Study:
-    return _study_class(config)(config)
+    return study_class(config)(config)
 
 
 def run(
@@ -72,7 +72,7 @@ def run_shard(
     """Trains one part of the runs, beside any others, for `run(merge=True)` to report."""
     workdir = Path(workdir).expanduser()
     # Where a run needs earlier ones, they are of its own seed, so a shard takes whole seeds.
-    by_run = issubclass(_study_class(config), GridStudy)
+    by_run = issubclass(study_class(config), GridStudy)
     seeds = tuple(config.seeds if by_run else shard.take(sorted(config.seeds)))
     own = copy.deepcopy(config)
     own.seeds = seeds or config.seeds
@@ -89,7 +89,7 @@ def run_shard(
             shards.mark(workdir, shard, manifest, finished=True)
 
 
-def _study_class(config: ConfigDict) -> type[Study]:
+def study_class(config: ConfigDict) -> type[Study]:
     module = f"sbias.experiments.{config.experiment}"
     study = importlib.util.find_spec(module) and vars(importlib.import_module(module)).get("STUDY")
     require(study, f"The config names an unknown experiment, {config.experiment!r}.")

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from sbias import runner, settings
+from sbias.training.parallel import Layout
 from sbias.training.sweep import Listener, Sweep
 from sbias.training.team import Part
 
@@ -60,6 +61,12 @@ def train(kind, directory):
     study = runner.load_study(settings.load_config(*KINDS[kind]))
     outcomes = study.train(Sweep(directory, listener=NoWarnings()))
     return [(vars(run.record), run.checkpoint()) for run in outcomes]
+
+
+@pytest.fixture(autouse=True)
+def one_layout(monkeypatch):
+    """A kill may leave a lone run, which would be compiled anew for one device."""
+    monkeypatch.setattr(Sweep, "_layout", lambda *_: Layout(2, 1))
 
 
 @pytest.fixture(scope="module")

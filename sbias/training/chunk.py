@@ -22,9 +22,10 @@ class Chunk:
         self._jobs, self._layout = jobs, layout
         own = layout.stack([(np.uint32(job.seed), job.data, job.knobs) for job in jobs])
         self._inputs = (pool, own)
-        self._carry = self._call(loop.start, brief=True)
+        start = over_runs(loop.start, jobs[0].learner, layout, brief=True)
         if checkpoints.newest_round(folders[0]):
-            self._carry = layout.stack([checkpoints.load_tree(f, self._carry) for f in folders])
+            like = start.eval_shape(*self._inputs)
+            self._carry = layout.stack([checkpoints.load_tree(f, like) for f in folders])
             curves = [checkpoints.load_record(folder).curves for folder in folders]
             self._history = [
                 {name: np.stack([c[name][index] for c in curves]) for name in curves[0]}
@@ -33,7 +34,7 @@ class Chunk:
             newest = {name: v for name, v in self._history[-1].items() if name != "loss"}
             self._metrics = layout.stack([pick(newest, slot) for slot in range(len(jobs))])
         else:
-            self._history = []
+            self._carry, self._history = start(*self._inputs), []
             self._assess(loss=np.full(layout.size, np.nan, np.float32))
 
     def train_round(self) -> np.ndarray:

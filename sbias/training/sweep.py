@@ -75,7 +75,7 @@ class Sweep:
             else:
                 outcomes[job] = Outcome(job, checkpoints.load_record(folder), folder)
                 self.listener.recorded(outcomes[job])
-        with _Saver() as saver:
+        with self.team.training(), _Saver() as saver:
             for group in alike.values():
                 outcomes |= self._train(group, saver)
         if self.team.meet():

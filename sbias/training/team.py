@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 T = TypeVar("T")
 
 
-class Stopped(Exception):
-    """Training ended early on request. All that it had done is on disk."""
+class Stopped(BaseException):
+    """The run ended early on request, with its training saved. Like Ctrl-C, it is no error."""
 
 
 class Part(NamedTuple):
@@ -31,7 +31,7 @@ class Team:
 
     def __init__(self, part: Part | None = None):
         self.part = part or Part()
-        self._stop_reason = ""
+        self._stop_reason, self._training = "", False
 
     def stop_reason(self) -> str:
         """Why to save and stop now, or "" to go on."""
@@ -47,7 +47,7 @@ class Team:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Within this, SIGTERM asks for a stop and no longer ends the process."""
+        """Within this, SIGTERM raises `Stopped`."""
         if threading.current_thread() is not threading.main_thread():
             yield  # only the main thread may handle signals
             return
@@ -57,5 +57,17 @@ class Team:
         finally:
             signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        """Within this there is work to save first, so SIGTERM only sets `stop_reason`."""
+        self._training = True
+        try:
+            yield
+        finally:
+            self._training = False
+        self.check()
+
     def _on_sigterm(self, *_: object) -> None:
-        self._stop_reason = "SIGTERM"
+        is_first, self._stop_reason = not self._stop_reason, "SIGTERM"
+        if is_first and not self._training:
+            raise Stopped(self._stop_reason)

@@ -204,6 +204,11 @@ def test_sigterm_saves_the_round_in_progress_and_stops(tmp_path):
     assert_same(*(Sweep(tmp_path / name).run(noisy(range(4))) for name in ("run", "whole")))
 
 
+def test_sigterm_stops_at_once_where_there_is_nothing_to_save():
+    with Team().working(), pytest.raises(Stopped):
+        signal.raise_signal(signal.SIGTERM)
+
+
 def test_an_accelerator_trains_as_many_runs_at_once_as_fit(tmp_path):
     jobs, heard = bulky(range(6), 1), Heard()
     with compute.using("accelerator"):
