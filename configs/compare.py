@@ -3,7 +3,7 @@
     python -m sbias.main --config=configs/compare.py[:PRESET]
 
 smoke  2 seeds of 3 methods, with a one-layer CNN on a few hundred digits; under 30 seconds
-quick  5 seeds and 2 trials of every method on Color MNIST at 0.99; about 4 minutes on two cores
+quick  5 seeds and 2 trials of every method on Color MNIST at 0.99; about 5 minutes on two cores
 paper  5 seeds and 6 trials on Color and Two-bin MNIST at 1 and 0.99; about 3 hours on two cores
 """
 
@@ -50,6 +50,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.tuning.rule = "group_mean_accuracy"  # or "worst_group_accuracy", or "accuracy"
 
     if preset == "smoke":
-        config.arms = ("erm", "group_dro", "both_sets")
+        config.arms = ("validation_only", "both_sets", "group_dro")  # one compiled program
         config.model.widths = (8,)
     return config

@@ -142,7 +142,7 @@ def _sections(
         figures.interval_plot(panels, "test accuracy"),
         main=True,
     )
-    curves = collections.defaultdict(dict[str, figures.Curve])
+    curves: dict[str, dict[str, figures.Curve]] = collections.defaultdict(dict)
     for title, each in ranked.items():
         for entry in each:
             curves[entry.title][title] = views.seed_curve(curves_of, entry.winners, "val")

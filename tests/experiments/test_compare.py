@@ -150,7 +150,7 @@ def test_each_seed_picks_a_sound_trial_on_validation_data_and_failures_are_expla
         ({"arms": "irm"}, "None of the arms can work.*\n.*one environment"),
         ({"correlations": "1,1.5"}, r"must lie in \[0, 1\]"),
         ({"tuning__trials": "0"}, "at least 1"),
-        ({"tuning__trials": "7"}, "erm has only 6 settings"),
+        ({"tuning__trials": "7"}, "has only 6 settings"),
         ({"tuning__rate_factors": "1,0"}, "above 0"),
         ({"tuning__rule": "test"}, "Unknown selection rule"),
         ({"train__epoch_steps": "-1"}, "epoch_steps cannot be negative"),

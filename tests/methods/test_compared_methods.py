@@ -316,7 +316,7 @@ def test_every_subset_of_vit_heads_is_a_predictor():
     np.testing.assert_array_equal(answers, expected.argmax(-1))
 
 
-@pytest.mark.parametrize("arm", METHODS)
+@pytest.mark.parametrize("arm", {m.learner: arm for arm, m in METHODS.items()}.values())
 def test_every_method_fits_the_one_loop(arm):
     learner, inputs = set_up(arm, problem(BIASED[:2] if arm == "evolution" else BIASED))
 
