@@ -83,6 +83,14 @@ def test_the_other_studies_size_their_networks_and_cells_by_the_data(name, natur
     assert all(cell.get("dataset", "own") == "own" and study.cost(cell) for cell in study.cells())
 
 
+def test_the_vit_study_measures_the_correlation_and_fits_the_images_to_its_patch():
+    path = from_arrays(IMAGES[:300, :6], NAMES[:300], 2 - LABELS[:300])
+    study = runner.load_study(configured("vit_heads", path))
+    assert {(cell["training"], cell["correlation"]) for cell in study.cells()} == {("biased", 1)}
+    job = study.job(study.cells()[0], 0)
+    assert job.knobs["suggests"].tolist() == [2, 1, 0] and job.pool.shape == (300, 8, 8, 3)
+
+
 def test_what_a_method_cannot_do_is_refused_before_training(natural):
     with pytest.raises(UserError, match="two classes apart, and arrays has 3"):
         runner.load_study(configured("evo_heads", natural))
