@@ -1,5 +1,7 @@
 """The backbone that `defaults.backbone_config` describes, and the data to train it on."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -67,7 +69,7 @@ def backbone_digest(model: ConfigDict) -> str:
 def _own_module(spec: str, images: np.ndarray) -> nn.Module:
     found = plugins.load_object(spec)
 
-    def features(images: jax.Array) -> list[jax.Array]:
+    def features(images: jax.Array) -> list[Any]:
         variables = module.init(jax.random.key(0), images, train=False)
         trained, _ = module.apply(variables, images, train=True, mutable=["batch_stats"])
         return [trained, module.apply(variables, images, train=False)]

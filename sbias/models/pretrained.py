@@ -30,5 +30,5 @@ class Pretrained(nn.Module):
             # Through a callback, or a compiled `init` would hold every weight as a constant.
             for collection, tree in jax.pure_callback(weights.read, weights.shapes()).items():
                 self.put_variable(collection, _NAME, tree)
-        scaled = (images - np.float32(weights.mean)) / np.float32(weights.std)
+        scaled = (images - np.array(weights.mean, np.float32)) / np.array(weights.std, np.float32)
         return ResNet(0, weights.depth, weights.width, self.convolution, name=_NAME)(scaled, train)
