@@ -28,4 +28,4 @@ def for_cpu() -> bool:
 
 def operand(x: jax.Array) -> jax.Array:
     """`x` as a native convolution should read it. Accelerators round for matrix products."""
-    return x.astype("bfloat16") if jax.config.jax_default_matmul_precision == _BFLOAT16 else x
+    return x.astype("bfloat16") if jax.default_matmul_precision.value == _BFLOAT16 else x

@@ -168,7 +168,7 @@ def _execute(arguments: Sequence[str]) -> None:
         runner.run_shard(config, workdir, shard, command=command, tensorboard=values.tensorboard)
         print(f"Shard {shard} is finished. Once all are, --merge in place of --shard reports.")
         return
-    switches = {name: values[name].value for name in ("tensorboard", "rebuild", "merge")}
+    switches = {name: getattr(values, name) for name in ("tensorboard", "rebuild", "merge")}
     results = runner.run(config, workdir, command=command, team=team, **switches)
     if team is None or team.part.number == 0:
         print(summary_text(results))

@@ -66,7 +66,7 @@ def split_spec(spec: str) -> tuple[str, str]:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted name."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         is_group = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_group else {prefix + key: value}

@@ -73,7 +73,7 @@ def _density_table(records: dict[Path, checkpoints.Record]) -> Table | None:
     body = []
     # Padded, level=10 follows level=9.
     for name in sorted(cells, key=lambda name: re.sub(r"=(\d+)", lambda n: n[1].zfill(9), name)):
-        kept, total = np.moveaxis([list(run.values()) for run in cells[name]], -1, 0)
+        kept, total = np.moveaxis(np.array([list(run.values()) for run in cells[name]]), -1, 0)
         shares = [*(kept / total).mean(0), kept.sum() / total.sum()]
         lost = zip(layers, (kept == 0).sum(0), strict=True)
         emptied = ", ".join(f"{layer} ({seeds}/{len(kept)})" for layer, seeds in lost if seeds)

@@ -52,7 +52,7 @@ class Layout:
         return jax.device_put(stacked, NamedSharding(self.mesh, _RUNS))
 
 
-def pick(tree: Any, slot: int) -> Any:
+def pick(tree: Any, slot: int | slice) -> Any:
     """One run's part of a stacked tree."""
     return jax.tree.map(lambda leaf: leaf[slot], tree)
 
@@ -64,7 +64,7 @@ def over_runs(
     layout: Layout,
     consumes: bool = False,
     brief: bool = False,
-) -> Callable[..., Any]:
+) -> Any:
     """Compiles `function(learner, inputs, *args)` as `(pool, (seed, data, knobs), *args)`.
 
     Everything but `pool` gains a leading axis of runs. With `consumes`, the first of `args`

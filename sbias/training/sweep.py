@@ -96,7 +96,7 @@ class Sweep:
         by_progress = collections.defaultdict(list)
         for job in group:
             by_progress[checkpoints.newest_round(self._folder(job))].append(job)
-        outcomes = {}
+        outcomes: dict[Job, Outcome] = {}
         for level in by_progress.values():
             for first in range(0, len(level), layout.size):
                 self.team.check()
