@@ -1,14 +1,15 @@
 """Every kind of study survives a kill at any moment.
 
-A frozen process's folder is what a kill would leave, so one process yields several such moments.
+A frozen process's folder is what a kill would leave, so one process yields several such moments
+and is traced only once. test_main.py and test_cluster.py send a real SIGKILL.
 """
 
+import concurrent.futures
+import multiprocessing
 import os
 import random
 import shutil
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -42,69 +43,64 @@ KINDS = {
 for kind in ("plain", "pruning"):
     KINDS[kind][1].update({"model.widths": "2", "data.max_test": "32"})
 
-_TRAIN = """
-import pathlib, sys
-from sbias import runner, settings
-from sbias.training.sweep import Sweep
-
-study = runner.load_study(settings.load_config(*{!r}))
-study.train(Sweep(pathlib.Path(sys.argv[1]), checkpoint_seconds=0))
-input()
-"""
+SAVES = {"plain": 10, "pruning": 16, "dqn": 10}
 
 
 class NoWarnings(Listener):
-    warn = staticmethod(pytest.fail)
+    def warn(self, message):
+        raise AssertionError(message)
 
 
-def train(kind, directory):
+def train(kind, directory, checkpoint_seconds=30):
     study = runner.load_study(settings.load_config(*KINDS[kind]))
-    outcomes = study.train(Sweep(directory, listener=NoWarnings()))
-    return [(vars(run.record), run.checkpoint()) for run in outcomes]
+    sweep = Sweep(directory, checkpoint_seconds=checkpoint_seconds, listener=NoWarnings())
+    return [(vars(run.record), run.checkpoint()) for run in study.train(sweep)]
 
 
-@pytest.fixture(autouse=True)
-def one_layout(monkeypatch):
+def train_shard(kind, directory, shard):
+    runner.run_shard(settings.load_config(*KINDS[kind]), directory, shard)
+
+
+def use_one_layout():
     """A kill may leave a lone run, which would be compiled anew for one device."""
-    monkeypatch.setattr(Sweep, "_layout", lambda *_: Layout(2, 1))
+    Sweep._layout = lambda *_: Layout(2, 1)
 
 
 @pytest.fixture(scope="module")
-def uninterrupted(tmp_path_factory):
-    known = {}
-    return lambda kind: (
-        known.get(kind) or known.setdefault(kind, train(kind, tmp_path_factory.mktemp(kind)))
-    )
+def child():
+    spawn = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, spawn, use_one_layout) as pool:
+        yield pool
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_kill_at_a_random_moment_changes_nothing(kind, uninterrupted, tmp_path):
-    expected, chance, live = uninterrupted(kind), random.Random(kind), tmp_path / "live"
-    saves = sum(len(record["curves"]["loss"]) - 1 for record, _ in expected)
-    moments, begun = sorted(chance.sample(range(1, saves - 1), 3)), set()
-    command = [sys.executable, "-c", _TRAIN.format(KINDS[kind]), live]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+def test_a_kill_at_a_random_moment_changes_nothing(kind, child, tmp_path):
+    pid, chance, live = child.submit(os.getpid).result(), random.Random(kind), tmp_path / "live"
+    whole, begun = child.submit(train, kind, live, 0), set()
+    for moment in sorted(chance.sample(range(1, SAVES[kind] - 2), 3)):
+        while len(begun) < moment and not whole.done():
+            begun |= {(path.parent, path.stem) for path in live.glob("*/*/round-*.npz")}
+            time.sleep(0.02)
+        time.sleep(chance.uniform(0, 0.05))
+        os.kill(pid, signal.SIGSTOP)
         try:
-            for moment in moments:
-                process.send_signal(signal.SIGCONT)
-                while len(begun) < moment:
-                    assert process.poll() is None
-                    begun |= {(path.parent, path.stem) for path in live.glob("*/*/round-*")}
-                    time.sleep(0.01)
-                time.sleep(chance.uniform(0, 0.05))
-                process.send_signal(signal.SIGSTOP)
-                os.waitpid(process.pid, os.WUNTRACED)
-                if moment != moments[-1]:
-                    shutil.copytree(live, tmp_path / f"killed-{moment}")
+            os.waitpid(pid, os.WUNTRACED)
+            shutil.copytree(live, tmp_path / f"killed-{moment:02}")
         finally:
-            process.kill()
-    for left in tmp_path.iterdir():
-        np.testing.assert_equal(train(kind, left), expected)
+            os.kill(pid, signal.SIGCONT)
+    expected, killed = whole.result(), sorted(tmp_path.glob("killed-*"))
+    saved = [{path.relative_to(f) for path in f.glob("*/*/*.npz")} for f in (killed[0], live)]
+    assert saved[0] and saved[1] - saved[0]  # it was caught part of the way
+    for left in killed:
+        np.testing.assert_equal(child.submit(train, kind, left).result(), expected)
+    if kind == "pruning":  # checked here, where it is already compiled and trained
+        assert_shards_take_whole_seeds(child, tmp_path / "shards", expected)
 
 
-def test_pruning_in_shards_equals_one_run(uninterrupted, tmp_path):
+def assert_shards_take_whole_seeds(child, workdir, expected):
     for number in range(2):
-        runner.run_shard(settings.load_config(*KINDS["pruning"]), tmp_path, Part(number, 2))
-        seeds = {path.name for path in tmp_path.glob("checkpoints/*/*")}
+        child.submit(train_shard, "pruning", workdir, Part(number, 2)).result()
+        seeds = {path.name for path in workdir.glob("checkpoints/*/*")}
         assert seeds == {f"seed-{seed}" for seed in range(number + 1)}
-    np.testing.assert_equal(train("pruning", tmp_path / "checkpoints"), uninterrupted("pruning"))
+    merged = child.submit(train, "pruning", workdir / "checkpoints").result()
+    np.testing.assert_equal(merged, expected)
