@@ -160,7 +160,7 @@ def test_a_grid_without_the_judged_cells_says_so():
         ({"sensitivity.factors": "width"}, "'width' in sensitivity.factors"),
         (
             {"model.widths": "2,2,2,2,2", "models": "conv-5", "model.downsample": "max_pool"},
-            "too small to pool 5",
+            "too small for 5 max-pools",
         ),
     ],
 )
