@@ -1,5 +1,6 @@
 """How far a few unbiased labels go, when all the training data is biased."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ class FewLabelsStudy(ThesisStudy, GridStudy):
             self.dataset(name, seed, biased=cell["arm"] != "unbiased"),
         )
         if self.config.develop and source.spare:
-            data = data.replace(test=source.spare(seed).take(slice(data.test.size)))
+            data = dataclasses.replace(data, test=source.spare(seed).take(slice(data.test.size)))
         knobs = {
             "labels": np.int32(cell["labels"] or data.val.size),
             "significance": np.float32(self.config.significance * arm.erases),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import jax.numpy as jnp
 import numpy as np
 
 from sbias.data.source import Source
@@ -77,7 +78,8 @@ def _erased(sources: _Sources, runs: list[Outcome]) -> Section:
         images = views.group_samples(run.job.data, source.pool, source.group_names, "test", 3)
         samples[source.title] = images
         samples[f"{source.title}, erased"] = {
-            group: np.clip(erase(trust, batch), 0, 1) for group, batch in images.items()
+            group: np.clip(erase(trust, jnp.asarray(batch)), 0, 1)
+            for group, batch in images.items()
         }
     caption = "Test images of the first seed, before and after. Inputs are erased alike in all."
     return Section(

@@ -89,7 +89,7 @@ def shuffle_mask(key: jax.Array, mask: Mask) -> Mask:
     draws = jax.random.uniform(key, (sum(leaf.size for leaf in flat),))
     parts = jnp.split(draws, np.cumsum([leaf.size for leaf in flat])[:-1])
     scores = [part.reshape(leaf.shape) for part, leaf in zip(parts, flat, strict=True)]
-    return jax.tree.map(top_k, structure.unflatten(scores), jax.tree.map(jnp.sum, mask))
+    return jax.tree.map(top_k, jax.tree.unflatten(structure, scores), jax.tree.map(jnp.sum, mask))
 
 
 def masked(optimizer: optax.GradientTransformation, mask: Mask) -> optax.GradientTransformation:

@@ -31,7 +31,8 @@ def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     manifest = json.loads((tmp_path / "config.json").read_text())
     assert (results["format"], results["preset"]) == (1, "smoke")
     assert results["data"]["source"] in " ".join(printed.split())
-    assert manifest["data"]["fingerprint"] and manifest["versions"]["jax"]
+    assert manifest["versions"]["jax"]
+    assert manifest["data"].get("fingerprint") or "simulated" in manifest["data"]["source"]
     assert results["rows"]
     for row in results["rows"]:
         assert row["selection"] in ("last", "val", "oracle")

@@ -88,7 +88,8 @@ def _words(faces: Table, titles: str, field: str) -> list[str]:
 
 
 def _splits(faces: Table, names: list[str], path: Path) -> list[str]:
-    partition, split_of = _read(path, "image_id"), {}
+    partition = _read(path, "image_id")
+    split_of: dict[str, str] = {}
     for entry, (_, (name, split, *_)) in enumerate(partition.lines):
         if split_of.setdefault(name, split) != split:
             raise UserError(

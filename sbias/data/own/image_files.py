@@ -10,8 +10,8 @@ from pathlib import Path
 from sbias.data import folders
 from sbias.errors import UserError, require
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
-SUFFIXES += (".pgm", ".ppm")
+_JPEG, _NETPBM = (".jpg", ".jpeg", ".jfif"), (".pgm", ".ppm")
+SUFFIXES = (*_JPEG, ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", *_NETPBM)
 _ABSOLUTE = re.compile(r"[a-zA-Z]:|[/\\]")
 _PROBES = 20  # names that are tried to find the folder that all names start from
 

@@ -141,7 +141,7 @@ def _key(features: dict[str, Any], options: Options, field: str, folder: Path) -
     require(
         found or (field == "attribute" and not asked),
         f"{folder} has no feature {asked or _USUAL[field][0]!r}. Set --config.data.{field} to one "
-        f"of: {', '.join(features)}.",
+        f"of: {', '.join(sorted(features))}.",
     )
     return found[0] if found else ""
 
