@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file stays on one worker, so that its fixtures train once.
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: run results test lint setup
+.PHONY: run results test test-all lint setup
 
 run: setup
 	$(BIN)/python -m sbias.main --config=configs/evo_heads.py
@@ -10,7 +12,10 @@ results: setup
 	$(BIN)/python -m sbias.regenerate
 
 test: setup
-	$(BIN)/python -m pytest -q -n 2
+	$(PYTEST) -m "not slow"
+
+test-all: setup
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -23,6 +28,6 @@ setup: .venv/installed
 .venv/installed: requirements.txt setup.cfg
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sbias needs Python 3.11 or 3.12: try make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps -e .
 	touch $@

@@ -23,7 +23,10 @@ def test_every_preset_lists_its_cells_without_training(name, preset, tmp_path, c
     assert not (tmp_path / "unused").exists()
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+# test_cartpole.py trains these agents too, and writes their report.
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * n.startswith("cartpole")) for n in CONFIGS]
+)
 def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     main.main([f"--config=configs/{name}.py:smoke", f"--workdir={tmp_path}"])
     printed = capsys.readouterr().out
