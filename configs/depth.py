@@ -4,7 +4,7 @@
 
 smoke  4 cells, 2 seeds and 2 epochs on a few hundred digits; seconds
 quick  the 48 cells, 5 seeds, 4 epochs on 2,048 digits; about 3 minutes on two cores
-paper  the 48 cells and the sensitivity study, 10 seeds, 20 epochs; about 40 minutes on two cores
+paper  the 48 cells and the sensitivity study, 10 seeds, 20 epochs; about 90 minutes on two cores
 """
 
 from ml_collections import ConfigDict

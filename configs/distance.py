@@ -3,7 +3,7 @@
     python -m sbias.main --config=configs/distance.py[:PRESET]
 
 smoke  two CNNs, 2 seeds and 2 epochs on a few hundred digits; seconds
-quick  the four CNNs, 5 seeds, 10 epochs; about 3 minutes on two cores
+quick  the four CNNs, 5 seeds, 6 epochs; about 4 minutes on two cores
 paper  the CNNs and both ResNets, 5 seeds, 20 epochs; hours on a CPU, and 16 GB of checkpoints
 """
 
@@ -13,7 +13,7 @@ from sbias import defaults
 
 
 def get_config(preset: str = "quick") -> ConfigDict:
-    epochs = defaults.by_preset(preset, smoke=2, quick=10, paper=20)
+    epochs = defaults.by_preset(preset, smoke=2, quick=6, paper=20)
     config = defaults.thesis_config("distance", preset, defaults.train_config(epochs, "sgd", 0.03))
     config.datasets = ("color_mnist", "shape_mnist", "texture_mnist")
     cnns = ("conv-1", "conv-2", "conv-3", "conv-4")

@@ -3,8 +3,8 @@
     python -m sbias.main --config=configs/evo_heads.py[:PRESET]
 
 smoke  2 seeds and 2 epochs on a few hundred digits; seconds
-quick  5 seeds of 4 arms, k = 100, 40 epochs; about 3 minutes on two cores
-paper  5 seeds of 5 arms, k = 10, 100 and 500, 500 epochs; about an hour on two cores
+quick  5 seeds of 4 arms, k = 100, 20 epochs; about 3 minutes on two cores
+paper  5 seeds of 5 arms, k = 10, 100 and 500, 500 epochs; about 3 hours on two cores
 """
 
 from ml_collections import ConfigDict
@@ -13,7 +13,7 @@ from sbias import defaults
 
 
 def get_config(preset: str = "quick") -> ConfigDict:
-    epochs = defaults.by_preset(preset, smoke=2, quick=40, paper=500)
+    epochs = defaults.by_preset(preset, smoke=2, quick=20, paper=500)
     config = defaults.thesis_config(
         "evo_heads", preset, defaults.train_config(epochs, "adam", 1e-6)
     )

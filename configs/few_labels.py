@@ -4,7 +4,7 @@
 
 smoke  2 seeds and 2 epochs on a few hundred digits; seconds
 quick  5 seeds on Color and Two-bin MNIST, two label counts; about 3 minutes on two cores
-paper  5 seeds on four biases, five label counts; about 15 minutes on two cores
+paper  5 seeds on four biases, five label counts; about 20 minutes on two cores
 """
 
 from ml_collections import ConfigDict

@@ -3,8 +3,8 @@
     python -m sbias.main --config=configs/vit_heads.py[:PRESET]
 
 smoke  2 seeds and 2 epochs of a one-block ViT on a few hundred digits; under 30 seconds
-quick  5 seeds, correlation 0.9, 8,000 digits; about 3 minutes on two cores
-paper  5 seeds, 3 correlations × 4 values of λ, 50,000 digits; about an hour on two cores
+quick  5 seeds, correlation 0.9, 8,000 digits; about 4 minutes on two cores
+paper  5 seeds, 3 correlations × 4 values of λ, 50,000 digits; about 90 minutes on two cores
 """
 
 from ml_collections import ConfigDict
@@ -43,6 +43,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.loss.normalise = True  # the poster's formula has False
     config.loss.top = "logit"  # the poster's formula has "probability"
 
-    epochs = defaults.by_preset(preset, smoke=2, quick=25, paper=30)
+    epochs = defaults.by_preset(preset, smoke=2, quick=20, paper=30)
     config.train = defaults.train_config(epochs, "adam", 1e-3)
     return config
