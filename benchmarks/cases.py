@@ -4,18 +4,19 @@ import dataclasses
 import importlib
 from typing import Any
 
-SEEDS = tuple(range(8))
 BATCH_SIZE = 64
 LEARNING_RATE = 1e-3
 DIVERSITY_WEIGHT = 6.25
+PRUNING_FACTOR = 0.5
+HEAD_FEATURES = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
     """`ours` and `peer` name functions as "module:function".
 
-    ours(case) -> one sbias `Job` per seed
-    peer() -> a torch module whose forward(images, labels) is the training loss
+    ours(case, **options) -> one sbias `Job` per seed
+    peer(**options) -> a torch module whose forward(images, labels) is the training loss
     """
 
     name: str
@@ -23,19 +24,29 @@ class Case:
     peer: str
     examples: int  # a whole number of batches, so that torch.compile sees one shape
     epochs: int
+    seeds: range = range(8)
+    levels: int = 1  # of pruning, the dense network included
+    evaluated: bool = False  # sbias evaluates as in a study; PyTorch never does
+    options: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @property
     def images(self) -> int:
-        return len(SEEDS) * self.examples * self.epochs
+        return len(self.seeds) * self.examples * self.epochs * self.levels
 
 
+_HEADS = ("conv_sbias:heads", "conv_torch:Heads", 2944, 1)
 CASES = {
     case.name: case
     for case in (
         Case("cnn", "conv_sbias:cnn", "conv_torch:cnn", 5888, 3),
-        Case("cnn_max_pool", "conv_sbias:cnn_max_pool", "conv_torch:cnn_max_pool", 5888, 1),
+        Case("cnn_max_pool", "conv_sbias:cnn_max_pool", "conv_torch:cnn_max_pool", 2944, 1),
         Case("resnet18", "conv_sbias:resnet18", "conv_torch:resnet18", 1024, 1),
-        Case("vit_diversity", "vit_sbias:vit", "vit_torch:DiverseViT", 5888, 3),
+        Case("vit_diversity", "vit_sbias:vit", "vit_torch:DiverseViT", 5888, 1),
+        Case("cnn_one_seed", "conv_sbias:cnn", "conv_torch:cnn", 5888, 3, seeds=range(1)),
+        Case("heads_10", *_HEADS, evaluated=True, options={"k": 10}),
+        Case("heads_500", *_HEADS, evaluated=True, options={"k": 500}),
+        Case("pruning", "conv_sbias:tickets", "conv_torch:Pruned", 1024, 1, levels=3),
+        Case("dqn", "dqn_sbias:dqn", "dqn_torch:DQN", 100 * BATCH_SIZE, 1),
     )
 }
 

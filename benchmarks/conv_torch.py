@@ -1,6 +1,7 @@
 """The convolutional cases in PyTorch, where pooling also comes before the ReLU."""
 
 import torch
+from cases import HEAD_FEATURES, PRUNING_FACTOR
 from torch import nn
 
 
@@ -28,6 +29,46 @@ def cnn() -> nn.Module:
 
 def cnn_max_pool() -> nn.Module:
     return _cnn(max_pool=True)
+
+
+class Heads(nn.Module):
+    """The CNN under k fixed heads. It is spared their scoring and breeding."""
+
+    def __init__(self, k: int):
+        super().__init__()
+        self.trunk = cnn().network
+        self.trunk[-1] = nn.Linear(self.trunk[-1].in_features, HEAD_FEATURES, bias=False)
+        self.register_buffer("heads", torch.randn(HEAD_FEATURES, k))
+
+    def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        logits = self.trunk(images) @ self.heads
+        targets = labels[:, None].float().expand_as(logits)
+        return nn.functional.binary_cross_entropy_with_logits(logits, targets)
+
+
+class Pruned(CrossEntropy):
+    """The CNN under a mask. Training it again from the same seed rewinds it."""
+
+    def __init__(self) -> None:
+        super().__init__(cnn().network)
+        self._kernels = [p for name, p in self.named_parameters() if name.endswith("weight")]
+        self._masks = [torch.ones_like(kernel) for kernel in self._kernels]
+
+    @torch.no_grad()
+    def start_level(self, level: int) -> None:
+        scores = torch.cat([(k.abs() * m).flatten() for k, m in self._pairs()])
+        removed = len(scores) - round(len(scores) * (1 - PRUNING_FACTOR) ** level)
+        threshold = scores.kthvalue(removed).values if removed else -1
+        for kernel, mask in self._pairs():
+            mask.copy_(kernel.abs() * mask > threshold)
+
+    def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad():
+            torch._foreach_mul_(self._kernels, self._masks)
+        return super().forward(images, labels)
+
+    def _pairs(self) -> zip:
+        return zip(self._kernels, self._masks, strict=True)
 
 
 class LiveTaps(nn.Conv2d):

@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cases import CASES, SEEDS, Case
+from cases import CASES, Case
 
 from sbias.backend import usable_cores
 
@@ -76,10 +76,11 @@ class Contender:
 
 
 def start_peer(name: str, case: Case, data: str) -> Contender:
-    processes = min(usable_cores(), len(SEEDS))
-    shares = [{"core": core, "seeds": SEEDS[core::processes]} for core in range(processes)]
+    seeds = list(case.seeds)
+    processes = min(usable_cores(), len(seeds))
+    shares = [{"core": core, "seeds": seeds[core::processes]} for core in range(processes)]
     if name == "plain":
-        shares = [{"core": None, "seeds": SEEDS}]
+        shares = [{"core": None, "seeds": seeds}]
     commands = [["worker_torch.py", case.name, data, json.dumps(PEERS[name] | s)] for s in shares]
     return Contender(commands, {} if name == "plain" else _KEEP_MEMORY)
 
@@ -146,6 +147,9 @@ def main() -> None:
         )
         if arguments.json:
             arguments.json.write_text(json.dumps({"cases": results}, indent=2) + "\n")
+    speeds = {result["name"]: result["images_per_s"] for result in results}
+    if {"heads_10", "heads_500"} <= set(speeds):
+        print(f"500 heads cost {speeds['heads_10'] / speeds['heads_500'] - 1:+.0%} against 10.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The ViT with the diversity loss as sbias jobs, on unbiased CI-MNIST."""
 
 import numpy as np
-from cases import BATCH_SIZE, DIVERSITY_WEIGHT, LEARNING_RATE, SEEDS, Case
+from cases import BATCH_SIZE, DIVERSITY_WEIGHT, LEARNING_RATE, Case
 
 from sbias.data.ci_mnist import UNBIASED, ci_mnist
 from sbias.data.mnist import load_mnist
@@ -17,5 +17,5 @@ def vit(case: Case) -> list[Job]:
     knobs = {"weight": np.float32(DIVERSITY_WEIGHT)}
     return [
         Job({}, seed, learner, case.epochs, digits.pool, digits.dataset(seed, blue=UNBIASED), knobs)
-        for seed in SEEDS
+        for seed in case.seeds
     ]

@@ -13,12 +13,12 @@ from torch.nn import functional
 WIDTH, HEADS, HEAD_DIM, PATCH, GRID = 32, 4, 8, 8, 4
 
 
-class _Dense(nn.Linear):
+class Dense(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(self.bias[:, None], self.weight, x.flatten(1)).unflatten(1, x.shape[1:])
 
 
-class _Norm(nn.LayerNorm):
+class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         flat = x.flatten(1)
         flat = flat - flat.mean(0)
@@ -26,13 +26,13 @@ class _Norm(nn.LayerNorm):
         return (flat * self.weight[:, None] + self.bias[:, None]).view(x.shape)
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.attention_norm, self.mlp_norm = _Norm(WIDTH), _Norm(WIDTH)
+        self.attention_norm, self.mlp_norm = Norm(WIDTH), Norm(WIDTH)
         self.qkv = nn.Parameter(torch.empty(3 * HEADS * HEAD_DIM, WIDTH))
-        self.output = _Dense(WIDTH, WIDTH)
-        self.mlp_in, self.mlp_out = _Dense(WIDTH, 2 * WIDTH), _Dense(2 * WIDTH, WIDTH)
+        self.output = Dense(WIDTH, WIDTH)
+        self.mlp_in, self.mlp_out = Dense(WIDTH, 2 * WIDTH), Dense(2 * WIDTH, WIDTH)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -54,10 +54,10 @@ class DiverseViT(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.embedding = _Dense(3 * PATCH**2, WIDTH)
+        self.embedding = Dense(3 * PATCH**2, WIDTH)
         self.positions = nn.Parameter(torch.empty(WIDTH, GRID**2 + 1, 1))
-        self.block_0, self.block_1 = _Block(), _Block()
-        self.final_norm, self.readout = _Norm(WIDTH), _Dense(WIDTH, 2)
+        self.block_0, self.block_1 = Block(), Block()
+        self.final_norm, self.readout = Norm(WIDTH), Dense(WIDTH, 2)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

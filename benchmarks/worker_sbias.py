@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import resource
 import sys
 import tempfile
@@ -10,12 +11,16 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from cases import BATCH_SIZE, CASES, resolve
+from cases import BATCH_SIZE, CASES, PRUNING_FACTOR, resolve
 
 from sbias import backend
+from sbias.methods import pruning
+from sbias.rl import drawing
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job
 from sbias.training.parallel import Layout
+
+_prune = jax.jit(pruning.prune, static_argnames="factor")
 
 
 def barely_evaluated(job: Job) -> Job:
@@ -26,13 +31,35 @@ def barely_evaluated(job: Job) -> Job:
     return dataclasses.replace(job, data=data, learner=learner)
 
 
-def sweep(jobs: list[Job], layout: Layout) -> dict:
+def next_level(chunk: Chunk, jobs: list[Job]) -> list[Job]:
+    """Trains and examines a level of pruning, as a study does, and rewinds what is left."""
+    (runs,) = chunk.train(math.inf, lambda *_: None)
+    pruned = []
+    for job, (carry, _) in zip(jobs, runs, strict=True):
+        mask = _prune(carry.state.variables["params"], job.knobs.mask, PRUNING_FACTOR)
+        pruned.append(dataclasses.replace(job, knobs=job.knobs._replace(mask=mask)))
+    return pruned
+
+
+def peer_data(job: Job, examples: int) -> dict[str, np.ndarray]:
+    if job.data is None:  # an agent has no data set, and any frames take PyTorch as long
+        random = np.random.RandomState(0)
+        frames = random.rand(examples, drawing.HEIGHT, drawing.WIDTH, 3).astype(np.float32)
+        return {"images": frames, "labels": random.randint(2, size=examples)}
+    train = job.data.train
+    return {"images": np.asarray(job.data.images(job.pool, train)), "labels": train.label}
+
+
+def sweep(jobs: list[Job], layout: Layout, levels: int) -> dict:
     """Times the studies' own loop, from drawing the weights to the end of the last epoch."""
     began, pool, losses = time.perf_counter(), layout.share(jobs[0].pool), []
     with tempfile.TemporaryDirectory() as no_checkpoints:
         for first in range(0, len(jobs), layout.size):
             some = jobs[first:][: layout.size]
-            chunk = Chunk(some, [Path(no_checkpoints)] * len(some), layout, pool)
+            folders = [Path(no_checkpoints)] * len(some)
+            for _ in range(levels - 1):
+                some = next_level(Chunk(some, folders, layout, pool), some)
+            chunk = Chunk(some, folders, layout, pool)
             losses += list([chunk.train_round() for _ in range(some[0].rounds)][-1])
     return {"seconds": time.perf_counter() - began, "loss": float(np.mean(losses))}
 
@@ -58,15 +85,15 @@ def main() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     jax.config.update("jax_default_matmul_precision", "float32")
     case = CASES[sys.argv[1]]
-    jobs = [barely_evaluated(job) for job in resolve(case.ours)(case)]
+    jobs = resolve(case.ours)(case, **case.options)
+    if jobs[0].data is not None and not case.evaluated:
+        jobs = [barely_evaluated(job) for job in jobs]
     layout = Layout.for_runs(len(jobs))
-    train = jobs[0].data.train
-    images = np.asarray(jobs[0].data.images(jobs[0].pool, train))
-    np.savez(sys.argv[2], images=images, labels=train.label)
-    cold, warm = (sweep(jobs[: layout.size], layout)["seconds"] for _ in range(2))
+    np.savez(sys.argv[2], **peer_data(jobs[0], case.examples))
+    cold, warm = (sweep(jobs[: layout.size], layout, case.levels)["seconds"] for _ in range(2))
     print(json.dumps({"compile_s": cold - warm}), flush=True)
     for _ in sys.stdin:
-        result = sweep(jobs, layout)
+        result = sweep(jobs, layout, case.levels)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         result["peak_memory_mb"] = peak / (2**20 if sys.platform == "darwin" else 2**10)
         result["matmul_flops_per_s"] = matmul_flops_per_s(layout)

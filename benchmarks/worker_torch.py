@@ -54,14 +54,20 @@ def main() -> None:
     with np.load(sys.argv[2]) as arrays:
         images = torch.from_numpy(arrays["images"]).permute(0, 3, 1, 2)
         data = images.contiguous(memory_format=layout), torch.from_numpy(arrays["labels"]).long()
-    model = resolve(case.peer)().to(memory_format=layout)
+    model = resolve(case.peer)(**case.options).to(memory_format=layout)
     with FlopCounterMode(display=False) as counter:
         model(data[0][:BATCH_SIZE], data[1][:BATCH_SIZE]).backward()
     loss_of = torch.compile(model) if options["compile"] else model
     train(model, loss_of, (data[0][: 3 * BATCH_SIZE], data[1]), 0, 1, tuned)
     print(json.dumps({"flops_per_image": counter.get_total_flops() / BATCH_SIZE}), flush=True)
     for _ in sys.stdin:
-        losses = [train(model, loss_of, data, s, case.epochs, tuned) for s in options["seeds"]]
+        losses = []
+        for seed in options["seeds"]:
+            for level in range(case.levels):
+                if case.levels > 1:
+                    model.start_level(level)
+                loss = train(model, loss_of, data, seed, case.epochs, tuned)
+            losses.append(loss)
         print(json.dumps({"loss": float(np.mean(losses))}), flush=True)
 
 
