@@ -29,5 +29,6 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sbias needs Python 3.11 or 3.12: try make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile -r requirements.txt
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib  # pip would use one core for this
 	$(BIN)/pip install --quiet --no-deps -e .
 	touch $@

@@ -10,6 +10,8 @@ from sbias import main, settings, show
 from sbias.defaults import PRESETS
 
 CONFIGS = settings.shipped_configs()
+# Other tests train these studies at a smaller size, or judge invented outcomes of them.
+SLOW = ("bias_demo", "cartpole", "cartpole_search", "depth", "distance", "lottery", "simplicity")
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -23,9 +25,8 @@ def test_every_preset_lists_its_cells_without_training(name, preset, tmp_path, c
     assert not (tmp_path / "unused").exists()
 
 
-# test_cartpole.py trains these agents too, and writes their report.
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * n.startswith("cartpole")) for n in CONFIGS]
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CONFIGS]
 )
 def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     main.main([f"--config=configs/{name}.py:smoke", f"--workdir={tmp_path}"])
