@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from vit_torch import HEAD_DIM, HEADS, PATCH, WIDTH, Block, Dense, Norm
 
-_ROWS, _COLUMNS, _ENVIRONMENTS = 2, 6, 16
+_ROWS, _COLUMNS, _ENVIRONMENTS = 2, 3, 16
 _DISCOUNT, _TARGET_RATE = 0.98, 0.02
 
 
