@@ -46,6 +46,7 @@ def outcomes(workdir):
     return {(run.cell["arm"], run.seed): run for run in train(small(), workdir / "checkpoints")}
 
 
+@pytest.mark.slow
 def test_the_unbiased_agent_learns_from_pixels(workdir, outcomes):
     rows = runner.run(small(), workdir).rows
     learned = find(rows, "return", "test", "val", arm="unbiased", dot="random", heads="all")
@@ -53,6 +54,7 @@ def test_the_unbiased_agent_learns_from_pixels(workdir, outcomes):
     assert max(outcomes["unbiased", s].record.curves["return"][0, 1] for s in (0, 1)) < 60
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_uninterrupted_one(outcomes, tmp_path):
     train(small(arms="diversity", **{"train.epochs": "1"}), tmp_path)
     for resumed in train(small(arms="diversity"), tmp_path):
@@ -61,6 +63,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(outcomes, tmp_path):
         np.testing.assert_equal(resumed.checkpoint(), whole.checkpoint())
 
 
+@pytest.mark.slow
 def test_arms_start_alike_and_the_loss_changes_the_weights(outcomes):
     unbiased, biased, diverse = (outcomes[arm, 0] for arm in small().arms)
     np.testing.assert_equal(*(run.record.curves["return"][0] for run in (unbiased, diverse)))
@@ -68,17 +71,20 @@ def test_arms_start_alike_and_the_loss_changes_the_weights(outcomes):
     assert not any(np.allclose(a, b) for a, b in zip(*weights, strict=True))
 
 
+@pytest.mark.slow
 def test_validation_under_the_arms_own_dot_chooses_the_checkpoint(outcomes):
     for (arm, _), run in outcomes.items():
         dot = DOTS.index("random" if arm == "unbiased" else "biased")
         assert run.record.chosen_round == 1 + run.record.curves["return"][1:, dot].argmax()
 
 
+@pytest.mark.slow
 def test_test_episodes_are_not_the_validation_episodes(outcomes):
     records = [run.record for run in outcomes.values()]
     assert any((r.last["return"][:2] != r.curves["return"][-1]).any() for r in records)
 
 
+@pytest.mark.slow
 def test_a_selected_subset_scores_what_its_heads_score(outcomes):
     for run in outcomes.values():
         last = run.record.last
@@ -87,6 +93,7 @@ def test_a_selected_subset_scores_what_its_heads_score(outcomes):
             np.testing.assert_array_equal(returns, expected)
 
 
+@pytest.mark.slow
 def test_the_report_animates_every_agent(workdir, outcomes):
     assert (workdir / "report.html").read_text("utf-8").count("data:image/gif") == 3
     with Image.open(io.BytesIO((workdir / "figures/episode_biased.gif").read_bytes())) as gif:
@@ -111,6 +118,7 @@ def invented(study, returns_of, like):
 
 
 @pytest.mark.parametrize(("without_dot", "verdict"), [(20, "reproduced"), (190, "not reproduced")])
+@pytest.mark.slow
 def test_verdicts_follow_the_returns(outcomes, without_dot, verdict):
     study = runner.load_study(small())
     returns = {
@@ -126,6 +134,7 @@ def test_verdicts_follow_the_returns(outcomes, without_dot, verdict):
     assert verdicts["selection_helps_val"] == verdicts["both_recover_val"] == "not reproduced"
 
 
+@pytest.mark.slow
 def test_the_search_picks_the_largest_shortfall_among_settings_that_learn(outcomes):
     changes = {"vary.motion_contrast": "0,0.1,1", "vary.diversity_weight": "0.1,1"}
     study = runner.load_study(settings.load_config("cartpole_search:smoke", changes))

@@ -10,8 +10,7 @@ from sbias import main, settings, show
 from sbias.defaults import PRESETS
 
 CONFIGS = settings.shipped_configs()
-# Other tests train these studies at a smaller size, or judge invented outcomes of them.
-SLOW = ("bias_demo", "cartpole", "cartpole_search", "depth", "distance", "lottery", "simplicity")
+IN_CI = ("evo_heads", "audit", "compare", "few_labels")  # the others do not fit its ten minutes
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -26,7 +25,7 @@ def test_every_preset_lists_its_cells_without_training(name, preset, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CONFIGS]
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n not in IN_CI)) for n in CONFIGS]
 )
 def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     main.main([f"--config=configs/{name}.py:smoke", f"--workdir={tmp_path}"])
