@@ -10,7 +10,7 @@ from sbias import main, settings, show
 from sbias.defaults import PRESETS
 
 CONFIGS = settings.shipped_configs()
-IN_CI = ("evo_heads", "audit", "compare", "few_labels")  # the others do not fit its ten minutes
+IN_CI = ("evo_heads", "audit", "compare")  # the others do not fit its ten minutes
 
 
 @pytest.mark.parametrize("name", CONFIGS)
