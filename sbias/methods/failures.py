@@ -88,7 +88,9 @@ class Lff(Tunable):
         def forward(name: str) -> tuple[jax.Array, jax.Array, Variables]:
             logits, updated = self.forward(_one(variables, name), batch.images)
             errors, average = cross_entropy(logits, examples.label), variables["method"][name]
-            change = (1 - _MEMORY) * (jax.lax.stop_gradient(errors) - average[examples.row])
+            past = average[examples.row]
+            rate = jnp.where(past == 0, 1, 1 - _MEMORY)  # an average starts at its first value
+            change = rate * (jax.lax.stop_gradient(errors) - past)
             average = average.at[examples.row].add(batch.weights * change)
             largest = jax.ops.segment_max(average[train.row], train.label, inputs.data.num_classes)
             relative = average[examples.row] / (largest[examples.label] + _TINY)

@@ -178,6 +178,8 @@ def test_lff_amplifies_easy_examples_in_one_network_and_hard_ones_in_the_other()
     learner, inputs = set_up("lff", q=0.6)
     names, train = ("biased", "debiased"), inputs.data.train
     past = dict(zip(names, np.random.RandomState(3).uniform(0, 2, (2, len(POOL))), strict=True))
+    for average in past.values():
+        average[:10] = 0  # not seen yet
     state = random_state(learner, inputs, **past)
     batch, stepped, _ = one_step(learner, inputs, state)
     before, after = state.variables["params"], stepped.variables["params"]
@@ -186,6 +188,7 @@ def test_lff_amplifies_easy_examples_in_one_network_and_hard_ones_in_the_other()
         errors[name] = errors_of(logits_of(before[name], batch), batch.label)
         average = past[name].copy()
         average[batch.row] = 0.7 * average[batch.row] + 0.3 * errors[name]
+        average[:10] = errors[name][:10]
         np.testing.assert_allclose(stepped.variables["method"][name], average, rtol=1e-5)
         largest = [average[train.row[train.label == label]].max() for label in batch.label]
         relative[name] = average[batch.row] / largest
