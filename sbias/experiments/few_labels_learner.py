@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from sbias.data.dataset import Split
 from sbias.methods.distrust import Distrust, Trust
+from sbias.training import batches
 from sbias.training.learner import Inputs, stream
 
 
@@ -33,9 +34,6 @@ class FewLabels(Distrust):
     def plan(self, inputs: Inputs, round_index: jax.Array) -> tuple[Split, jax.Array]:
         biased, weights = super().plan(inputs, round_index)
         key = jax.random.fold_in(stream(inputs.key, "method"), 1 + round_index)
-        drawn = jax.random.randint(key, weights.shape, 0, inputs.knobs["labels"])
-        replaced = jnp.arange(self.batch_size) < inputs.knobs["share"] * self.batch_size
-        mixed = jax.tree.map(
-            lambda new, old: jnp.where(replaced, new, old), inputs.data.val.take(drawn), biased
-        )
-        return mixed, jnp.where(replaced, 1.0, weights)
+        positions = jax.random.randint(key, weights.shape, 0, inputs.knobs["labels"])
+        drawn = inputs.data.val.take(positions), jnp.ones_like(weights)
+        return batches.mixed((biased, weights), drawn, inputs.knobs["share"])

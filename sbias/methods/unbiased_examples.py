@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from sbias.data.dataset import Split
 from sbias.methods.refit import balancing_weights, fit_readout
 from sbias.methods.tunable import Tunable
-from sbias.training import evaluation
+from sbias.training import batches, evaluation
 from sbias.training.classifier import State, Variables
 from sbias.training.learner import Inputs
 
@@ -25,8 +25,7 @@ class Mixed(Tunable):
     def plan(self, inputs: Inputs, round_index: jax.Array) -> tuple[Split, jax.Array]:
         usual = super().plan(inputs, round_index)
         drawn = self.draw(inputs.knobs["unbiased"], _balance(inputs), inputs, round_index)
-        replaced = jnp.arange(self.batch_size) < inputs.knobs["unbiased_share"] * self.batch_size
-        return jax.tree.map(lambda new, old: jnp.where(replaced, new, old), drawn, usual)
+        return batches.mixed(usual, drawn, inputs.knobs["unbiased_share"])
 
 
 class Dfr(Tunable):

@@ -1,7 +1,11 @@
 """Which examples each step sees. Short last batches are padded and masked, never dropped."""
 
+from typing import Any, TypeVar
+
 import jax
 import jax.numpy as jnp
+
+Plan = TypeVar("Plan")  # a pytree of (steps, batch_size) arrays, such as examples and their weights
 
 
 def steps_per_epoch(examples: int, batch_size: int) -> int:
@@ -33,3 +37,10 @@ def shuffled(
         epochs
     )
     return orders[(epoch - epoch[0])[:, None], positions[step]], weights[step]
+
+
+def mixed(usual: Plan, others: Plan, share: Any) -> Plan:
+    """`usual`, with the first `share` of every batch, rounded up, taken from `others`."""
+    batch_size = jax.tree.leaves(usual)[0].shape[-1]
+    replaced = jnp.arange(batch_size) < share * batch_size
+    return jax.tree.map(lambda old, new: jnp.where(replaced, new, old), usual, others)
