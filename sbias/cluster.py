@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from jax._src.distributed import global_state
 
-from sbias.errors import UserError
+from sbias.errors import UserError, first_line
 from sbias.training.team import Part, Stopped, Team
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -75,7 +75,7 @@ class Cluster(Team):
             try:
                 yield
             except BaseException as error:
-                cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+                cause = first_line(error).rstrip(".")
                 if not (isinstance(error, Stopped) and cause.startswith("process ")):
                     number = self.part.number
                     self._store.key_value_set(f"sbias/stop/{number}", f"process {number}: {cause}")

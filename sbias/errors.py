@@ -8,3 +8,8 @@ class UserError(ValueError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def first_line(error: BaseException) -> str:
+    """Enough of a library's error to quote in a message of ours."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -18,6 +18,7 @@ from absl import flags
 from sbias.data import downloads, folders, mnist, photo_files, photographs, prepared
 from sbias.data.digit_files import Arrays
 from sbias.errors import UserError, require
+from sbias.files import write_atomically
 
 _FOLDERS = {"mnist": folders.PREPARED_MNIST, "cats_vs_dogs": folders.PREPARED_PHOTOGRAPHS}
 _COMMANDS = (*_FOLDERS, "extract")
@@ -77,8 +78,7 @@ def _run(arguments: Sequence[str]) -> str:
 
 def _extract(directory: str, out: Path) -> str:
     content = mnist.extract_bytes(mnist.load_mnist(directory))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    prepared.write_atomically(out, content)
+    write_atomically(out, content)
     return f"Wrote {out} ({len(content):,} bytes)."
 
 

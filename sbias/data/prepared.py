@@ -1,7 +1,6 @@
 """Reads the TFDS folders that `sbias.prepare` makes."""
 
 import contextlib
-import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,8 @@ from tqdm import tqdm
 
 from sbias.data import digit_files
 from sbias.data.digit_files import Arrays
-from sbias.errors import UserError
+from sbias.errors import UserError, first_line
+from sbias.files import write_atomically
 
 _CACHE = "arrays.npz"
 
@@ -27,9 +27,8 @@ def records(folder: Path, split: str) -> Iterator[Any]:
     except UserError:
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][:200]
         raise UserError(
-            f"The TFDS folder {folder} cannot be read ({cause}). "
+            f"The TFDS folder {folder} cannot be read ({first_line(error)}). "
             "Delete it and run `python -m sbias.prepare` again."
         ) from None
 
@@ -49,14 +48,5 @@ def read_digits(folder: Path) -> Arrays:
 
 
 def cache_digits(folder: Path, arrays: Arrays) -> None:
-    with contextlib.suppress(OSError):  # a read-only folder is only slower
+    with contextlib.suppress(UserError):  # a read-only folder is only slower
         write_atomically(folder / _CACHE, digit_files.npz_bytes(arrays, zipfile.ZIP_STORED))
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from sbias.errors import UserError, require
+from sbias.errors import UserError, first_line, require
 from sbias.models.resnet import ResNet
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -91,9 +91,8 @@ def _download(name: str, file: str) -> Path:
     try:
         return Path(cached if isinstance(cached, str) else hub.hf_hub_download(name, file))
     except Exception as error:  # the client and its HTTP library raise many kinds
-        cause = str(error).strip().partition("\n")[0][:160]
         raise UserError(
-            f"Cannot fetch {file} of {name} from the Hugging Face Hub ({cause}).\n"
+            f"Cannot fetch {file} of {name} from the Hugging Face Hub ({first_line(error)}).\n"
             "Check the name and the network, or give the path of a .safetensors file."
         ) from error
 
