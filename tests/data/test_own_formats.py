@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -174,6 +175,25 @@ def test_celeba_lists(tmp_path, kaggle):
     assert load(tmp_path).group_names[1] == "not Blond_Hair, Male"
     swapped = load(tmp_path, label="male", attribute="Blond_Hair")
     assert content(swapped) == expected(images, [("", a, s, y) for _, y, s, a in rows])
+
+
+def test_kaggles_celeba_lists_may_be_saved_again_and_a_blank_column_shifts_no_other(birds):
+    folder, images, rows = birds
+    faces = [(n, name, -1, 2 * y - 1, 2 * a - 1, "") for n, (name, y, _, a) in enumerate(rows)]
+    parts = [(n, name, split) for n, (name, _, split, _) in enumerate(rows)]
+    lists = {
+        "list_attr_celeba.csv": table_text(faces, ",image_id,Bald,Blond_Hair,Male,Young"),
+        "list_eval_partition.csv": table_text(parts, ",image_id,partition"),
+    }
+    samples.write(folder / "lists", {name: text.encode() for name, text in lists.items()})
+    assert content(load(folder / "lists", image_dir=str(folder))) == expected(images, rows)
+    shutil.rmtree(folder / "lists")
+
+
+def test_spellings_that_count_as_one_are_named():
+    path = from_arrays(own_samples.pixels(12), ["a", "A", "b"] * 4, ["1", "1.0"] * 6)
+    (note,) = (note for note in load_own(path).notes if "spellings" in note)
+    assert "one label: 'A' and 'a'." in note
 
 
 def test_a_folder_per_class_with_and_without_splits(tmp_path):

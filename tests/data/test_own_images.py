@@ -41,6 +41,24 @@ def test_every_mode_gives_the_colours_that_a_viewer_shows():
     )
 
 
+def grey_inks():
+    """An ICC profile by which cyan ink alone sets the lightness, and nothing has a hue."""
+    ramps, matrix = bytes(range(256)), (65536 * np.eye(3)).astype(">i4").tobytes()
+    corners = bytes([255, 128, 128] * 8 + [0, 128, 128] * 8)  # as Lab; cyan varies slowest
+    lut = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + matrix + 4 * ramps + corners + 3 * ramps
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(lut), 0x02100000, b"prtrCMYKLab ", b"acsp")
+    return header + struct.pack(">I4sII", 1, b"A2B0", 144, len(lut)) + lut
+
+
+@pytest.mark.parametrize("form", ["TIFF", "JPEG"])
+def test_cmyk_follows_its_profile_unless_that_is_damaged(form):
+    half_cyan = Image.new("CMYK", (8, 8), (128, 0, 0, 0))
+    found = decoded(half_cyan, form, icc_profile=grey_inks())
+    np.testing.assert_allclose(found, 119, atol=3)  # a lightness of 50 in sRGB
+    found = decoded(half_cyan, form, icc_profile=grey_inks()[:150])
+    np.testing.assert_allclose(found[0, 0], (127, 255, 255), atol=2)
+
+
 @pytest.mark.parametrize("form", ["PNG", "TIFF", "WEBP", "JPEG"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
 def test_exif_rotation_is_undone(form, orientation, turns):

@@ -11,6 +11,7 @@ from sbias.data.own.table import Table
 from sbias.errors import UserError, require
 
 _ATTRIBUTES, _PARTITION = "list_attr_celeba", "list_eval_partition"
+_FILES, _SPLITS = "image_id", "partition"  # the titles in Kaggle's files
 _LABEL, _ATTRIBUTE = "Blond_Hair", "Male"  # the task of Sagawa et al. 2020
 
 
@@ -24,8 +25,8 @@ def find(path: Path) -> Path | None:
 
 
 def listing(path: Path, options: Options) -> Listing:
-    faces = _read(path, "image_id")
-    names = faces.column(faces.header[0], "file_column")
+    faces = _read(path)
+    names = faces.column(_FILES, "file_column")
     attribute = "" if options.ignores_attribute else options.attribute or _ATTRIBUTE
     partition = _named(_top(path), _PARTITION)
     columns = {
@@ -52,8 +53,14 @@ def _named(top: Path, stem: str) -> Path | None:
     return None
 
 
-def _read(path: Path, first_title: str) -> Table:
-    """Published lists have a count and no title above the files, or no header at all."""
+def _read(path: Path, *titles: str) -> Table:
+    """`titles` name the columns after the files', for a list that is published without a header.
+
+    The published attributes have a count, and then a header that leaves out the files.
+    """
+    as_table = Options(str(path), file_column=_FILES)
+    if table.lists_images(path, as_table):
+        return table.read(path, as_table)
     numbered = enumerate(table.text_of(path).splitlines(), 1)
     rows = [(number, re.findall(r'[^\s,;"]+', line)) for number, line in numbered]
     rows = [row for row in rows if len(row[1]) > 1]
@@ -61,7 +68,7 @@ def _read(path: Path, first_title: str) -> Table:
     check_count(len(lines), path)
     above = [cells for number, cells in rows if number < lines[0][0]]
     width = len(lines[0][1])
-    found = Table(path, [first_title, *(above[-1][1 - width :] if above else [])], lines)
+    found = Table(path, [_FILES, *(titles or (above[-1][1 - width :] if above else []))], lines)
     for entry, (_, cells) in enumerate(lines):
         if len(cells) != width:
             raise UserError(
@@ -88,9 +95,11 @@ def _words(faces: Table, titles: str, field: str) -> list[str]:
 
 
 def _splits(faces: Table, names: list[str], path: Path) -> list[str]:
-    partition = _read(path, "image_id")
+    partition = _read(path, _SPLITS)
+    other = next(title for title in partition.header[::-1] if title and title.lower() != _FILES)
+    columns = (partition.column(title, "split_column") for title in (_FILES, other))
     split_of: dict[str, str] = {}
-    for entry, (_, (name, split, *_)) in enumerate(partition.lines):
+    for entry, (name, split) in enumerate(zip(*columns, strict=True)):
         if split_of.setdefault(name, split) != split:
             raise UserError(
                 f"{name} is in two splits: see {partition.place(entry)}. Keep it in one."

@@ -1,5 +1,6 @@
 """What own data must satisfy, and the notes on what it lacks."""
 
+import collections
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -94,6 +95,16 @@ def category_notes(
         entry = int((values == counts.argmin()).argmax())
         name = names[values[entry]]
         notes.append(f"Only {listing.place(entry)} has the {role} {name!r}. Check its spelling.")
+    written = listing.labels if role == "label" else listing.attributes or ()
+    spellings = collections.defaultdict(set)
+    for text, index in dict(zip(written, values.tolist(), strict=True)).items():
+        spellings[index].add(limits.tidy(text))
+    if merged := [sorted(each) for each in spellings.values() if len(each) > 1]:
+        named = "; ".join(" and ".join(map(repr, each)) for each in sorted(merged)[:_NAMED])
+        notes.append(
+            f"These spellings count as one {role}: {named}{_more(len(merged) - _NAMED)}. "
+            "Rename those that mean different things."
+        )
     return notes
 
 

@@ -1,5 +1,6 @@
 """Images of any mode as upright 8-bit RGB."""
 
+import contextlib
 import io
 
 import numpy as np
@@ -57,8 +58,9 @@ def _rgb(image: Image.Image) -> Image.Image:
             raise UserError(f"its values do not lie between 0 and {top}")
         image = Image.fromarray(np.rint(levels * (255 / top)).astype(np.uint8))
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if inks.profile.xcolor_space == "CMYK":
+        # Like a viewer, go on without a profile that is damaged or not for CMYK.
+        with contextlib.suppress(ImageCms.PyCMSError, OSError):
+            inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             screen = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     if image.has_transparency_data:

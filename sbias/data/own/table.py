@@ -93,7 +93,7 @@ def _headers(text: str, options: Options) -> list[tuple[int, str]]:
     return [(number, delimiter) for _, number, delimiter in sorted(found)]
 
 
-def _read(path: Path, options: Options) -> Table:
+def read(path: Path, options: Options) -> Table:
     text = text_of(path)
     headers, file_column = _headers(text, options), options.file_column
     require(
@@ -117,7 +117,7 @@ def _read(path: Path, options: Options) -> Table:
 
 
 def listing(path: Path, options: Options) -> Listing:
-    table = _read(path, options)
+    table = read(path, options)
     titles = {field: getattr(options, field) or table.usual(field) for field in _USUAL}
     require(
         titles["label"],

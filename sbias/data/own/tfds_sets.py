@@ -11,7 +11,7 @@ import numpy as np
 
 from sbias.data import folders
 from sbias.data.own.listing import SPLIT_WORDS, Content, Listing, Options, check_count, stamp_of
-from sbias.errors import UserError, require
+from sbias.errors import UserError, first_line, require
 
 PREFIX, INFO = "tfds:", "dataset_info.json"
 _BATCH = 64  # records read at once
@@ -91,8 +91,9 @@ def _builder(folder: Path) -> Iterator[Any]:
     except UserError:
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise UserError(f"{folder} cannot be read ({cause}). Prepare it again.") from None
+        raise UserError(
+            f"{folder} cannot be read ({first_line(error)}). Prepare it again."
+        ) from None
 
 
 def _examples(builder: Any, splits: Sequence[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
