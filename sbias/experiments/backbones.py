@@ -1,6 +1,6 @@
 """The backbone that `defaults.backbone_config` describes, and the data to train it on."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from sbias import defaults, plugins
 from sbias.data.source import Source
-from sbias.errors import UserError, require
+from sbias.errors import UserError, first_line, require
 from sbias.experiments import backbones_frozen
 from sbias.models import pretrained_files
 from sbias.models.cnn import CNN
@@ -28,9 +28,14 @@ def choose_backbone(
     backbone passes them on. A planted attribute is then fixed at the intensity `alpha`.
     """
     backbone = image_backbone(model, source)
-    if isinstance(backbone, Pretrained) and model.frozen:
+    if is_frozen(backbone, model):
         return backbones_frozen.Unchanged(), backbones_frozen.encode(backbone, source, alpha)
     return backbone, source
+
+
+def is_frozen(backbone: nn.Module, model: ConfigDict) -> TypeGuard[Pretrained]:
+    """Whether `choose_backbone` puts this `image_backbone`'s features in place of the images."""
+    return isinstance(backbone, Pretrained) and model.frozen
 
 
 def image_backbone(model: ConfigDict, source: Source) -> nn.Module:
@@ -81,9 +86,8 @@ def _own_module(spec: str, images: np.ndarray) -> nn.Module:
         hash(module)  # it keys compiled programs
         shapes = [output.shape for output in jax.eval_shape(features, images)]
     except Exception as error:  # the user's own code
-        cause = str(error).strip().partition("\n")[0][:200]
         raise UserError(
-            f"The backbone {spec} failed: {type(error).__name__}: {cause}\n"
+            f"The backbone {spec} failed: {type(error).__name__}: {first_line(error)}\n"
             "It must be a flax.linen.Module with hashable defaults for all fields, which needs no "
             f"random keys after init, called as module(images, train=...) on {images.shape}."
         ) from error

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Iterable
 from typing import Any
@@ -12,9 +13,10 @@ from ml_collections import ConfigDict
 
 from sbias import plugins
 from sbias.data.dataset import Dataset
-from sbias.errors import UserError, require
-from sbias.experiments import accuracy, compare_report
-from sbias.experiments.backbones import backbone_digest, choose_backbone
+from sbias.data.source import Source
+from sbias.errors import UserError, first_line, require
+from sbias.experiments import accuracy, backbones, compare_report
+from sbias.experiments.backbones_frozen import Unchanged
 from sbias.experiments.compare_report import Entry
 from sbias.experiments.study import Curves, Findings, GridStudy, check_list, matching
 from sbias.experiments.thesis import ThesisStudy, learner_settings
@@ -43,11 +45,10 @@ class Compare(ThesisStudy, GridStudy):
         self._trials = {method.name: _trials(method, config.tuning) for method in methods}
         super().__init__(config, config.datasets)
         code = [plugins.source_digest(arm) for arm in config.arms if plugins.is_spec(arm)]
-        parts = [self.data.fingerprint, backbone_digest(config.model), *code]
+        parts = [self.data.fingerprint, backbones.backbone_digest(config.model), *code]
         fingerprint = hashlib.sha256("".join(parts).encode()).hexdigest()
         self.data = dataclasses.replace(self.data, fingerprint=fingerprint)
 
-        self._encoded: dict[str, Any] = {}
         self._learners: dict[tuple[str, str], Tunable] = {}
         self._obstacles: list[tuple[Cell, str]] = []
         for name in self.sources:
@@ -61,7 +62,8 @@ class Compare(ThesisStudy, GridStudy):
     def _plan(self, name: str) -> None:
         """Builds each method's learner for one data set, or notes why it cannot work."""
         config, source = self.config, self.sources[name]
-        backbone, self._encoded[name] = choose_backbone(config.model, source, config.data.alpha)
+        backbone = backbones.image_backbone(config.model, source)
+        backbone = Unchanged() if backbones.is_frozen(backbone, config.model) else backbone
         settings = learner_settings(config.train) | {
             "steps_per_round": config.train.epoch_steps,
             "curve_test_examples": config.train.curve_examples,
@@ -76,6 +78,12 @@ class Compare(ThesisStudy, GridStudy):
                 self._obstacles.append(({"dataset": name, **bias, "arm": arm}, reason))
                 if not reason:
                     self._learners[name, arm] = method.learner.build(backbone, problem, **settings)
+
+    @functools.cached_property
+    def _encoded(self) -> dict[str, Source]:
+        """Not in `__init__`, so that a dry run or a finished one computes no features."""
+        model, alpha = self.config.model, self.config.data.alpha
+        return {n: backbones.choose_backbone(model, s, alpha)[1] for n, s in self.sources.items()}
 
     def cells(self) -> list[Cell]:
         return [
@@ -187,9 +195,8 @@ def _rehearse(job: Job) -> None:
     try:
         jax.eval_shape(whole_run, Inputs(jax.random.key(0), job.pool, job.data, job.knobs))
     except Exception as error:  # the user's own code
-        cause = str(error).strip().partition("\n")[0][:200]
         raise UserError(
-            f"The method {job.cell['arm']} failed: {type(error).__name__}: {cause}\n"
+            f"The method {job.cell['arm']} failed: {type(error).__name__}: {first_line(error)}\n"
             f"Its knobs are {', '.join(job.knobs)}. See docs/own_methods.md."
         ) from error
 

@@ -69,7 +69,8 @@ def findings(
     rows = [row for entry in entries for row in entry.rows]
     ranked = {title: each for title, each in ranked.items() if each}
     summary = " ".join(_leader(title, each, rule) for title, each in ranked.items())
-    sections = _sections(ranked, curves_of) if ranked else []
+    chance = next(iter(sources.values())).chance  # data sets that run together share it
+    sections = _sections(ranked, curves_of, chance) if ranked else []
     tables = [table for table in tables if table.body]
     return Findings(summary or "No method gave a result.", rows, [], tables, sections, notes)
 
@@ -127,7 +128,7 @@ def _settings(title: str, ranked: Sequence[Entry], learning_rate: float) -> Tabl
 
 
 def _sections(
-    ranked: Mapping[str, Sequence[Entry]], curves_of: Callable[[Outcome], Curves]
+    ranked: Mapping[str, Sequence[Entry]], curves_of: Callable[[Outcome], Curves], chance: float
 ) -> list[Section]:
     averages = ("group_mean_accuracy", "worst_group_accuracy")
     panels = {
@@ -139,7 +140,7 @@ def _sections(
         "The methods, best first",
         "Test accuracy of each seed's winning trial, with 95% intervals over seeds. Methods that "
         "cannot work on the data are left out.",
-        figures.interval_plot(panels, "test accuracy"),
+        figures.interval_plot(panels, "test accuracy", {"chance": chance}),
         main=True,
     )
     curves: dict[str, dict[str, figures.Curve]] = collections.defaultdict(dict)
@@ -151,7 +152,7 @@ def _sections(
         "Validation accuracy of the winning trials",
         "A curve that still rises at the end calls for more epochs.",
         figures.curve_panels(
-            curves, "epoch", "accuracy", min(4, math.ceil(len(curves) ** 0.5)), chance=None
+            curves, "epoch", "accuracy", min(4, math.ceil(len(curves) ** 0.5)), chance=chance
         ),
     )
     tables = [_averages(title, each) for title, each in ranked.items()]
