@@ -1,4 +1,4 @@
-"""Loading a model that `configs/compare.py` trained, to predict on new images."""
+"""Loading a model that an audit or a comparison trained, to predict on new images."""
 
 import dataclasses
 import functools
@@ -12,10 +12,12 @@ from ml_collections import ConfigDict
 
 from sbias import workdir as workdirs
 from sbias.data.own import decoding
+from sbias.data.source import Source
 from sbias.errors import UserError, require
 from sbias.experiments import backbones, backbones_frozen, compare
+from sbias.experiments.audit import Audit
 from sbias.methods.tunable import Tunable
-from sbias.training.jobs import Job, cell_name
+from sbias.training.jobs import Job, Outcome, cell_name
 from sbias.training.learner import Inputs
 from sbias.training.sweep import Listener, Sweep
 
@@ -47,12 +49,14 @@ class Model:
             raise UserError(f"Cannot read the image {path}: {error}. Leave it out.") from error
 
     def _predict_batch(self, images: Any) -> np.ndarray:
-        images = np.asarray([self._read(x) if isinstance(x, str | Path) else x for x in images])
-        require(
-            images.shape[1:] == self.image_shape,
-            f"The model takes a batch of images of shape {self.image_shape}, and these have "
-            f"shape {images.shape[1:]}. Resize them, and give one image as image[None].",
-        )
+        images = [self._read(x) if isinstance(x, str | Path) else np.asarray(x) for x in images]
+        for image in images:
+            require(
+                image.shape == self.image_shape,
+                f"The model takes a batch of images of shape {self.image_shape}, and one has "
+                f"shape {image.shape}. Resize them, and give one image as image[None].",
+            )
+        images = np.stack(images)
         scale = 255 if images.dtype == np.uint8 else 1
         require(
             images.dtype.kind in "uif" and ((images >= 0) & (images <= scale)).all(),
@@ -63,55 +67,69 @@ class Model:
 
 
 def load_model(workdir: Path | str, *, seed: int | None = None, **cell: Any) -> Model:
-    """The model that validation data chose for one cell, such as `arm="dfr"`, and one seed.
+    """One seed's model: of a comparison's cell, such as `arm="dfr"`, or of an audit.
 
-    The seed is the run's first unless given. This reads the run's data, and runs any file of the
-    user's that its config names.
+    An audit gives its model as trained, or with `arm="refit"` its refitted one. The seed is the
+    run's first unless given. This reads the run's data, and runs any file of the user's that its
+    config names.
     """
     workdir = Path(workdir).expanduser()
     study = _study(workdir)
     seeds = study.config.seeds
     seed = seeds[0] if seed is None else seed
     require(seed in seeds, f"{workdir} has no seed {seed}; choose from {seeds}.")
-    cells = [each for each in study.cells() if cell.items() <= each.items()]
+    refit = isinstance(study, Audit) and cell.get("arm") == "refit"
+    wanted = cell | {"arm": "erm"} if refit else cell
+    cells = [each for each in study.cells() if wanted.items() <= each.items()]
     names, known = (_names(each) for each in (cells, study.cells()))
     require(
         len(names) == 1,
         f"{len(names)} cells of {workdir} match {cell}. Name one of: {'; '.join(names or known)}.",
     )
     sweep = Sweep(workdir / "checkpoints", listener=_OnlyFinished())
-    run = compare.winner(sweep.run([study.job(each, seed) for each in cells]))
-    problem = "It diverged." if run.diverged else compare.failure(run)
+    runs = sweep.run([study.job(each, seed) for each in cells])
+    run = runs[0] if isinstance(study, Audit) else compare.winner(runs)
+    failure = "" if isinstance(study, Audit) else compare.failure(run)
+    problem = "It diverged." if run.diverged else failure
     require(not problem, f"Seed {seed} of {names[0]} has no model. {problem} Choose another.")
 
-    job, source = run.job, study.sources[run.cell["dataset"]]
+    source = study.sources[run.cell["dataset"]]
+    data = source.dataset(seed)
+    shape: Any = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
+    if isinstance(study, Audit):
+        return Model(source.class_names, shape, study.predictor(run, refit))
+    return Model(source.class_names, shape, _chosen(run, study.config.model, source))
+
+
+def _chosen(run: Outcome, model: ConfigDict, source: Source) -> Callable[[np.ndarray], Any]:
+    """From images to classes, by the epoch and head that validation data chose for a trial."""
+    job = run.job
     assert isinstance(job.learner, Tunable)
-    inputs = Inputs(jax.random.key(seed), job.pool, job.data, job.knobs)
+    inputs = Inputs(jax.random.key(run.seed), job.pool, job.data, job.knobs)
     variables, predictor = run.checkpoint()["chosen"], run.record.chosen["val_scores"].argmax()
     predict = job.learner.predict
     classify = functools.partial(
         jax.jit(lambda variables, images: predict(variables, inputs, images)[predictor]), variables
     )
-    data = source.dataset(seed)
-    shape: Any = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
     if job.pool is source.pool:
-        return Model(source.class_names, shape, classify)
-    backbone: Any = backbones.image_backbone(study.config.model, source)  # frozen, so not saved
+        return classify
+    backbone: Any = backbones.image_backbone(model, source)  # frozen, so not saved
     extract = backbones_frozen.extractor(backbone, backbone.read_variables())
-    return Model(source.class_names, shape, lambda images: classify(extract(images)))
+    return lambda images: classify(extract(images))
 
 
-def _study(workdir: Path) -> compare.Compare:
+def _study(workdir: Path) -> Audit | compare.Compare:
     manifest = workdirs.read_manifest(workdir)
     if manifest is None:
         raise UserError(f"{workdir} is no workdir: it has no config.json.")
     experiment = manifest["settings"]["experiment"]
     require(
-        experiment == "compare",
-        f"{workdir} holds a run of {experiment}, and load_model opens runs of compare. "
+        experiment in ("audit", "compare"),
+        f"{workdir} holds a run of {experiment}, and load_model opens runs of audit and compare. "
         "Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
     )
-    study = compare.Compare(_config(manifest["settings"]))
+    config = _config(manifest["settings"])
+    study = Audit(config) if experiment == "audit" else compare.Compare(config)
     require(
         study.data.fingerprint == manifest["data"]["fingerprint"],
         f"The data, or a file with a method or model, is not what {workdir} was trained with. "

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -49,7 +50,7 @@ class Audit(ThesisStudy, GridStudy):
         )
         self._settings = self.schedule(self._name)
         self._backbone = backbones.image_backbone(config.model, self._source)
-        self._frozen = isinstance(self._backbone, Pretrained) and config.model.frozen
+        self._frozen = backbones.is_frozen(self._backbone, config.model)
         if digest := backbones.backbone_digest(config.model):
             both = hashlib.sha256((self.data.fingerprint + digest).encode()).hexdigest()
             self.data = dataclasses.replace(self.data, fingerprint=both)
@@ -84,6 +85,12 @@ class Audit(ThesisStudy, GridStudy):
         curves = audit_pictures.curves(self.curves, outcomes, self.chance)
         data = self.dataset(self._name, outcomes[0].seed)
         return report.findings(data, curves, *self._mistakes(outcomes, readings, report.worst))
+
+    def predictor(self, run: Outcome, refit: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """From images to classes, by a run's last state: as trained, or with the refitted layer."""
+        extract, readout = self._network(run)
+        readout = self._read(run).refit if refit else readout
+        return lambda images: (extract(images) @ readout["kernel"] + readout["bias"]).argmax(1)
 
     def _network(self, run: Outcome) -> tuple[Extractor, dict[str, Any]]:
         """A run's last state: from images to features, and from those to logits."""

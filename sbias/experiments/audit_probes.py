@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     logits: np.ndarray  # (examples, classes), of the network as it was trained
     refit_correct: np.ndarray  # per group
     attribute_correct: np.ndarray
+    refit: Readout
 
 
 def read(
@@ -50,9 +51,8 @@ def read(
     def correct(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return np.bincount(data.group(data.test), logits.argmax(1) == truth, data.num_groups)
 
-    return Reading(
-        trained, correct(refitted, data.test.label), correct(probed, data.test.attribute)
-    )
+    counts = correct(refitted, data.test.label), correct(probed, data.test.attribute)
+    return Reading(trained, *counts, refit=readouts[1])
 
 
 def _at_most(data: Dataset, examples: Split, each: int) -> Split:

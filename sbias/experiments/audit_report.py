@@ -44,7 +44,7 @@ class Report:
         self, data: Dataset, curves: Picture, seed: int, mistakes: Sequence[Mistake]
     ) -> Findings:
         rows = map(self._row, (GAP, GAP_ERROR, "class_mean_accuracy"))
-        evidence = audit_rule.Evidence(self.signs, *rows)
+        evidence = audit_rule.Evidence(self.counts["train"].mean(0), *rows)
         answer, reason = audit_rule.answer(evidence)
         worst = self._group(self.worst)
         summary = f"{answer}. {reason}"

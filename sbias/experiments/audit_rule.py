@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from sbias.reporting import verdicts
 from sbias.reporting.results import Row
@@ -29,6 +30,7 @@ RULE = (
 _MARGIN = 0.05
 _LEAST_SPREAD = 0.2  # of a class's lifts; a correlation of 0.55 with two classes and attributes
 _Z = 1.96
+_WEAK, _SIGNIFICANCE = 0.2, 0.05  # of Cramér's V, and of the chi-squared test
 
 
 def cramers_v(counts: np.ndarray) -> float:
@@ -39,6 +41,13 @@ def cramers_v(counts: np.ndarray) -> float:
     shares = counts / counts.sum()
     expected = np.outer(shares.sum(1), shares.sum(0))
     return math.sqrt(((shares - expected) ** 2 / expected).sum() / (min(counts.shape) - 1))
+
+
+def is_incidental(counts: np.ndarray) -> bool:
+    """Whether the correlation is weak, and no more than a sample of unbiased data often shows."""
+    counts = counts[counts.any(1)][:, counts.any(0)]
+    test = stats.chi2_contingency(counts, correction=False)
+    return cramers_v(counts) < _WEAK and test.pvalue > _SIGNIFICANCE
 
 
 def roles(train_counts: np.ndarray) -> np.ndarray:
@@ -79,10 +88,14 @@ def gap(signs: np.ndarray, correct: np.ndarray, counts: np.ndarray) -> Gap:
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    signs: np.ndarray  # from `roles`
+    train: np.ndarray  # the counts of one seed, on average
     gap: Row
     error: Row
     class_mean: Row  # test accuracy, which is chance for a constant answer whatever the groups
+
+    @property
+    def signs(self) -> np.ndarray:
+        return roles(self.train)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -106,7 +119,8 @@ def answer(evidence: Evidence) -> tuple[str, str]:
             "The data has no attribute, so there is no suspect to test. Look for one in the "
             "mistakes, then label it, or plant a bias."
         )
-    if seeds and evidence.signs.any() and not evidence.gap.finite:
+    correlated = evidence.signs.any() and not is_incidental(evidence.train)
+    if seeds and correlated and not evidence.gap.finite:
         return UNSETTLED, (
             "The attribute goes with the class in training, and no class has test examples both "
             "with and against that correlation. Add such examples to the test split."
@@ -118,16 +132,16 @@ def answer(evidence: Evidence) -> tuple[str, str]:
             f"An answer needs {verdicts.MIN_SEEDS} seeds that do not diverge, and this run has "
             f"{seeds}.{so_far}"
         )
-    if not evidence.signs.any():
-        return NONE_FOUND, (
-            "The attribute says next to nothing about the class in the training data, so there is "
-            "no shortcut to learn from it."
-        )
     low, high = evidence.interval
     if low > 0 and evidence.gap.mean >= _MARGIN:
         return FOUND, (
             "The attribute goes with the class in training, and the model does worse where they "
             f"disagree. {measured}"
+        )
+    if not correlated:
+        return NONE_FOUND, (
+            "The attribute says next to nothing about the class in the training data, so there is "
+            "no shortcut to learn from it."
         )
     if not evidence.class_mean.ci95[0] > 1 / classes + _MARGIN:
         return UNSETTLED, (

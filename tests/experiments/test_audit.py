@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbias import runner, settings
+from sbias import runner, settings, workdir
 from sbias.data.dataset import Dataset, Split
 from sbias.errors import UserError
 from sbias.experiments import audit_probes, audit_rule
 from sbias.experiments.audit_rule import FOUND, NONE_FOUND, UNSETTLED
 from sbias.reporting.results import Row, find
+from sbias.trained import load_model
 from sbias.training.sweep import Sweep
 
 BIASED = [[950, 50], [50, 950]]
+LUCKY = np.array([[56, 44], [44, 56]])
 
 
 def evidence(train, accuracy, tested, seeds=5):
@@ -22,7 +24,7 @@ def evidence(train, accuracy, tested, seeds=5):
         Row({}, metric, "test", "last", range(seeds), [value] * seeds)
         for metric, value in (values | {"accuracy": accuracy.mean()}).items()
     )
-    return audit_rule.Evidence(signs, *rows)
+    return audit_rule.Evidence(np.array(train), *rows)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,11 @@ def evidence(train, accuracy, tested, seeds=5):
         # A hard class and a hard attribute are no shortcut.
         (BIASED, [[0.95, 0.75], [0.85, 0.65]], 5000, NONE_FOUND, "under 5 points"),
         ([[90, 10], [900, 100]], [[0.9, 0.5], [0.9, 0.9]], 500, NONE_FOUND, "next to nothing"),
+        # The luck of a small unbiased sample is no correlation, unless the model has learned it.
+        (LUCKY, [[0.9, 0.9], [0.9, 0.9]], 10, NONE_FOUND, "next to nothing"),
+        (LUCKY, [[0.9, 0.6], [0.6, 0.9]], 500, FOUND, "does worse"),
+        (10 * LUCKY, [[0.9, 0.9], [0.9, 0.9]], 10, UNSETTLED, "More test examples"),
+        ([[7, 3], [3, 7]], [[0.9, 0.9], [0.9, 0.9]], 10, UNSETTLED, "More test examples"),
         # Seeds that agree cannot make up for ten test images a group.
         (BIASED, [[0.9, 0.8], [0.8, 0.9]], 10, UNSETTLED, "More test examples"),
         (BIASED, [[1, 1], [1, 1]], 10, UNSETTLED, "More test examples"),
@@ -101,8 +108,10 @@ def test_the_probe_reads_the_attribute_not_the_class_and_the_refit_ignores_it(
 @pytest.mark.parametrize(("correlation", "answer"), [("1", FOUND), ("0.5", NONE_FOUND)])
 def test_color_mnist_has_a_shortcut_only_if_it_is_biased(correlation, answer, tmp_path):
     changes = {"seeds": "range(5)", "data.correlation": correlation}
-    study = runner.load_study(settings.load_config("audit:smoke", changes))
-    outcomes = study.train(Sweep(tmp_path))
+    config = settings.load_config("audit:smoke", changes)
+    study = runner.load_study(config)
+    workdir.write_manifest(tmp_path, runner._manifest(config, study, ""))  # spares the report
+    outcomes = study.train(Sweep(tmp_path / "checkpoints"))
     findings = study.findings(outcomes)
     assert findings.summary.startswith(answer)
     strength = find(findings.rows, "cramers_v", "train").mean
@@ -113,6 +122,13 @@ def test_color_mnist_has_a_shortcut_only_if_it_is_biased(correlation, answer, tm
     run = outcomes[-1]
     right = study._read(run).logits.argmax(1) == run.job.data.test.label
     assert right.sum() == run.record.last["test_correct"].sum()
+    if answer == FOUND:
+        test = run.job.data.test
+        images = run.job.data.images(run.job.pool, test)
+        for arm, choice in {"erm": {}, "refit": {"arm": "refit"}}.items():
+            answers = load_model(tmp_path, seed=run.seed, **choice).predict(images)
+            reported = find(findings.rows, selection="last", arm=arm).values[-1]
+            assert (answers == test.label).mean() == pytest.approx(reported)
 
 
 @pytest.mark.parametrize(
