@@ -1,9 +1,10 @@
 """Process-wide JAX settings. Only entry points call this, before JAX starts its backend."""
 
 import os
-from pathlib import Path
 
 import jax
+
+from sbias.cache import cache_folder
 
 
 def configure(cpu_devices: int = 0) -> None:
@@ -12,7 +13,7 @@ def configure(cpu_devices: int = 0) -> None:
     if cpu_devices or not (preset_by_user or "JAX_NUM_CPU_DEVICES" in os.environ):
         jax.config.update("jax_num_cpu_devices", cpu_devices or usable_cores())
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sbias" / "xla"
+        cache = cache_folder("xla")
         try:
             cache.mkdir(parents=True, exist_ok=True)
         except OSError:

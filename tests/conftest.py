@@ -14,6 +14,7 @@ os.environ.update(
     TFDS_DATA_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "no-data"),
     JAX_COMPILATION_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "compiled"),
     SBIAS_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "images"),
+    XDG_CACHE_HOME=os.environ["SBIAS_TEST_SCRATCH"],
     JAX_NUM_CPU_DEVICES="2",  # on any machine, so that sharding is always under test
     JAX_DEFAULT_MATMUL_PRECISION="float32",
 )

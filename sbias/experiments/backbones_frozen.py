@@ -5,9 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import io
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -15,6 +13,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from sbias.cache import cache_folder
 from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
 from sbias.errors import UserError, require
@@ -96,8 +95,7 @@ def _cached_pool(backbone: Pretrained, data: Dataset, pool: Any) -> np.ndarray:
     for start in starts:
         key.update(pool[np.arange(start, min(start + BATCH_SIZE, len(pool)))].tobytes())
     key.update(np.stack(_versions(data, pool, 0)).tobytes())  # covers how pixels are drawn
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = root / "sbias" / "features" / f"{key.hexdigest()}.npy"
+    path = cache_folder("features") / f"{key.hexdigest()}.npy"
     with contextlib.suppress(OSError, ValueError, EOFError):  # missing or cut short
         return np.load(path)
 

@@ -1,8 +1,8 @@
 """Convolution and dense layers on feature maps laid out as (channels, height, width, batch).
 
-XLA's own convolution is very slow inside a CPU loop. There a convolution is instead one matrix
-product with shifted slices of its input. With the batch last, each slice is a run of whole
-vectors, and the forward and both backward products all reach the fast matmul kernel.
+XLA's own convolution is very slow inside a CPU loop. There a narrow layer uses `direct`, where that
+can be built, and any other is one matrix product with shifted slices of its input. With the batch
+last, each slice is a run of whole vectors, and all three products reach the fast matmul kernel.
 """
 
 from typing import Any
@@ -15,9 +15,11 @@ from jax import lax
 from sbias import compute
 from sbias.errors import require
 from sbias.fusion import apart
+from sbias.models import direct
 from sbias.models.pooling import max_pool
 
 CONVOLUTIONS = ("auto", "patches", "native")
+_NARROW = 64  # input channels; with more, one large matrix product is as fast as `direct`
 
 
 @jax.custom_jvp
@@ -89,6 +91,10 @@ def _is_native(how: str) -> bool:
     return how == "native" or (how == "auto" and not compute.for_cpu())
 
 
+def _is_direct(x: jax.Array, kernel: jax.Array, how: str) -> bool:
+    return how == "auto" and len(x) <= _NARROW and direct.fits(x, kernel)
+
+
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") -> jax.Array:
     """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel, padding by k // 2."""
     if _is_native(how):
@@ -102,6 +108,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") ->
         ).astype(x.dtype)
     if (stride, len(kernel), *x.shape[1:3]) == (1, 3, 2, 2):
         return _two_by_two(x, kernel)
+    if _is_direct(x, kernel, how):
+        return direct.convolve(x, kernel, stride)
     if stride == 1 and len(x) >= kernel.shape[-1] and min(x.shape[1:3]) > 2:
         return _by_rows(x, kernel)
     return _by_patches(x, kernel, stride)
@@ -110,13 +118,14 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") ->
 def convolve_and_pool(x: jax.Array, kernel: jax.Array, how: str = "auto") -> jax.Array:
     """A convolution at stride 1, then 2×2 max-pooling.
 
-    Winograd's F(2, 3) gives two rows of outputs from four products in place of six, and those are
-    the two rows that pooling compares.
+    With patches, Winograd's F(2, 3) gives two rows of outputs from four products in place of six,
+    and those are the two rows that pooling compares.
     """
-    if _is_native(how) or len(kernel) != 3:
+    if _is_native(how) or len(kernel) != 3 or _is_direct(x, kernel, how):
         return max_pool(convolve(x, kernel, 1, how), 2)
     height, width = (size // 2 * 2 for size in x.shape[1:3])
-    a, b, c, d = (lax.slice_in_dim(_pad(x, 1, 1), i, i + height - 1, 2, 1) for i in range(4))
+    padded = _pad(x, 1, 1)
+    a, b, c, d = (lax.slice_in_dim(padded, i, i + height - 1, 2, 1) for i in range(4))
     top, middle, bottom = kernel
     factors = (top, (top + middle + bottom) / 2, (top - middle + bottom) / 2, bottom)
     upper, shared, opposed, lower = (

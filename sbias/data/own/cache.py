@@ -18,6 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sbias.backend import usable_cores
+from sbias.cache import cache_folder
 from sbias.data.own import decoding
 from sbias.data.own.listing import MIN_SIDE, Content, Listing
 from sbias.data.streamed import StreamedPool
@@ -35,8 +36,7 @@ class Decoded(NamedTuple):
 
 
 def folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sbias" / "images"
-    path = Path(os.environ.get("SBIAS_CACHE_DIR") or usual).expanduser().absolute()
+    path = Path(os.environ.get("SBIAS_CACHE_DIR") or cache_folder("images")).expanduser().absolute()
     with writing():
         path.mkdir(parents=True, exist_ok=True)
     return path
