@@ -32,10 +32,14 @@ def seed_row(
     selection: str,
     values: Sequence[float],
     counts: Sequence[int] | None = None,
+    **keys: str,
 ) -> Row:
-    """A row from one value per seed of a cell. A diverged seed keeps its place, without a value."""
+    """A row from one value per seed of a cell, which gains `keys`.
+
+    A diverged seed keeps its place, without a value.
+    """
     return Row(
-        cell=seeds[0].cell,
+        cell=seeds[0].cell | keys,
         metric=metric,
         split=split,
         selection=selection,
@@ -46,13 +50,18 @@ def seed_row(
     )
 
 
-def accuracy_curves(record: Record, split: str) -> np.ndarray:
-    """Plain accuracy as (rounds + 1, predictors); NaN from the round in which a run diverged."""
-    correct, count = record.curves[f"{split}_correct"], record.curves[f"{split}_count"]
-    curves = correct.sum(-1) / count.sum(-1, keepdims=True)
+def until_diverged(record: Record, curve: np.ndarray) -> np.ndarray:
+    """A copy of a run's curve, with NaN from the round in which it diverged."""
+    curve = curve.copy()
     if record.diverged_round:
-        curves[record.diverged_round :] = np.nan
-    return curves
+        curve[record.diverged_round :] = np.nan
+    return curve
+
+
+def accuracy_curves(record: Record, split: str) -> np.ndarray:
+    """Plain accuracy as (rounds + 1, predictors)."""
+    correct, count = record.curves[f"{split}_correct"], record.curves[f"{split}_count"]
+    return until_diverged(record, correct.sum(-1) / count.sum(-1, keepdims=True))
 
 
 def epochs_axis(outcome: Outcome) -> np.ndarray:
@@ -90,6 +99,11 @@ def choose(record: Record, selection: str, among: slice = _ALL) -> Choice:
     return Choice(first + int(round_index), int(np.arange(correct.shape[1])[among][index]))
 
 
+def choose_round(guide: np.ndarray, selection: str) -> int:
+    """The same rules for a single curve: its last round, or its earliest best trained one."""
+    return len(guide) - 1 if selection == "last" else 1 + int(guide[1:].argmax())
+
+
 def accuracy_rows(
     seeds: Sequence[Outcome],
     group_names: Sequence[str] = (),
@@ -118,7 +132,7 @@ def reading_rows(
     averages = [_averages(r, run.record) for r, run in zip(readings, seeds, strict=True)]
     for metric in averages[0]:
         rows.append(seed_row(seeds, metric, "test", selection, [a[metric] for a in averages]))
-    by_group = [_by_group(reading) for reading in readings]
+    by_group = [group_accuracies(r["test_correct"], r["test_count"]) for r in readings]
     for group, name in enumerate(named_groups(group_names)):
         values = [accuracies[group] for accuracies in by_group]
         counts = [reading["test_count"][group] for reading in readings]
@@ -128,6 +142,11 @@ def reading_rows(
 
 def one_predictor(counts: dict[str, np.ndarray], predictor: int) -> dict[str, np.ndarray]:
     return {k: v[predictor] if k.endswith(("_correct", "_flips")) else v for k, v in counts.items()}
+
+
+def group_accuracies(correct: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """NaN for a group without examples."""
+    return correct / np.where(count > 0, count, np.nan)
 
 
 def named_groups(group_names: Sequence[str]) -> Sequence[str]:
@@ -151,13 +170,8 @@ def _read(record: Record, selection: str, among: slice) -> dict[str, np.ndarray]
     return one_predictor(counts, choice.predictor)
 
 
-def _by_group(reading: dict[str, np.ndarray]) -> np.ndarray:
-    count = reading["test_count"]
-    return reading["test_correct"] / np.where(count > 0, count, np.nan)
-
-
 def _averages(reading: dict[str, np.ndarray], record: Record) -> dict[str, float]:
-    groups = _by_group(reading)
+    groups = group_accuracies(reading["test_correct"], reading["test_count"])
     trained_on = record.last.get("train_groups", record.last["train_count"])
     averages = {
         "group_mean_accuracy": np.nanmean(groups),

@@ -4,15 +4,14 @@ from ml_collections import ConfigDict
 
 from sbias.data.catalog import DATASETS
 from sbias.experiments import accuracy, views
-from sbias.experiments.study import Findings, GridStudy, by_cell, check_list, matching
-from sbias.experiments.thesis import ThesisStudy, twin_notes
+from sbias.experiments.study import OUR_CONTROL, Findings, GridStudy, check_list, matching
+from sbias.experiments.thesis import TWINS, ThesisStudy, twin_notes
 from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row, difference, find
 from sbias.reporting.tables import Table
 from sbias.training.jobs import Cell, Job, Outcome
 
-_ARMS = ("biased", "unbiased")
 _CLAIMED_FOR = ("color_mnist", "two_bin_mnist", "cats_and_dogs")
 
 
@@ -26,7 +25,7 @@ class BiasDemo(ThesisStudy, GridStudy):
         super().__init__(config, config.datasets)
         self._learners = {name: self.classifier(name) for name in self.sources}
         self._no_twin = next(iter(self.sources.values())).no_twin
-        self._arms = _ARMS[:1] if self._no_twin else _ARMS
+        self._arms = TWINS[:1] if self._no_twin else TWINS
 
     def cells(self) -> list[Cell]:
         return [{"dataset": name, "arm": arm} for name in self.sources for arm in self._arms]
@@ -41,13 +40,7 @@ class BiasDemo(ThesisStudy, GridStudy):
         return Job(cell, seed, self._learners[name], self.config.train.epochs, pool, data)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = [
-            row
-            for seeds in by_cell(outcomes)
-            for row in accuracy.accuracy_rows(
-                seeds, self.sources[seeds[0].cell["dataset"]].group_names
-            )
-        ]
+        rows = self.group_rows(outcomes)
         claims = [
             claim
             for name in self.sources
@@ -64,11 +57,10 @@ class BiasDemo(ThesisStudy, GridStudy):
             return find(rows, dataset=name, arm=arm).text() + f" (worst group {worst})" * self.own
 
         twin = "" if self._no_twin else f", against {ends('unbiased')} for the unbiased twin"
+        chance = f" Chance is {self.chance:.0%}." if self.own else ""
         return (
             f"On {self.sources[name].title}, training on {'biased' if twin else 'the'} data ends "
-            f"at {ends('biased')} on the {self.words.unbiased}test set{twin}."
-            + f" Chance is {self.chance:.0%}."
-            * self.own
+            f"at {ends('biased')} on the {self.words.unbiased}test set{twin}.{chance}"
         )
 
     def _notes(self) -> list[str]:
@@ -99,7 +91,7 @@ class BiasDemo(ThesisStudy, GridStudy):
             Claim(
                 f"{name}_control",
                 f"On {title}, the bias is the cause: the unbiased twin tests better.",
-                "not measured (our control)",
+                OUR_CONTROL,
                 gain.text(),
                 "The paired interval of unbiased minus biased, at the last epoch, is above 0.",
                 verdicts.above(gain),
@@ -148,12 +140,10 @@ class BiasDemo(ThesisStudy, GridStudy):
                 else "In biased training data the attribute gives the label away. In test data it "
                 "says nothing.",
                 [
-                    Picture(
-                        "samples",
-                        "Samples of every group",
-                        "The biased training set and the test set of the first seed."
-                        + views.groups_sampled(source.group_names),
-                        figures.sample_grid(samples),
+                    views.samples_picture(
+                        samples,
+                        source.group_names,
+                        "The biased training set and the test set of the first seed.",
                     )
                 ],
             ),
@@ -179,12 +169,11 @@ class BiasDemo(ThesisStudy, GridStudy):
                 "Who is misclassified",
                 "A shortcut shows as groups near 100% beside groups near 0%, and a high flip rate.",
                 [
-                    Picture(
-                        "groups",
-                        "Test accuracy per group",
-                        f"At the last epoch, for {trained} training."
-                        + views.groups_shown(source.group_names),
-                        figures.interval_plot(groups, "Test accuracy", {"chance": self.chance}),
+                    views.groups_picture(
+                        groups,
+                        source.group_names,
+                        f"At the last epoch, for {trained} training.",
+                        self.chance,
                         main=True,
                     ),
                     views.averages_table(rows, labelled, "last"),

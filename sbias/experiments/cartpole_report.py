@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sbias.experiments import views
 from sbias.experiments.cartpole_animation import episode_gif
-from sbias.experiments.cartpole_runs import SELECTIONS
+from sbias.experiments.cartpole_runs import RETURN_AXIS, SELECTIONS
 from sbias.experiments.study import Curves, by_cell
 from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
@@ -28,7 +28,6 @@ _HEADS = {
     "biased_head": "Best head, biased episodes",
     "random_head": "A random head",
 }
-_RETURN_AXIS = (0, STEP_LIMIT + 5)
 
 
 def _row(
@@ -137,7 +136,7 @@ def _returns(arms: list[str], rows: list[Row]) -> Picture:
     }
     figure = figures.interval_plot(panels, "Test return")
     for ax in figure.axes:
-        ax.set_xlim(_RETURN_AXIS)
+        ax.set_xlim(RETURN_AXIS)
     caption = "Means with 95% intervals, and a point per seed."
     return Picture("returns", "Test return under each dot", caption, figure, main=True)
 
@@ -152,7 +151,7 @@ def _curves(runs: dict[str, list[Outcome]], curves_of: Callable[[Outcome], Curve
     }
     figure = figures.curve_panels(panels, "Update", "Return", percent=False, show_seeds=True)
     for ax in figure.axes:
-        ax.set_ylim(_RETURN_AXIS)
+        ax.set_ylim(RETURN_AXIS)
     caption = "Greedy play on validation episodes: means with 95% intervals, and a line per seed."
     return Picture("curves", "Return during training", caption, figure, main=True)
 
@@ -170,7 +169,7 @@ def _selection(arms: list[str], rows: list[Row]) -> Section:
     }
     figure = figures.interval_plot(panels, "Test return with a random dot")
     for ax in figure.axes:
-        ax.set_xlim(_RETURN_AXIS)
+        ax.set_xlim(RETURN_AXIS)
     caption = "A cured agent would reach the unbiased agent's return with all heads."
     return Section(
         "Head selection",

@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.errors import require
-from sbias.experiments.accuracy import seed_row
+from sbias.experiments.accuracy import seed_row, until_diverged
 from sbias.experiments.study import Curves, DataSummary, GridStudy
 from sbias.methods import diversity
 from sbias.models.vit import ViT
@@ -17,13 +17,14 @@ from sbias.reporting.results import Row
 from sbias.rl import drawing, oracle
 from sbias.rl.agent import View
 from sbias.rl.dqn import DQN, Knobs
-from sbias.rl.environment import DOTS
+from sbias.rl.environment import DOTS, STEP_LIMIT
 from sbias.rl.trials import VALIDATION_DOTS
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import Metrics
 from sbias.training.optimizer import Optimizer
 
 SOLVED = 180
+RETURN_AXIS = (0, STEP_LIMIT + 5)
 SELECTIONS = {"val": "checkpoint chosen on validation", "last": "end of training"}
 # For each arm, the dot in training and in the episodes that choose its checkpoint.
 ARMS = {
@@ -112,11 +113,10 @@ class CartPoleStudy(GridStudy):
     def curves(self, outcome: Outcome) -> Curves:
         record = outcome.record
         epochs = np.arange(record.rounds + 1)
-        sound = epochs < (record.diverged_round or np.inf)
         y = {("train", "loss"): record.curves["loss"]}
         for metric in ("return", "follow_rate"):
             for dot, values in zip(VALIDATION_DOTS, record.curves[metric].T, strict=True):
-                y["val", f"{dot}_dot_{metric}"] = np.where(sound, values, np.nan)
+                y["val", f"{dot}_dot_{metric}"] = until_diverged(record, values)
         return Curves(epochs * self.config.train.steps_per_epoch, y)
 
     def rows(self, seeds: list[Outcome]) -> list[Row]:
@@ -127,8 +127,9 @@ class CartPoleStudy(GridStudy):
             figures = [dict(_test_figures(examined(run, selection))) for run in seeds]
             for heads, metric, dot in figures[0]:
                 values = [each[heads, metric, dot] for each in figures]
-                row = seed_row(seeds, metric, "test", selection, values)
-                rows.append(dataclasses.replace(row, cell=row.cell | {"heads": heads, "dot": dot}))
+                rows.append(
+                    seed_row(seeds, metric, "test", selection, values, heads=heads, dot=dot)
+                )
         return rows
 
 

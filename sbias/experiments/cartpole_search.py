@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 from sbias.experiments import views
 from sbias.experiments.accuracy import seed_row
-from sbias.experiments.cartpole_runs import SOLVED, CartPoleStudy, Setting
+from sbias.experiments.cartpole_runs import RETURN_AXIS, SOLVED, CartPoleStudy, Setting
 from sbias.experiments.study import Findings, by_cell, check_list, matching
 from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
@@ -123,7 +123,7 @@ class CartPoleSearch(CartPoleStudy):
         }
         figure = figures.curve_panels(panels, "Update", "Return", percent=False)
         for ax in figure.axes:
-            ax.set_ylim(0, 205)
+            ax.set_ylim(RETURN_AXIS)
         caption = "The shortcut is the gap between the two agents when the dot is random."
         return Picture("settings", "Validation return in each setting", caption, figure, main=True)
 

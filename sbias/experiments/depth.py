@@ -7,9 +7,9 @@ from ml_collections import ConfigDict
 from sbias.errors import require
 from sbias.experiments import depth_report
 from sbias.experiments.depth_claims import BASE, DEEP, JUDGED, SHALLOW
-from sbias.experiments.depth_models import DIGIT_SETS, cnn_cost, cnn_names, named_cnn
+from sbias.experiments.depth_models import cnn_cost, cnn_names, named_cnn
 from sbias.experiments.study import Findings, GridStudy, check_list
-from sbias.experiments.thesis import ThesisStudy, learner_settings
+from sbias.experiments.thesis import DIGIT_SETS, ThesisStudy, learner_settings
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome
 

@@ -5,11 +5,8 @@ from typing import Any
 
 import flax.linen as nn
 
-from sbias.data.catalog import DATASETS
 from sbias.experiments.thesis import ThesisStudy
 from sbias.models.cnn import CNN
-
-DIGIT_SETS = tuple(name for name in DATASETS if name != "cats_and_dogs")
 
 
 def cnn_names(widths: Sequence[int]) -> list[str]:

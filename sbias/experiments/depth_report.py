@@ -242,8 +242,7 @@ def _curves_section(
             Picture(
                 "faintest",
                 "Every seed" if min(alphas) is None else f"Every seed at α = {min(alphas):g}",
-                f"{words.unbiased}test accuracy".capitalize()
-                + " of each seed, and their mean (the thesis's Figure 3-2).",
+                f"{words.test_accuracy} of each seed, and their mean (the thesis's Figure 3-2).",
                 figures.bundle_panels(
                     faintest,
                     *axes,

@@ -3,17 +3,15 @@
 import dataclasses
 
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.data.dataset import Dataset
 from sbias.errors import require
 from sbias.experiments import accuracy, distance_report
-from sbias.experiments.depth_models import DIGIT_SETS, cnn_cost, cnn_names, named_cnn
-from sbias.experiments.distance_claims import ARMS
+from sbias.experiments.depth_models import cnn_cost, cnn_names, named_cnn
 from sbias.experiments.distance_learner import DistanceClassifier
 from sbias.experiments.study import Curves, Findings, GridStudy, check_list
-from sbias.experiments.thesis import ThesisStudy, learner_settings
+from sbias.experiments.thesis import DIGIT_SETS, TWINS, ThesisStudy, learner_settings
 from sbias.models.resnet import ResNet
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
@@ -55,7 +53,7 @@ class Distance(ThesisStudy, GridStudy):
             {"dataset": dataset, "model": model, "arm": arm}
             for dataset in self.sources
             for model in self.config.models
-            for arm in ARMS
+            for arm in TWINS
         ]
 
     def cost(self, cell: Cell) -> float:
@@ -91,9 +89,8 @@ class Distance(ThesisStudy, GridStudy):
 
     def curves(self, outcome: Outcome) -> Curves:
         curves = accuracy.classifier_curves(outcome)
-        distance = outcome.record.curves["distance"].astype(float)
-        if outcome.diverged:
-            distance[outcome.record.diverged_round :] = np.nan
+        record = outcome.record
+        distance = accuracy.until_diverged(record, record.curves["distance"].astype(float))
         return Curves(curves.x, curves.y | {("train", "distance"): distance})
 
     def findings(self, outcomes: list[Outcome]) -> Findings:

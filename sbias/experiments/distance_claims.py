@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from sbias.experiments.thesis import TWINS
 from sbias.reporting import verdicts
 from sbias.reporting.results import Claim, Row, difference, find
-
-ARMS = ("biased", "unbiased")
 
 # Simonovikj 2021, Table 3.1: (mean, standard deviation) of the biased and the unbiased arm.
 PUBLISHED = {
@@ -34,7 +33,7 @@ def both_arms(
     rows: Sequence[Row], dataset: str, model: str, metric: str = "distance", split: str = "train"
 ) -> tuple[Row, Row]:
     biased, unbiased = (
-        find(rows, metric, split, dataset=dataset, model=model, arm=a) for a in ARMS
+        find(rows, metric, split, dataset=dataset, model=model, arm=a) for a in TWINS
     )
     return biased, unbiased
 

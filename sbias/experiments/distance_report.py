@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbias.experiments import accuracy, distance_claims, views
-from sbias.experiments.distance_claims import ARMS, PUBLISHED, both_arms
+from sbias.experiments.distance_claims import PUBLISHED, both_arms
 from sbias.experiments.study import Findings, by_cell, matching
-from sbias.experiments.thesis import ThesisStudy
+from sbias.experiments.thesis import TWINS, ThesisStudy
 from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row
@@ -96,7 +96,7 @@ def _accuracy_table(rows: Sequence[Row], pairs: _Pairs, words: views.Words) -> T
     splits = ("train", "test")
     return Table(
         "What each arm learned: accuracy at the end of training",
-        ["", *(f"{arm.capitalize()}, {split}" for split in splits for arm in ARMS)],
+        ["", *(f"{arm.capitalize()}, {split}" for split in splits for arm in TWINS)],
         [
             [label, *(row.text() for s in splits for row in both_arms(rows, *pair, "accuracy", s))]
             for label, pair in pairs.items()
@@ -115,14 +115,15 @@ def _sections(
     cells: dict[str, Cell] = {}
     paths = {}
     for label, (dataset, model) in pairs.items():
-        arms = dict(zip(ARMS, both_arms(rows, dataset, model), strict=True))
+        arms = dict(zip(TWINS, both_arms(rows, dataset, model), strict=True))
         ends.setdefault(study.sources[dataset].title, {})[model] = arms
         cells |= {f"{label}, {arm}": row.cell for arm, row in arms.items()}
     for model in study.config.models:
         for dataset, source in study.sources.items():
-            seeds = {a: matching(outcomes, dataset=dataset, model=model, arm=a) for a in ARMS}
+            seeds = {a: matching(outcomes, dataset=dataset, model=model, arm=a) for a in TWINS}
             paths[f"{source.title}, {model}"] = {
-                arm: views.seed_curve(study.curves, seeds[arm], "train", "distance") for arm in ARMS
+                arm: views.seed_curve(study.curves, seeds[arm], "train", "distance")
+                for arm in TWINS
             }
     columns = len(study.sources)
     return [

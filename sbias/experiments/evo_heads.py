@@ -3,12 +3,11 @@
 import numpy as np
 from ml_collections import ConfigDict
 
-from sbias.data.catalog import DATASETS
 from sbias.errors import require
 from sbias.experiments import accuracy, evo_heads_report
 from sbias.experiments.evo_heads_report import CONTROLS, gain_over
-from sbias.experiments.study import Curves, Findings, GridStudy, by_cell, check_list
-from sbias.experiments.thesis import ThesisStudy, learner_settings
+from sbias.experiments.study import OUR_CONTROL, Curves, Findings, GridStudy, by_cell, check_list
+from sbias.experiments.thesis import DIGIT_SETS, ThesisStudy, learner_settings
 from sbias.methods import evolution
 from sbias.methods.evolution import HEADS, Evolution, EvolvingHeads, FrozenTrunk, Rules
 from sbias.reporting import verdicts
@@ -22,10 +21,7 @@ _RULES = {
     "no_evolution": Rules(replace_heads=False),
     "frozen_trunk": Rules(),
 }
-_COMBINED = {
-    "vote_accuracy": evolution.VOTE,
-    "mean_probability_accuracy": evolution.MEAN_PROBABILITY,
-}
+_OF_ALL_HEADS = ("mean_head_accuracy", "vote_accuracy", "mean_probability_accuracy")
 
 
 class EvoHeads(ThesisStudy, GridStudy):
@@ -39,7 +35,7 @@ class EvoHeads(ThesisStudy, GridStudy):
     def __init__(self, config: ConfigDict):
         check_list("arms", config.arms, [*_RULES, "erm"])
         check_list("k", config.k)
-        check_list("dataset", [config.dataset], [n for n in DATASETS if n != "cats_and_dogs"])
+        check_list("dataset", [config.dataset], DIGIT_SETS)
         heads = config.heads
         require(heads.features >= 1, f"heads.features must be at least 1; got {heads.features}.")
         super().__init__(config, [config.dataset])
@@ -113,7 +109,7 @@ class EvoHeads(ThesisStudy, GridStudy):
         rows = accuracy.accuracy_rows(seeds, self.source.group_names, among=HEADS)
         curves = [self.curves(run).y for run in seeds]
         for selection in accuracy.SELECTIONS:
-            for metric in ("mean_head_accuracy", *_COMBINED):
+            for metric in _OF_ALL_HEADS:
                 values = [_select(c["val", metric], c["test", metric], selection) for c in curves]
                 rows.append(accuracy.seed_row(seeds, metric, "test", selection, values))
             epochs = [accuracy.choose(run.record, selection, HEADS).round for run in seeds]
@@ -152,8 +148,7 @@ class EvoHeads(ThesisStudy, GridStudy):
 
 def _select(val: np.ndarray, test: np.ndarray, selection: str) -> float:
     """A test curve's value at the trained epoch that a selection rule picks."""
-    guide = test if selection == "oracle" else val
-    return test[-1] if selection == "last" else test[1 + guide[1:].argmax()]
+    return test[accuracy.choose_round(test if selection == "oracle" else val, selection)]
 
 
 def _beats(rows: list[Row], k: int, control: str) -> Claim:
@@ -161,7 +156,7 @@ def _beats(rows: list[Row], k: int, control: str) -> Claim:
     return Claim(
         f"beats_{control}_k{k}",
         f"With {k} heads, evolution beats {CONTROLS[control]}.",
-        "about +25 points, at the peak" if control == "erm" else "not measured (our control)",
+        "about +25 points, at the peak" if control == "erm" else OUR_CONTROL,
         gain.text(),
         "With head and epoch chosen on validation data, the paired interval is above 0.",
         verdicts.above(gain),

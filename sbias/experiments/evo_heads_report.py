@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sbias.data.catalog import Source
+from sbias.data.source import Source
 from sbias.experiments import accuracy, views
 from sbias.experiments.study import Curves, by_cell
 from sbias.methods.evolution import HEADS
@@ -151,12 +151,11 @@ def sections(
             f"A head that follows the {words.attribute} is right on "
             f"{'some' if words.own else 'two'} groups and wrong on the others.",
             [
-                Picture(
-                    "groups",
-                    "Test accuracy per group",
-                    "For the head chosen on validation data, at its best epoch and at the last."
-                    + views.groups_shown(source.group_names),
-                    figures.interval_plot(groups, "Test accuracy", {"chance": 0.5}),
+                views.groups_picture(
+                    groups,
+                    source.group_names,
+                    "For the head chosen on validation data, at its best epoch and at the last.",
+                    chance=0.5,
                 ),
                 views.averages_table(rows, cells, "val"),
             ],
@@ -168,12 +167,10 @@ def sections(
             else "In training the background gives the label away. In validation and test data it "
             "says nothing.",
             [
-                Picture(
-                    "samples",
-                    "Samples of every group",
-                    f"{source.title}, as seed {outcomes[0].seed} drew it."
-                    + views.groups_sampled(source.group_names),
-                    figures.sample_grid(samples),
+                views.samples_picture(
+                    samples,
+                    source.group_names,
+                    f"{source.title}, as seed {outcomes[0].seed} drew it.",
                 )
             ],
         ),

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from sbias.data.catalog import DATASETS
 from sbias.errors import require
-from sbias.experiments import accuracy, few_labels_report
+from sbias.experiments import few_labels_report
 from sbias.experiments.few_labels_learner import FewLabels
 from sbias.experiments.few_labels_report import NAMES
-from sbias.experiments.study import Findings, GridStudy, by_cell, check_list
-from sbias.experiments.thesis import ThesisStudy
+from sbias.experiments.study import Findings, GridStudy, check_list
+from sbias.experiments.thesis import DIGIT_SETS, ThesisStudy
 from sbias.methods.distrust import check_significance
 from sbias.reporting import verdicts
 from sbias.reporting.results import Claim, Row, difference, find
@@ -47,7 +46,7 @@ class FewLabelsStudy(ThesisStudy, GridStudy):
     )
 
     def __init__(self, config: ConfigDict):
-        check_list("datasets", config.datasets, [n for n in DATASETS if n != "cats_and_dogs"])
+        check_list("datasets", config.datasets, DIGIT_SETS)
         check_list("arms", config.arms, _ARMS)
         check_list("labels", config.labels)
         check_significance(config.significance)
@@ -81,10 +80,8 @@ class FewLabelsStudy(ThesisStudy, GridStudy):
 
     def job(self, cell: Cell, seed: int) -> Job:
         name, arm = cell["dataset"], _ARMS[cell["arm"]]
-        source, data = (
-            self.sources[name],
-            self.dataset(name, seed, biased=cell["arm"] != "unbiased"),
-        )
+        source = self.sources[name]
+        data = self.dataset(name, seed, biased=cell["arm"] != "unbiased")
         if self.config.develop and source.spare:
             data = dataclasses.replace(data, test=source.spare(seed).take(slice(data.test.size)))
         knobs = {
@@ -97,13 +94,7 @@ class FewLabelsStudy(ThesisStudy, GridStudy):
         return Job(cell, seed, self._learners[name], epochs, source.pool, data, knobs)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = [
-            row
-            for seeds in by_cell(outcomes)
-            for row in accuracy.accuracy_rows(
-                seeds, self.sources[seeds[0].cell["dataset"]].group_names, selections=("last",)
-            )
-        ]
+        rows = self.group_rows(outcomes, selections=("last",))
         notes = ["The unbiased examples are spent on learning, so nothing is chosen on them."]
         if self.config.develop:
             notes.append("A development run: unused training images stand in for the test set.")

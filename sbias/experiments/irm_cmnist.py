@@ -50,7 +50,8 @@ class IrmCmnist(GridStudy):
             "`python -m sbias.prepare mnist`."
         )
         fingerprint = digest(self._digits.pool, self._digits.low.astype(np.uint8))
-        self.data = DataSummary(digits.source, sizes, fingerprint, [smaller][self._comparable :])
+        notes = [] if self._comparable else [smaller]
+        self.data = DataSummary(digits.source, sizes, fingerprint, notes)
 
     def cells(self) -> list[Cell]:
         return [{"arm": arm} for arm in self.config.arms]

@@ -6,18 +6,16 @@ from typing import NamedTuple
 import jax
 from ml_collections import ConfigDict
 
-from sbias.data.catalog import DATASETS
 from sbias.errors import UserError, require
 from sbias.experiments import lottery_report, tickets
 from sbias.experiments.study import Findings, check_list
+from sbias.experiments.thesis import DIGIT_SETS, TWINS
 from sbias.experiments.tickets import Chain, PruningStudy
 from sbias.methods import pruning
 from sbias.methods.pruning import Ticket
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
-
-_DIGIT_SETS = [name for name in DATASETS if name != "cats_and_dogs"]
 
 _shuffle_mask = jax.jit(pruning.shuffle_mask)
 
@@ -37,7 +35,7 @@ class Lottery(PruningStudy):
     )
 
     def __init__(self, config: ConfigDict):
-        check_list("datasets", config.datasets, _DIGIT_SETS)
+        check_list("datasets", config.datasets, DIGIT_SETS)
         check_list("pruning.scope", [config.pruning.scope], pruning.SCOPES)
         self._depths = _parse_tickets(config.tickets)
         self._every = config.train.evaluate_every
@@ -49,7 +47,7 @@ class Lottery(PruningStudy):
         return {
             self._chain(name, arm, depth.factor): depth.level - 1
             for name in self.sources
-            for arm in tickets.ARMS
+            for arm in TWINS
             for depth in sorted(self._depths)
         }
 
@@ -58,7 +56,7 @@ class Lottery(PruningStudy):
         return [*super().cells(), *trials]
 
     def cost(self, cell: Cell) -> float:
-        if cell["arm"] in tickets.ARMS:
+        if cell["arm"] in TWINS:
             return super().cost(cell)
         train = self.config.train
         sizes = self.sources[cell["dataset"]].sizes

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbias.experiments import accuracy, tickets, views
-from sbias.experiments.study import Findings, by_cell, matching
+from sbias.experiments.study import OUR_CONTROL, Findings, by_cell, matching
+from sbias.experiments.thesis import TWINS
 from sbias.experiments.tickets import PruningStudy
 from sbias.reporting import figures, verdicts
 from sbias.reporting.page import Picture, Section
@@ -30,22 +31,13 @@ class LotteryReport:
     def __init__(self, study: PruningStudy, depths: Mapping[str, Cell], outcomes: list[Outcome]):
         self._study, self._depths, self._outcomes = study, depths, outcomes
         self._titles = {name: source.title for name, source in study.sources.items()}
-        self._accuracy = f"{study.words.unbiased}test accuracy".capitalize()
+        self._accuracy = study.words.test_accuracy
         self._rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds)]
 
     def findings(self) -> Findings:
-        claims = (
-            [
-                claim
-                for name in self._titles
-                for claim in (
-                    self._peak_claim(name),
-                    *(self._beats(name, arm) for arm in _CONTROLS),
-                )
-            ]
-            if not self._study.own
-            else []
-        )
+        claims = []
+        for name in () if self._study.own else self._titles:
+            claims += [self._peak_claim(name), *(self._beats(name, arm) for arm in _CONTROLS)]
         summary = " ".join(
             f"On {title}, tickets peak at {self._pooled(name, 'ticket', 'val').text()} when the "
             f"step is chosen on validation data, against "
@@ -107,7 +99,7 @@ class LotteryReport:
         return Claim(
             f"{dataset}_beats_{control}",
             f"On {self._titles[dataset]}, the ticket's peak beats {_CONTROLS[control]}.",
-            "not measured (our control)",
+            OUR_CONTROL,
             f"{gain.text()}; oracle {oracle.text()}",
             "The paired interval of ticket minus control is above 0, with each peak chosen on "
             "validation data and each seed averaged over the tickets.",
@@ -263,12 +255,12 @@ class LotteryReport:
         body = []
         for line, name, label in self._lines():
             scope, depth = self._study.config.pruning.scope, self._depths[label]
-            chains = (tickets.Chain(name, arm, scope, depth["factor"]) for arm in tickets.ARMS)
+            chains = (tickets.Chain(name, arm, scope, depth["factor"]) for arm in TWINS)
             cells = (chain.cell(depth["level"] - 1) for chain in chains)
             body.append([line, *(find(self._rows, **cell).text() for cell in cells)])
         return Table(
             f"{self._accuracy} of the network that each mask was cut from",
-            ["Ticket (s/p)", *(f"Trained on {arm} data" for arm in tickets.ARMS)],
+            ["Ticket (s/p)", *(f"Trained on {arm} data" for arm in TWINS)],
             body,
         )
 
@@ -283,7 +275,7 @@ def most_of(parts: Sequence[str]) -> str:
 
 def _cell_rows(seeds: Sequence[Outcome]) -> list[Row]:
     cell = seeds[0].cell
-    if cell["arm"] in tickets.ARMS:
+    if cell["arm"] in TWINS:
         return tickets.last_rows(seeds) if "level" in cell else []
     epochs = [accuracy.epochs_axis(run)[accuracy.choose(run.record, "val").round] for run in seeds]
     rows = [

@@ -16,6 +16,8 @@ from sbias.reporting.tables import Table
 from sbias.training.jobs import Cell, Job, Outcome, cell_name
 from sbias.training.sweep import Sweep
 
+OUR_CONTROL = "not measured (our control)"  # the `published` text of a claim that we added
+
 
 @dataclasses.dataclass(frozen=True)
 class DataSummary:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
-from sbias.data.catalog import Catalog, load_sources
+from sbias.data.catalog import DATASETS, Catalog, load_sources
 from sbias.data.dataset import Dataset
 from sbias.data.own.listing import Options
 from sbias.data.own.load import OWN, load_own
@@ -15,13 +15,16 @@ from sbias.data.source import Source
 from sbias.defaults import OWN_DATA
 from sbias.errors import require
 from sbias.experiments import accuracy, views
-from sbias.experiments.study import Curves, DataSummary, Study
+from sbias.experiments.study import Curves, DataSummary, Study, by_cell
 from sbias.models.cnn import CNN
+from sbias.reporting.results import Row
 from sbias.training import batches
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Outcome
 from sbias.training.optimizer import Optimizer
 
+DIGIT_SETS = tuple(name for name in DATASETS if name != "cats_and_dogs")
+TWINS = ("biased", "unbiased")  # the arms of a study that trains with and without the bias
 NOT_JUDGED = "The published claims are about other data, so this run gives no verdicts on them."
 _BIAS_FIELDS = ("correlation", "alpha")
 
@@ -138,3 +141,13 @@ class ThesisStudy(Study):
 
     def curves(self, outcome: Outcome) -> Curves:
         return accuracy.classifier_curves(outcome)
+
+    def group_rows(
+        self, outcomes: list[Outcome], selections: Sequence[str] = accuracy.SELECTIONS
+    ) -> list[Row]:
+        """Every cell's accuracies, with a row for each group of its data set."""
+        rows = []
+        for seeds in by_cell(outcomes):
+            names = self.sources[seeds[0].cell["dataset"]].group_names
+            rows += accuracy.accuracy_rows(seeds, names, selections=selections)
+        return rows

@@ -23,8 +23,6 @@ from sbias.training.jobs import Cell, Job, Outcome, cell_name
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
 
-ARMS = ("biased", "unbiased")
-
 _prune = jax.jit(pruning.prune, static_argnames=("factor", "scope"))
 
 

@@ -11,6 +11,7 @@ from sbias.data.source import Source
 from sbias.experiments import accuracy
 from sbias.experiments.study import Curves
 from sbias.reporting import figures
+from sbias.reporting.page import Picture
 from sbias.reporting.results import Row, find, select
 from sbias.reporting.tables import Table
 from sbias.training.jobs import Cell, Outcome
@@ -26,6 +27,10 @@ class Words(NamedTuple):
     example: str = "digit"
     thing: str = "digit"  # what the label is about
     attribute: str = "background"
+
+    @property
+    def test_accuracy(self) -> str:
+        return f"{self.unbiased}test accuracy".capitalize()
 
 
 def words(source: Source | None) -> Words:
@@ -68,6 +73,14 @@ def groups_sampled(group_names: Sequence[str]) -> str:
     """The end of a caption for `group_samples`."""
     cut = len(group_names) > _MOST_SAMPLED
     return f" Of {len(group_names):,} groups, only the commonest and the rarest are shown." * cut
+
+
+def samples_picture(
+    samples: Mapping[str, Mapping[str, np.ndarray]], group_names: Sequence[str], caption: str
+) -> Picture:
+    """A line of the picture for each labelled result of `group_samples`."""
+    caption += groups_sampled(group_names)
+    return Picture("samples", "Samples of every group", caption, figures.sample_grid(samples))
 
 
 def seed_curve(
@@ -125,3 +138,17 @@ def groups_shown(group_names: Sequence[str]) -> str:
     """The end of a caption for `rows_by_group`."""
     cut = len(accuracy.named_groups(group_names)) > _MOST_PLOTTED
     return f" The {_MOST_PLOTTED} worst of {len(group_names):,} groups are shown." * cut
+
+
+def groups_picture(
+    panels: Mapping[str, Mapping[str, Mapping[str, Row]]],
+    group_names: Sequence[str],
+    caption: str,
+    chance: float | None = None,
+    main: bool = False,
+) -> Picture:
+    """A panel for each titled result of `rows_by_group`."""
+    lines = {} if chance is None else {"chance": chance}
+    figure = figures.interval_plot(panels, "Test accuracy", lines)
+    caption += groups_shown(group_names)
+    return Picture("groups", "Test accuracy per group", caption, figure, main)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sbias.experiments.study import OUR_CONTROL
 from sbias.reporting import verdicts
 from sbias.reporting.results import Claim, Row, difference, find
 
 _POSTER = "claimed by the poster"
-_OURS = "not measured (our control)"
 _STAYS = 0.01
 _ON_VALIDATION = "With heads and epoch chosen on validation data, the paired interval"
 
@@ -84,13 +84,13 @@ def claims(rows: Sequence[Row], correlation: float, weight: float, controls: boo
             rises(
                 "beats_random_head",
                 "the best head beats a random one",
-                _OURS,
+                OUR_CONTROL,
                 selection_over("random_head", weight),
             ),
             rises(
                 "needs_unbiased_validation",
                 "selection on unbiased data beats selection on biased data",
-                _OURS,
+                OUR_CONTROL,
                 selection_over("biased_head", weight),
             ),
         ]

@@ -72,10 +72,8 @@ class OwnImages:
         self._source = source = catalog.sources["own"]
         self.pool, self.words, self.text = source.pool, views.words(source), views.data_text(source)
         self.class_names, self.group_names = source.class_names, source.group_names
-        self.correlations, notes = (
-            config.correlations,
-            [*catalog.notes, *twin_notes(source), NOT_JUDGED],
-        )
+        self.correlations = config.correlations
+        notes = [*catalog.notes, *twin_notes(source), NOT_JUDGED]
         self._suggests = np.arange(len(source.class_names))
         self.unbiased_correlation = None if source.no_twin else round(source.chance, 3)
         if not source.planted:

@@ -105,7 +105,7 @@ class View:
             for weight in sorted(self.weights)
         } | ({("none", "0"): _CEILING} if self._ceiling else {})
         sweep = Table(
-            f"{self.images.words.unbiased}test accuracy by correlation and λ".capitalize(),
+            f"{self.images.words.test_accuracy} by correlation and λ",
             ["Correlation", "λ", "all heads", "best head", "best subset", "best head, oracle"],
             [
                 [
@@ -189,14 +189,12 @@ class View:
             }
             for name in ("all", "best_head")
         }
-        unbiased = self.images.words.unbiased
+        words = self.images.words
         return Picture(
             "sweep",
             "Out-of-distribution accuracy by correlation and λ",
-            f"Head and epoch are chosen on {unbiased}validation data.",
-            figures.interval_plot(
-                panels, f"{unbiased}test accuracy".capitalize(), self._ceiling_line
-            ),
+            f"Head and epoch are chosen on {words.unbiased}validation data.",
+            figures.interval_plot(panels, words.test_accuracy, self._ceiling_line),
             main=len(self.correlations) > 1 or len(self.weights) > 2,
         )
 
@@ -237,13 +235,8 @@ class View:
             )
             for name in ("all", "best_head")
         }
-        return Picture(
-            "groups",
-            "Test accuracy per group",
-            f"Head and epoch are chosen on {self.images.words.unbiased}validation data."
-            + views.groups_shown(self.images.group_names),
-            figures.interval_plot(panels, "Test accuracy"),
-        )
+        caption = f"Head and epoch are chosen on {self.images.words.unbiased}validation data."
+        return views.groups_picture(panels, self.images.group_names, caption)
 
     def _samples(self) -> Picture:
         cells = {"biased training": _cell(self.correlations[0], 0.0)}

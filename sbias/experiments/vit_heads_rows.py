@@ -1,6 +1,5 @@
 """The ViT study's arms, and the figures that each of them reads off a run."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,8 +74,8 @@ def cell_rows(seeds: Sequence[Outcome], group_names: Sequence[str] = GROUP_NAMES
     rows = []
     for key in readings[0]:
         heads, metric, split, selection = key
-        row = accuracy.seed_row(seeds, metric, split, selection, [r[key] for r in readings])
-        rows.append(dataclasses.replace(row, cell={**row.cell, "heads": heads}))
+        values = [reading[key] for reading in readings]
+        rows.append(accuracy.seed_row(seeds, metric, split, selection, values, heads=heads))
     return rows
 
 
@@ -102,7 +101,7 @@ def _read_arm(
     record: Record, arm: Arm, selection: str, group_names: Sequence[str]
 ) -> dict[tuple[str, str], float]:
     guide = "test" if selection == "oracle" else arm.guide
-    epoch = -1 if selection == "last" else 1 + arm_curve(record, arm, guide, guide)[1:].argmax()
+    epoch = accuracy.choose_round(arm_curve(record, arm, guide, guide), selection)
     values = {
         ("accuracy", split): arm_curve(record, arm, split, guide)[epoch]
         for split in ("test", "biased_test", arm.guide)
@@ -110,7 +109,7 @@ def _read_arm(
     if selection == "oracle":
         return values
     weights, count = shares(record, arm)[epoch], record.curves["test_count"][epoch]
-    groups = record.curves["test_correct"][epoch] / np.where(count > 0, count, np.nan)
+    groups = accuracy.group_accuracies(record.curves["test_correct"][epoch], count)
     trained_on = record.last["train_shares"]
     averages = {
         "group_mean_accuracy": np.nanmean(groups, 1),

@@ -7,7 +7,7 @@ import pytest
 
 from sbias import show, workdir
 from sbias.errors import UserError
-from sbias.experiments import lottery_report, simplicity, tickets
+from sbias.experiments import lottery_report, simplicity_report, tickets
 from sbias.experiments.study import matching
 from sbias.reporting.results import Row, find
 from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
@@ -163,7 +163,7 @@ def test_a_dense_network_that_never_learned_is_flagged(levels):
         )
         for cell in study.cells()
     ]
-    (note,) = study._unlearned_notes(rows)
+    (note,) = simplicity_report.SimplicityReport(study)._unlearned_notes(rows)
     assert note.startswith("On biased Color MNIST, the dense network of seed 1 stayed at chance")
 
 
@@ -179,7 +179,7 @@ def test_a_dense_network_that_never_learned_is_flagged(levels):
 )
 def test_a_tie_at_the_last_level_is_inconclusive(verdict, biased, unbiased, expected):
     rows = (Row({}, "simplicity", "train", "last", (0,), (s,)) for s in (biased, unbiased))
-    assert simplicity.allow_for_survivors(verdict, *rows, last_level=10) == expected
+    assert simplicity_report.allow_for_survivors(verdict, *rows, last_level=10) == expected
 
 
 def test_most_means_more_than_half():
