@@ -5,6 +5,7 @@ python -m sbias.reporting.ledger build [--check]
 """
 
 import argparse
+import json
 import re
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,7 @@ with fewer than {MIN_SEEDS} seeds."""
 
 def publish(workdir: Path, root: Path, name: str | None = None) -> Path:
     """Copies results.json and the main figures to `root`/results/`name`, replacing earlier ones."""
+    _check_finished(workdir)
     results = Results.read(workdir / "results.json")
     name = results.experiment if name is None else name
     require(
@@ -83,6 +85,24 @@ def results_page(root: Path) -> str:
     for folder, results in ordered:
         blocks += _run_blocks(folder, results)
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _check_finished(workdir: Path) -> None:
+    """While a run is being extended, its workdir still holds the results of the shorter one."""
+    path = workdir / "config.json"
+    if not path.is_file():
+        return  # results that were copied without their run
+    try:
+        finished = json.loads(path.read_bytes())["finished"]
+    except (ValueError, KeyError, TypeError):
+        raise UserError(
+            f"{path} is damaged, so it cannot say whether the run has finished. Restore it."
+        ) from None
+    require(
+        finished,
+        f"The run in {workdir} is not finished. Wait for it, or resume it: "
+        f"`python -m sbias.show {workdir}` gives its state and command.",
+    )
 
 
 def _rank(experiment: str) -> tuple[int, str]:

@@ -87,6 +87,20 @@ def test_a_run_that_lost_a_figure_is_not_published(finish_run, capsys):
     assert not Path("results").exists()
 
 
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [('{"finished": false}', "is not finished"), ('{"finis', "damaged"), ("[]", "damaged")],
+)
+def test_results_beside_an_unfinished_run_are_not_published(finish_run, capsys, manifest, message):
+    finish_run()
+    Path("run/config.json").write_text(manifest)
+    assert ledger.main(["publish", "run"]) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("results").exists()
+    Path("run/config.json").write_text('{"finished": true}', encoding="utf-8-sig")
+    assert ledger.main(["publish", "run"]) == 0
+
+
 def test_another_preset_does_not_replace_a_published_run(finish_run, capsys):
     finish_run()
     ledger.main(["publish", "run"])
