@@ -1,4 +1,5 @@
 import atexit
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -18,3 +19,9 @@ os.environ.update(
     JAX_NUM_CPU_DEVICES="2",  # on any machine, so that sharding is always under test
     JAX_DEFAULT_MATMUL_PRECISION="float32",
 )
+
+# Tests spend most of their time compiling, and these flags halve it. `make test-all` goes without.
+_QUICK_COMPILER = "--xla_backend_optimization_level=1"
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    _QUICK_COMPILER += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILER)

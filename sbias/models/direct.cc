@@ -1,6 +1,6 @@
 // A convolution and its two gradients on (channels, height, width, batch) maps, for XLA to call.
 // Each builds only the patch that it is about to multiply, in the first cache, and skips padding.
-// direct.py sets LANES, and checks that the batch and the output channels are multiples of 16.
+// direct.py pads the batch, and for the kernel's gradient the outputs, to a multiple of 16.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,6 +11,7 @@
 
 namespace {
 using Index = int64_t;
+// LANES, the floats in a vector register, comes from the command line.
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
 

@@ -24,7 +24,7 @@ def fits(x: jax.Array, kernel: jax.Array) -> bool:
     return (
         x.dtype == jnp.float32
         and jax.typeof(x).update(shape=kernel.shape) == jax.typeof(kernel)  # and sharded alike
-        and x.shape[-1] % _STRIP == kernel.shape[-1] % _STRIP == 0
+        and x.shape[-1] >= _STRIP // 2
         and jax.default_backend() == "cpu"
         and direct_library.available()
     )
@@ -51,10 +51,17 @@ def _make(part: str, shape: tuple[int, ...], stride: int, **others: jax.Array) -
 
 
 def _call(first: Any, second: Any, *, part: str, shape: tuple[int, ...], stride: int) -> Any:
-    if part != "kernel":  # the C++ side wants the result's channels first
+    if part == "kernel":
+        second = _in_strips(_in_strips(second, 0), 3)
+    else:  # the C++ side wants the result's channels first
         second = second.transpose((3, 0, 1, 2) if part == "outputs" else (2, 0, 1, 3))
-    call = jax.ffi.ffi_call(f"{_TARGET}_{part}", jax.ShapeDtypeStruct(shape, jnp.float32))
-    return call(first, second, stride=np.int64(stride))
+    result = jax.ShapeDtypeStruct((*shape[:3], shape[3] + -shape[3] % _STRIP), jnp.float32)
+    call = jax.ffi.ffi_call(f"{_TARGET}_{part}", result)
+    return call(_in_strips(first, 3), second, stride=np.int64(stride))[..., : shape[3]]
+
+
+def _in_strips(x: jax.Array, axis: int) -> jax.Array:
+    return jnp.pad(x, [(0, -x.shape[axis] % _STRIP * (i == axis)) for i in range(x.ndim)])
 
 
 def _transpose(cotangent: Any, *operands: Any, part: str, shape: Any, stride: int) -> list[Any]:

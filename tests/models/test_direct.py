@@ -39,7 +39,7 @@ def check_shape(channels, height, width, batch, taps, outputs, stride):
 def random_shape(seed):
     random = np.random.default_rng(seed)
     channels, height, width = (int(random.integers(1, most)) for most in (20, 10, 10))
-    batch, outputs = (16 * int(random.integers(1, 5)) for _ in range(2))
+    batch, outputs = (int(random.integers(8, 70)) for _ in range(2))
     return (
         channels,
         height,
@@ -91,8 +91,7 @@ def test_pooling_and_calls_outside_jit():
 def test_shapes_that_the_kernels_cannot_take_never_reach_them():
     x, kernel = normal(0, 3, 4, 4, 16), normal(1, 3, 3, 3, 16)
     assert direct.fits(x, kernel)
-    assert not direct.fits(x[..., :8], kernel)
-    assert not direct.fits(x, kernel[..., :8])
+    assert not direct.fits(x[..., :4], kernel)  # mostly padding
     assert not direct.fits(x, kernel.astype(jnp.bfloat16))
     with pytest.raises(ValueError, match="Cannot convolve"):
         direct.convolve(x[:2], kernel, 1)
