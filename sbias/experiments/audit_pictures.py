@@ -21,7 +21,7 @@ def samples(source: Source, data: Dataset) -> Picture:
         split: views.group_samples(data, source.pool, source.group_names, split, each=2)
         for split in ("train", "test")
     }
-    return Picture("samples", "Samples by group", "The first seed's.", figures.sample_grid(rows))
+    return views.samples_picture(rows, source.group_names, "The first seed's.")
 
 
 def curves(

@@ -11,7 +11,6 @@ from sbias.data.source import Source
 from sbias.experiments import accuracy, audit_pictures, audit_rule, views
 from sbias.experiments.audit_probes import Mistake
 from sbias.experiments.study import Findings
-from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row, difference, find, select
 from sbias.reporting.tables import Table
@@ -76,7 +75,8 @@ class Report:
         before, after = (self._row("worst_group_accuracy", arm=arm) for arm in ("erm", "refit"))
         return (
             "Refitting the last layer on validation data takes each seed's worst group from "
-            f"{before.mean:.1%} to {after.mean:.1%}, by {difference(after, before).text()}."
+            f"{before.mean:.1%} to {after.mean:.1%}, by {difference(after, before).text()} over "
+            "seeds."
         )
 
     def _key_figures(self, answer: str, evidence: audit_rule.Evidence) -> Table:
@@ -151,14 +151,8 @@ class Report:
         everyone = [self._groups(range(self.signs.size))] * (self.signs.size > _MOST_GROUPS)
         names = self.source.group_names
         panel = {self.source.title: views.rows_by_group(self.rows, names, "last", _ARMS)}
-        by_group = Picture(
-            "groups",
-            "Test accuracy per group",
-            "As trained, and with the last layer refitted on group-balanced validation data."
-            + views.groups_shown(names),
-            figures.interval_plot(panel, "Test accuracy", {"chance": self.source.chance}),
-            main=True,
-        )
+        caption = "As trained, and with the last layer refitted on group-balanced validation data."
+        by_group = views.groups_picture(panel, names, caption, self.source.chance, main=True)
         sections = [
             Section("The data", about_data, [samples, *everyone]),
             Section(
@@ -186,4 +180,4 @@ class Report:
                 "could use, not what it does use, so it plays no part in the answer."
             )
             sections.append(Section("Is the attribute in the features?", text))
-        return [*sections, Section("Training", "Plain training, without the attribute.", [curves])]
+        return [*sections, Section("Training", "Plain training, on class labels alone.", [curves])]

@@ -14,12 +14,13 @@ from PIL import Image
 
 from sbias import main, settings
 from sbias.errors import UserError
-from sbias.experiments import compare
+from sbias.experiments import backbones_frozen, compare
 from sbias.methods.registry import METHODS
 from sbias.reporting.results import Results, find
 from sbias.trained import load_model
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Outcome
+from tests.models import torch_names
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "own_methods.md").read_text(encoding="utf-8")
 OWN_FILE, COMMAND, LOADING = re.findall(r"```\w+\n(.*?)```", MANUAL, re.DOTALL)
@@ -105,6 +106,16 @@ def test_every_registered_method_runs_with_the_same_budget():
     unlabelled = next(job for job in jobs if job.cell["arm"] == "divdis").knobs["unlabelled"]
     used = np.concatenate([getattr(jobs[0].data, split).row for split in ("train", "val", "test")])
     assert unlabelled.size > 1000 and not np.isin(unlabelled.row, used).any()
+
+
+def test_frozen_features_wait_for_the_first_job(tmp_path, monkeypatch):
+    file, encoded = tmp_path / "net.safetensors", []
+    pytest.importorskip("safetensors.numpy").save_file(torch_names.random_state(18, seed=1), file)
+    monkeypatch.setattr(backbones_frozen, "encode", lambda _, s, alpha: encoded.append(s) or s)
+    planned = study(model__backbone=str(file))
+    assert not encoded
+    jobs = [planned.job(cell, 0) for cell in planned.cells()]
+    assert len(encoded) == 1 and jobs[0].learner.model.backbone == backbones_frozen.Unchanged()
 
 
 def outcome(job, val, test, errors=5, diverged=0):

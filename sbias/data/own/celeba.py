@@ -96,8 +96,8 @@ def _words(faces: Table, titles: str, field: str) -> list[str]:
 
 def _splits(faces: Table, names: list[str], path: Path) -> list[str]:
     partition = _read(path, _SPLITS)
-    other = next(title for title in partition.header[::-1] if title and title.lower() != _FILES)
-    columns = (partition.column(title, "split_column") for title in (_FILES, other))
+    titles = _FILES, partition.usual("split_column") or partition.header[1]
+    columns = (partition.column(title, "split_column") for title in titles)
     split_of: dict[str, str] = {}
     for entry, (name, split) in enumerate(zip(*columns, strict=True)):
         if split_of.setdefault(name, split) != split:
