@@ -111,9 +111,8 @@ def test_the_example_of_attention_heads():
 def test_the_example_of_saving_weights():
     nn = pytest.importorskip("torch").nn
     pytest.importorskip("safetensors.torch")
-    safetensors = importlib.import_module("safetensors")
     model = nn.ModuleDict({"conv1": nn.Conv2d(3, 4, 7, bias=False)})
-    execute("docs/pretrained.md", safetensors=safetensors, model=model)
+    safetensors = execute("docs/pretrained.md", model=model)["safetensors"]
     with safetensors.safe_open("weights.safetensors", "numpy") as saved:
         assert saved.get_tensor("conv1.weight").shape == (4, 3, 7, 7)
 

@@ -54,7 +54,11 @@ class FewLabelsStudy(ThesisStudy, GridStudy):
         self._counts = sorted(config.labels)
         for source in self.sources.values():
             least, most = len(source.group_names) + 1, source.sizes["val"]
-            require(len(source.attribute_names) > 1, f"{source.title} has no attribute to erase.")
+            require(
+                len(source.attribute_names) > 1,
+                f"{source.title} has no attribute to erase. Name its column by data.attribute, or "
+                "plant one with --config.data.plant=color.",
+            )
             require(
                 least <= self._counts[0] and self._counts[-1] <= most,
                 f"On {source.title}, labels must lie between {least} and {most}, the size of its "

@@ -84,9 +84,9 @@ class Results:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Results":
+    def read(cls, path: Path | str) -> "Results":
         try:
-            return cls.from_json(path.read_bytes(), str(path))
+            return cls.from_json(Path(path).read_bytes(), str(path))
         except OSError as error:
             raise UserError(
                 f"Cannot read {path}: {error.strerror}. Name the workdir of a finished run."

@@ -19,7 +19,7 @@ import jax
 import numpy as np
 from flax import serialization
 
-from sbias.errors import UserError
+from sbias.errors import UserError, first_line
 from sbias.files import write_atomically
 from sbias.training import orbax_io
 
@@ -171,9 +171,7 @@ def _read_newest(folder: Path, suffix: str, read: Callable[[Path], Any]) -> Any:
 
 
 def _cause(error: BaseException) -> str:
-    text = getattr(error, "strerror", None) or str(error)
-    if code := re.search(
-        r"os_error_code='(\d+)'", text
-    ):  # at the end of TensorStore's long message
+    # TensorStore puts it at the end of a long message.
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
         return os.strerror(int(code[1]))
-    return text.strip().partition("\n")[0][:160] or type(error).__name__
+    return getattr(error, "strerror", None) or first_line(error)
