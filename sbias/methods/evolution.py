@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-import optax
 
 from sbias.errors import require
 from sbias.training.classifier import Batch, Classifier, State, Variables
@@ -92,7 +91,8 @@ class EvolvingHeads(Classifier):
     ) -> tuple[jax.Array, Variables]:
         features, updated = self.forward(_trunk(variables), batch.images)
         logits = variables["heads"] @ features.T
-        losses = optax.sigmoid_binary_cross_entropy(logits, batch.examples.label[None])
+        # The cross-entropy, in half the exponentials that optax takes for soft labels.
+        losses = jax.nn.softplus(logits * (1 - 2 * batch.examples.label))
         return batch.mean(losses.mean(0)), updated
 
     def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
