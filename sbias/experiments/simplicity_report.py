@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from sbias.experiments import tickets
 from sbias.experiments.study import Findings, by_cell, matching
@@ -204,7 +203,7 @@ class SimplicityReport:
             "Biased / unbiased. No verdict rests on these.",
         )
 
-    def _density_figure(self, rows: list[Row]) -> Figure:
+    def _density_figure(self, rows: list[Row]) -> "figures.Figure":
         layers = list(dict.fromkeys(row.cell["layer"] for row in rows if row.metric == "density"))
         x = np.arange(self._levels + 1)
         panels = {

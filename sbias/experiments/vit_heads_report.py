@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sbias.experiments import accuracy, views, vit_heads_pictures
 from sbias.experiments.study import matching
@@ -262,10 +260,12 @@ class View:
         )
 
 
-def _zoomed(figure: Figure) -> Figure:
+def _zoomed(figure: "figures.Figure") -> "figures.Figure":
     """Fits each panel's scale to its data: these arms differ by a few points."""
+    from matplotlib import ticker  # late, like the other figures
+
     for ax in figure.axes:
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(ticker.PercentFormatter(1))
         ax.autoscale(axis="x")
     return figure

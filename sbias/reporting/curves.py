@@ -1,7 +1,7 @@
 """Figures of curves over training."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
@@ -12,18 +12,11 @@ from matplotlib.lines import Line2D
 
 from sbias.errors import require
 from sbias.reporting import style
-from sbias.reporting.statistics import mean_band
+from sbias.reporting.statistics import Curve, mean_band
 
 _DASHES = ("-", "--", ":", "-.")
 _CHANCE_LINE: dict[str, Any] = {"color": style.MUTED, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _MAX_LINES = 500
-
-
-class Curve(NamedTuple):
-    """`x` has shape (points,), and `y` (seeds or lines, points). NaN marks a missing value."""
-
-    x: np.ndarray
-    y: np.ndarray
 
 
 def curve_panels(

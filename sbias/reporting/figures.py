@@ -1,17 +1,34 @@
-"""The figures that studies share. Each returns a matplotlib Figure in the same style."""
+"""The figures that studies share. Each returns a matplotlib Figure in the same style.
 
-from sbias.reporting.curves import Curve, bundle_panels, curve_panels
-from sbias.reporting.grids import heatmap, sample_grid
-from sbias.reporting.intervals import interval_plot
-from sbias.reporting.style import COLOURS, new_figure
+Their modules are imported on first use, because matplotlib would delay the start of training.
+"""
 
-__all__ = [
-    "COLOURS",
-    "Curve",
-    "bundle_panels",
-    "curve_panels",
-    "heatmap",
-    "interval_plot",
-    "new_figure",
-    "sample_grid",
-]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sbias.reporting.statistics import Curve as Curve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Figure
+
+    from sbias.reporting.curves import bundle_panels as bundle_panels
+    from sbias.reporting.curves import curve_panels as curve_panels
+    from sbias.reporting.grids import heatmap as heatmap
+    from sbias.reporting.grids import sample_grid as sample_grid
+    from sbias.reporting.intervals import interval_plot as interval_plot
+    from sbias.reporting.style import new_figure as new_figure
+
+_MODULES = {
+    "bundle_panels": "curves",
+    "curve_panels": "curves",
+    "heatmap": "grids",
+    "sample_grid": "grids",
+    "interval_plot": "intervals",
+    "new_figure": "style",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sbias.reporting.{_MODULES[name]}"), name)

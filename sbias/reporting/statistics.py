@@ -1,12 +1,20 @@
 """95% intervals and the area under a curve."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 _QUANTILE = 0.975
+
+
+class Curve(NamedTuple):
+    """`x` has shape (points,), and `y` (seeds or lines, points). NaN marks a missing value."""
+
+    x: np.ndarray
+    y: np.ndarray
 
 
 def mean_band(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
