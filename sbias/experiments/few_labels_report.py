@@ -103,10 +103,13 @@ def _by_labels(sources: _Sources, rows: list[Row]) -> Picture:
             if found:
                 y = np.array([row.values for row in found]).T
                 panels[source.title][label] = figures.Curve(np.array(x), y)
+    levels = {NAMES[row.cell["arm"]] for row in rows if not row.cell["labels"]}
     return Picture(
         "labels",
         "Test accuracy against the number of unbiased labels",
         "Means over seeds with 95% intervals.",
-        figures.curve_panels(panels, "Unbiased labels", "Test accuracy", columns=2, log_x=True),
+        figures.curve_panels(
+            panels, "Unbiased labels", "Test accuracy", columns=2, log_x=True, levels=levels
+        ),
         main=True,
     )

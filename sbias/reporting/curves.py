@@ -1,6 +1,6 @@
 """Figures of curves over training."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,12 @@ def curve_panels(
     chance: float | None = 0.5,
     log_x: bool = False,
     show_seeds: bool = False,
+    levels: Collection[str] = (),
 ) -> Figure:
     """For each panel title and legend label, the mean over seeds with its 95% band.
 
     With `percent`, panels share one scale and mark `chance`; without, each has its own scale.
+    Labels in `levels` are references that do not depend on x, drawn so as to hide no other curve.
     """
     figure, axes, columns = style.panel_grid(list(panels), columns, 2.5 + 0.6 * (len(panels) == 1))
     labels = list(dict.fromkeys(label for curves in panels.values() for label in curves))
@@ -48,6 +50,8 @@ def curve_panels(
             if show_seeds:
                 _draw_lines(ax, x, y, colour, alpha=0.35)
             handles[label] = _draw_mean(ax, x, mean, colour, _DASHES[cycle % len(_DASHES)])
+            if label in levels:
+                handles[label].set(marker="", linestyle=":")
         _scale_x(ax, [curve.x for curve in curves.values()], log_x)
     style.label_edges(axes, columns, xlabel, ylabel)
     if percent:
