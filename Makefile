@@ -14,8 +14,9 @@ results: setup
 test: setup
 	$(PYTEST) -m "not slow"
 
+# With the compiler settings that users get.
 test-all: setup
-	$(PYTEST)
+	XLA_FLAGS= $(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from sbias.data import digit_files
 from sbias.data.digit_files import Arrays
 from sbias.errors import UserError, first_line
-from sbias.files import write_atomically
+from sbias.files import write_cache
 
 _CACHE = "arrays.npz"
 
@@ -48,5 +48,4 @@ def read_digits(folder: Path) -> Arrays:
 
 
 def cache_digits(folder: Path, arrays: Arrays) -> None:
-    with contextlib.suppress(UserError):  # a read-only folder is only slower
-        write_atomically(folder / _CACHE, digit_files.npz_bytes(arrays, zipfile.ZIP_STORED))
+    write_cache(folder / _CACHE, digit_files.npz_bytes(arrays, zipfile.ZIP_STORED))

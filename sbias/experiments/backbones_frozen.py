@@ -16,8 +16,8 @@ from tqdm import tqdm
 from sbias.cache import cache_folder
 from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
-from sbias.errors import UserError, require
-from sbias.files import write_atomically
+from sbias.errors import require
+from sbias.files import write_cache
 from sbias.models.pretrained import Pretrained
 
 BATCH_SIZE = 32
@@ -106,6 +106,5 @@ def _cached_pool(backbone: Pretrained, data: Dataset, pool: Any) -> np.ndarray:
     )
     file = io.BytesIO()
     np.save(file, features)
-    with contextlib.suppress(UserError):  # a read-only home costs time only
-        write_atomically(path, file.getvalue())
+    write_cache(path, file.getvalue())
     return features

@@ -1,6 +1,5 @@
 """Compiling direct.cc for this CPU, once, and handing its functions to XLA."""
 
-import contextlib
 import ctypes
 import functools
 import hashlib
@@ -17,6 +16,7 @@ import jaxlib
 
 from sbias.cache import cache_folder
 from sbias.errors import first_line
+from sbias.files import write_cache
 
 _SOURCE = Path(__file__).with_name("direct.cc")
 _FLAGS = ("-std=c++17", "-O2", "-ffp-contract=fast", "-fno-strict-aliasing", "-shared", "-fPIC")
@@ -50,26 +50,41 @@ def load(flags: tuple[str, ...]) -> ctypes.CDLL:
     command = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *flags]
     # Hosts that share a home folder may differ in any of these.
     recipe = repr((command, platform.libc_ver(), jaxlib.__version__, _SOURCE.read_bytes()))
-    cached = cache_folder("kernels") / f"{hashlib.sha256(recipe.encode()).hexdigest()[:20]}.so"
-    with contextlib.suppress(OSError):
-        return ctypes.CDLL(str(cached))
+    cached = cache_folder("kernels") / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     try:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        scratch, keep = tempfile.TemporaryDirectory(dir=cached.parent), True
-    except OSError:  # a read-only home costs a build at every start
-        scratch, keep = tempfile.TemporaryDirectory(), False
-    with scratch as folder:
-        built = Path(folder, cached.name)
+        checksum, _, binary = cached.read_bytes().partition(b"\n")
+    except OSError:
+        checksum = binary = b""
+    if checksum != _checksum(binary):  # loading a library that is cut short kills the process
+        binary = _build(command)
+        write_cache(cached, _checksum(binary) + b"\n" + binary)
+    return _open(binary)
+
+
+def _checksum(binary: bytes) -> bytes:
+    return hashlib.sha256(binary).hexdigest().encode()
+
+
+def _build(command: list[str]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "direct.so")
         files = ["-I", jax.ffi.include_dir(), str(_SOURCE), "-o", str(built)]
         compiler = subprocess.run([*command, *files], capture_output=True, errors="replace")
         if compiler.returncode:
             raise OSError(compiler.stderr or f"{command[0]} failed")
-        library = ctypes.CDLL(str(built))
-        if keep:
-            with built.open("rb") as file:
-                os.fsync(file.fileno())
-            built.replace(cached)
-    return library
+        return built.read_bytes()
+
+
+def _open(binary: bytes) -> ctypes.CDLL:
+    """From a private copy: the cache may be on a noexec disk, or be replaced by another host."""
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("sbias")
+    else:
+        descriptor, path = tempfile.mkstemp()
+        os.unlink(path)
+    with open(descriptor, "wb", closefd=False) as file:  # it stays open, or its name would recur
+        file.write(binary)
+    return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
 
 
 def _vector_flags() -> tuple[str, ...]:

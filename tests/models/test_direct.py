@@ -1,5 +1,7 @@
 """The C++ convolution against XLA's own, which test_convolution.py ties to NumPy."""
 
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +11,8 @@ from sbias.models import direct, direct_library
 from sbias.models.convolution import convolve, convolve_and_pool
 
 pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or not direct_library._vector_flags(),
-    reason="the kernels are for Linux and AVX2",
+    jax.default_backend() != "cpu" or not direct_library._vector_flags() or not shutil.which("c++"),
+    reason="the kernels need Linux, AVX2 and a compiler",
 )
 
 
@@ -113,8 +115,10 @@ def test_a_damaged_library_is_built_again_and_a_sound_one_is_not(monkeypatch, tm
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert direct_library.load(()).answer() == 42
     (cached,) = (tmp_path / "sbias" / "kernels").iterdir()
-    cached.unlink()
-    cached.write_bytes(b"")
+    cached.write_bytes(cached.read_bytes()[:5000])
     assert direct_library.load(()).answer() == 42
+    with monkeypatch.context() as unwritable:
+        unwritable.setenv("XDG_CACHE_HOME", str(cached))
+        assert direct_library.load(()).answer() == 42
     monkeypatch.setenv("PATH", "")
     assert direct_library.load(()).answer() == 42
