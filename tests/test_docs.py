@@ -86,20 +86,12 @@ def test_the_example_of_pruning():
     assert execute("docs/studies/simplicity.md")["params"]["dense"]["kernel"][0, 0] == 0
 
 
-def test_the_example_of_own_data_up_to_its_training(monkeypatch):
-    monkeypatch.setattr(runner, "run", lambda config, workdir: runner.load_study(config))
-    source = execute("docs/own_data.md")["results"].sources["own"]
-    assert source.class_names == ("ant", "bee", "cow") and source.planted
-
-
-@pytest.mark.slow
 def test_the_example_of_own_data():
     results = execute("docs/own_data.md")["results"]
     assert {row.cell["arm"] for row in results.rows} == {"biased", "unbiased"}
     assert "bee" in Path("runs/insects/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
 def test_the_example_of_attention_heads():
     names = execute("docs/studies/vit_heads.md")
     assert names["mask"].shape == (2, 4) and names["mask"][-1].any()
@@ -107,7 +99,6 @@ def test_the_example_of_attention_heads():
     assert 0 < sum(lengths) < float("inf")
 
 
-@pytest.mark.slow
 def test_the_example_of_saving_weights():
     nn = pytest.importorskip("torch").nn
     pytest.importorskip("safetensors.torch")

@@ -10,7 +10,6 @@ from sbias import main, settings, show
 from sbias.defaults import PRESETS
 
 CONFIGS = settings.shipped_configs()
-IN_CI = ("evo_heads", "audit", "compare")  # the others do not fit its ten minutes
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -24,9 +23,7 @@ def test_every_preset_lists_its_cells_without_training(name, preset, tmp_path, c
     assert not (tmp_path / "unused").exists()
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n not in IN_CI)) for n in CONFIGS]
-)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     main.main([f"--config=configs/{name}.py:smoke", f"--workdir={tmp_path}"])
     printed = capsys.readouterr().out

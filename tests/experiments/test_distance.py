@@ -35,7 +35,6 @@ def trained(tmp_path_factory):
     return study, study.train(Sweep(tmp_path_factory.mktemp("distance")))
 
 
-@pytest.mark.slow
 def test_both_arms_start_from_the_seeds_own_weights(trained):
     _, outcomes = trained
     starts = {}
@@ -48,7 +47,6 @@ def test_both_arms_start_from_the_seeds_own_weights(trained):
     assert not np.allclose(starts[0, "biased"], starts[1, "biased"])
 
 
-@pytest.mark.slow
 def test_the_reported_distance_matches_numpy_on_freshly_drawn_weights(trained):
     study, outcomes = trained
     rows = study.findings(outcomes).rows
