@@ -124,6 +124,20 @@ def measure(case: Case, repeats: int) -> dict:
     }
 
 
+def extra_cost(case: str, baseline: str, repeats: int) -> float:
+    """Of one sbias case over another. They take turns, since the machine drifts between cases."""
+    with contextlib.ExitStack() as stack:
+        data = f"{stack.enter_context(tempfile.TemporaryDirectory())}/data.npz"
+        pair = []
+        for name in (case, baseline):
+            pair.append(Contender([["worker_sbias.py", name, data]], {}))
+            stack.callback(pair[-1].close)
+        for contender in pair * repeats:
+            contender.run()
+    turns = zip(*(contender.runs for contender in pair), strict=True)
+    return statistics.median(dear["seconds"] / cheap["seconds"] for dear, cheap in turns) - 1
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", type=Path, help="where to write the figures")
@@ -147,9 +161,12 @@ def main() -> None:
         )
         if arguments.json:
             arguments.json.write_text(json.dumps({"cases": results}, indent=2) + "\n")
-    speeds = {result["name"]: result["images_per_s"] for result in results}
-    if {"heads_10", "heads_500"} <= set(speeds):
-        print(f"500 heads cost {speeds['heads_10'] / speeds['heads_500'] - 1:+.0%} against 10.")
+    if {"heads_10", "heads_500"} <= set(arguments.cases):
+        extra = extra_cost("heads_500", "heads_10", 3 * arguments.repeats)
+        print(f"500 heads cost {extra:+.0%} against 10.")
+        if arguments.json:
+            figures = {"cases": results, "heads_500_extra_cost": extra}
+            arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
 
 
 if __name__ == "__main__":
