@@ -90,10 +90,11 @@ class EvolvingHeads(Classifier):
         self, variables: Variables, batch: Batch, inputs: Inputs
     ) -> tuple[jax.Array, Variables]:
         features, updated = self.forward(_trunk(variables), batch.images)
-        logits = variables["heads"] @ features.T
+        # Without the barrier XLA folds in a transpose, and picks a slower product for the gradient.
+        logits = jax.lax.optimization_barrier(features) @ variables["heads"].T
         # The cross-entropy, in half the exponentials that optax takes for soft labels.
-        losses = jax.nn.softplus(logits * (1 - 2 * batch.examples.label))
-        return batch.mean(losses.mean(0)), updated
+        losses = jax.nn.softplus(logits * (1 - 2 * batch.examples.label[:, None]))
+        return batch.mean(losses.mean(1)), updated
 
     def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
         logits = variables["heads"] @ jnp.asarray(self.model.apply(_trunk(variables), images)).T
