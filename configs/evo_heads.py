@@ -3,7 +3,7 @@
     python -m sbias.main --config=configs/evo_heads.py[:PRESET]
 
 smoke  2 seeds and 2 epochs on a few hundred digits; seconds
-quick  5 seeds of 4 arms, k = 100, 20 epochs; about 3 minutes on two cores
+quick  5 seeds of 4 arms, k = 100, 20 epochs; about 2 minutes on two cores
 paper  5 seeds of 5 arms, k = 10, 100 and 500, 500 epochs; about 3 hours on two cores
 """
 
