@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from sbias.reporting import verdicts
 from sbias.reporting.results import Row
@@ -45,9 +45,9 @@ def cramers_v(counts: np.ndarray) -> float:
 
 def is_incidental(counts: np.ndarray) -> bool:
     """Whether the correlation is weak, and no more than a sample of unbiased data often shows."""
-    counts = counts[counts.any(1)][:, counts.any(0)]
-    test = stats.chi2_contingency(counts, correction=False)
-    return cramers_v(counts) < _WEAK and test.pvalue > _SIGNIFICANCE
+    v, rows, columns = cramers_v(counts), counts.any(1).sum() - 1, counts.any(0).sum() - 1
+    chi_squared = v**2 * counts.sum() * min(rows, columns)
+    return v < _WEAK and special.chdtrc(rows * columns, chi_squared) > _SIGNIFICANCE
 
 
 def roles(train_counts: np.ndarray) -> np.ndarray:
