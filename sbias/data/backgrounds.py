@@ -26,11 +26,13 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
     With the digit d and the fully biased picture m = d + (1 − d)·background, the image is
     (1 − α)·d + α·m = d + α·(1 − d)·background.
     """
-    digit = unit_pixels(pixels)
-    first, second = look["alpha"] * look["backgrounds"]
+    # With the batch last, as networks read it, XLA draws whole vectors at once.
+    digit = unit_pixels(pixels).transpose(3, 1, 2, 0)
+    first, second = (look["alpha"] * look["backgrounds"]).transpose(0, 3, 1, 2)[..., None]
     # Arithmetic, because a NumPy array cannot be indexed by a traced attribute.
-    is_second = examples.attribute.astype(np.float32)[..., None, None, None]
-    return digit + (1 - digit) * ((1 - is_second) * first + is_second * second)
+    is_second = examples.attribute.astype(np.float32)
+    images = digit + (1 - digit) * ((1 - is_second) * first + is_second * second)
+    return images.transpose(3, 1, 2, 0)
 
 
 def render_jittered(pixels: Any, examples: Split, look: Any) -> Any:

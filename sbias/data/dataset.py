@@ -78,5 +78,6 @@ def unit_pixels(pixels: Any) -> Any:
     if not isinstance(pixels, jax.Array):
         return pixels.astype(np.float32) / 255
     # Stored batch last, or XLA would transpose the pixels again for each tap of a convolution.
-    batch_last = apart(lambda rows: rows.T / np.float32(255), pixels.reshape(len(pixels), -1))
-    return batch_last.T.reshape(pixels.shape)
+    # And flat, or it would choose the layout again.
+    flat = apart(lambda rows: rows.T.ravel() / np.float32(255), pixels.reshape(len(pixels), -1))
+    return flat.reshape(-1, len(pixels)).T.reshape(pixels.shape)

@@ -54,11 +54,11 @@ class CNN(nn.Module):
                 use_bias=not self.batch_norm,
                 how=self.convolution,
                 pool=pool and not self.batch_norm,
+                relu=not self.batch_norm,
                 name=f"conv{layer}",
             )(x)
             if self.batch_norm:
                 x = nn.BatchNorm(not train, axis=0, momentum=0.9, name=f"norm{layer}")(x)
-                x = max_pool(x, 2) if pool else x
-            x = nn.relu(x)  # commutes with pooling, and has less to do after it
+                x = nn.relu(max_pool(x, 2) if pool else x)  # commute, and pooling leaves less to do
         x = x.mean((1, 2)) if self.readout == "average" else x.reshape(-1, x.shape[-1])
         return Readout(self.outputs, self.readout_bias, name="readout")(x) if self.outputs else x.T

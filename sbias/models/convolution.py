@@ -97,7 +97,7 @@ def _is_native(how: str) -> bool:
 
 
 def _is_direct(x: jax.Array, kernel: jax.Array, how: str) -> bool:
-    return how == "auto" and len(x) <= _NARROW and direct.fits(x, kernel)
+    return how == "auto" and compute.for_cpu() and len(x) <= _NARROW and direct.fits(x, kernel)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") -> jax.Array:
@@ -157,19 +157,23 @@ class Conv(nn.Module):
     how: str = "auto"
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
     pool: bool = False  # at stride 1, 2×2 max-pooling; done here since it commutes with the bias
+    relu: bool = False  # done here since `direct` applies it, and the bias, as it writes a sum
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param(
             "kernel", self.kernel_init, (self.size, self.size, len(x), self.features)
         )
+        zeros = nn.initializers.zeros
+        bias = self.param("bias", zeros, (self.features,)) if self.use_bias else None
         if self.pool:
             x = convolve_and_pool(x, kernel, self.how)
+        elif self.relu and bias is not None and _is_direct(x, kernel, self.how):
+            return direct.rectified(x, kernel, bias, self.stride)
         else:
             x = convolve(x, kernel, self.stride, self.how)
-        if self.use_bias:
-            x += self.param("bias", nn.initializers.zeros, (self.features,))[:, None, None, None]
-        return x
+        x = x if bias is None else x + bias[:, None, None, None]
+        return nn.relu(x) if self.relu else x
 
 
 class Readout(nn.Module):

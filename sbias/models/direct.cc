@@ -9,11 +9,18 @@
 
 #include "xla/ffi/api/c_api.h"  // the C++ header would take five times as long to compile
 
+#define UNROLLED _Pragma("GCC unroll 8")
+
 namespace {
 using Index = int64_t;
 // LANES, the floats in a vector register, comes from the command line.
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+
+// Six rows this wide fill 24 of AVX-512's 32 registers, or 12 of AVX2's 16.
+constexpr int kWidest = LANES * LANES / 4;
+
+Vector& VectorAt(const float* at) { return *reinterpret_cast<Vector*>(const_cast<float*>(at)); }
 
 struct alignas(64) CacheLine {
   float values[16];
@@ -41,10 +48,10 @@ struct Term {
   Index depth;
 };
 
-// Rows `first` to `end` of that sum, N at a time: six rows of two vectors fill AVX2's registers.
-template <int W, bool accumulate, int N = 6>
-void Multiply(const std::vector<Term>& terms, Index scalar_row, float* out, Index out_row,
-              Index first, Index end) {
+// Rows `first` to `end` of that sum, N at a time. `store(row, lane, sum)` takes each vector.
+template <int W, int N = 6, typename Store>
+void Multiply(const std::vector<Term>& terms, Index scalar_row, Index first, Index end,
+              Store store) {
   constexpr int V = W / LANES;
   for (; first + N <= end; first += N) {
     Vector sums[N][V] = {};
@@ -53,26 +60,22 @@ void Multiply(const std::vector<Term>& terms, Index scalar_row, float* out, Inde
       const Vector* vectors = reinterpret_cast<const Vector*>(term.vectors);
 #pragma GCC unroll 2
       for (Index d = 0; d < term.depth; ++d, vectors += V)
-#pragma GCC unroll 6
-        for (int n = 0; n < N; ++n)
-#pragma GCC unroll 2
-          for (int v = 0; v < V; ++v) sums[n][v] += vectors[v] * scalars[n * scalar_row + d];
+        UNROLLED for (int n = 0; n < N; ++n)
+          UNROLLED for (int v = 0; v < V; ++v)
+            sums[n][v] += vectors[v] * scalars[n * scalar_row + d];
     }
-#pragma GCC unroll 6
-    for (int n = 0; n < N; ++n) {
-      Vector* row = reinterpret_cast<Vector*>(out + (first + n) * out_row);
-#pragma GCC unroll 2
-      for (int v = 0; v < V; ++v) row[v] = accumulate ? row[v] + sums[n][v] : sums[n][v];
-    }
+    UNROLLED for (int n = 0; n < N; ++n)
+      UNROLLED for (int v = 0; v < V; ++v) store(first + n, v * LANES, sums[n][v]);
   }
-  if constexpr (N > 1)
-    Multiply<W, accumulate, (N > 4 ? 4 : N - 1)>(terms, scalar_row, out, out_row, first, end);
+  if constexpr (N > 1) Multiply<W, (N > 4 ? 4 : N / 2)>(terms, scalar_row, first, end, store);
 }
 
 // The convolution from inputs to outputs, or its transpose from outputs to inputs. `kernel` is
 // (to's channels, size, size, from's channels), and a vector holds W neighbouring examples.
+// With a `bias`, the result is ReLU(sum + bias).
 template <int W, bool transposed>
-void Convolve(const Map& from, const XLA_FFI_Buffer& kernel, const Map& to, Index stride) {
+void Convolve(const Map& from, const XLA_FFI_Buffer& kernel, const float* bias, const Map& to,
+              Index stride) {
   const Index size = kernel.dims[1], margin = size / 2, depth = size * size * from.channels;
   // The row or column of `from` that an offset of the kernel joins to one of `to`; negative: none.
   auto joined = [&](Index position, Index offset) -> Index {
@@ -104,10 +107,17 @@ void Convolve(const Map& from, const XLA_FFI_Buffer& kernel, const Map& to, Inde
         Vector* packed = reinterpret_cast<Vector*>(patch);
         for (const float* pixel : pixels)
           for (Index c = 0; c < from.channels; ++c)
-#pragma GCC unroll 2
-            for (int lane = 0; lane < W; lane += LANES)
-              *packed++ = *reinterpret_cast<const Vector*>(pixel + c * from.plane + example + lane);
-        Multiply<W, false>(terms, depth, to.At(row, column) + example, to.plane, 0, to.channels);
+            UNROLLED for (int lane = 0; lane < W; lane += LANES)
+              *packed++ = VectorAt(pixel + c * from.plane + example + lane);
+        float* const out = to.At(row, column) + example;
+        const Index plane = to.plane;
+        Multiply<W>(terms, depth, 0, to.channels, [=](Index channel, int lane, Vector sum) {
+          if (!transposed && bias) {
+            sum += bias[channel];
+            sum = sum < 0 ? 0 : sum;  // NaN stays, so that a diverged run is seen
+          }
+          VectorAt(out + channel * plane + lane) = sum;
+        });
       }
     }
   }
@@ -157,15 +167,56 @@ void KernelGradient(const Map& x, const Map& y, const XLA_FFI_Buffer& kernel, In
     for (Index o = 0; o < y.channels; o += W) {
       Transpose<W>(y.data + o * y.plane + first * y.batch, y.plane, count * y.batch, packed);
       for (Index c = 0; c < x.channels; c += 6)  // neighbouring taps read the same pixels
-        for (Index tap = 0; tap < size * size; ++tap)
-          Multiply<W, true>(by_tap[tap], x.plane, gradient + tap * matrix + o, y.channels, c,
-                            std::min(c + 6, x.channels));
+        for (Index tap = 0; tap < size * size; ++tap) {
+          if (by_tap[tap].empty()) continue;
+          float* const out = gradient + tap * matrix + o;
+          const Index outputs = y.channels;
+          Multiply<W>(by_tap[tap], x.plane, c, std::min(c + 6, x.channels),
+                      [=](Index channel, int lane, Vector sum) {
+                        VectorAt(out + channel * outputs + lane) += sum;
+                      });
+        }
     }
   }
 }
 
+inline float Total(Vector vector) {
+  Four sum = {};
+  UNROLLED for (int i = 0; i < LANES / 4; ++i) sum += reinterpret_cast<const Four*>(&vector)[i];
+  return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+// The same for a first layer. Its three channels would leave `Multiply` waiting on too few sums, so
+// here a vector holds examples, and its lanes are added up at the end.
+void ColourKernelGradient(const Map& x, const Map& y, const XLA_FFI_Buffer& kernel, Index stride) {
+  constexpr int kColours = 3, kOutputs = LANES / 2, kRows = 2;
+  const Index size = kernel.dims[0], margin = size / 2, matrix = kColours * y.channels;
+  float* const gradient = static_cast<float*>(kernel.data);
+  std::fill_n(gradient, size * size * matrix, 0.f);
+  for (Index first = 0; first < y.height; first += kRows)
+    for (Index o = 0; o < y.channels; o += kOutputs)
+      for (Index tap = 0; tap < size * size; ++tap) {
+        Vector sums[kColours][kOutputs] = {};
+        for (Index row = first; row < std::min(first + kRows, y.height); ++row)
+          for (Index column = 0; column < y.width; ++column) {
+            const Index r = row * stride + tap / size - margin;
+            const Index c = column * stride + tap % size - margin;
+            if (!x.Has(r, c)) continue;
+            const float *from = x.At(r, c), *to = y.At(row, column) + o * y.plane;
+            for (Index example = 0; example < x.batch; example += LANES)
+              UNROLLED for (int n = 0; n < kOutputs; ++n)
+                UNROLLED for (int colour = 0; colour < kColours; ++colour)
+                  sums[colour][n] += VectorAt(from + colour * x.plane + example) *
+                                     VectorAt(to + n * y.plane + example);
+          }
+        UNROLLED for (int colour = 0; colour < kColours; ++colour)
+          UNROLLED for (int n = 0; n < kOutputs; ++n)
+            gradient[tap * matrix + colour * y.channels + o + n] += Total(sums[colour][n]);
+      }
+}
+
 // Unpacks a call for body(width, first operand, second operand, result, stride), where the width is
-// two vectors if that divides the result's last axis. XLA's first call only asks for our version.
+// the widest that divides the result's last axis. XLA's first call only asks for our version.
 template <typename Body>
 XLA_FFI_Error* Handle(XLA_FFI_CallFrame* call, Body body) {
   if (call->extension_start && call->extension_start->type == XLA_FFI_Extension_Metadata) {
@@ -180,28 +231,34 @@ XLA_FFI_Error* Handle(XLA_FFI_CallFrame* call, Body body) {
   const auto& result = *static_cast<XLA_FFI_Buffer*>(call->rets.rets[0]);
   const auto& attribute = *static_cast<XLA_FFI_Scalar*>(call->attrs.attrs[0]);
   const Index stride = *static_cast<Index*>(attribute.value);
-  if (result.dims[3] % (2 * LANES))
-    body(std::integral_constant<int, 16>(), first, second, result, stride);
-  else
+  if (result.dims[3] % kWidest == 0)
+    body(std::integral_constant<int, kWidest>(), first, second, result, stride);
+  else if (result.dims[3] % (2 * LANES) == 0)
     body(std::integral_constant<int, 2 * LANES>(), first, second, result, stride);
+  else
+    body(std::integral_constant<int, 16>(), first, second, result, stride);
   return nullptr;
 }
 }  // namespace
 
 extern "C" XLA_FFI_Error* sbias_outputs(XLA_FFI_CallFrame* call) {
-  return Handle(call, [](auto width, auto& x, auto& kernel, auto& y, Index stride) {
-    Convolve<width, false>(Map(x), kernel, Map(y), stride);
+  return Handle(call, [=](auto width, auto& x, auto& kernel, auto& y, Index stride) {
+    void* bias = call->args.size > 2 ? static_cast<XLA_FFI_Buffer*>(call->args.args[2])->data : 0;
+    Convolve<width, false>(Map(x), kernel, static_cast<float*>(bias), Map(y), stride);
   });
 }
 
 extern "C" XLA_FFI_Error* sbias_inputs(XLA_FFI_CallFrame* call) {
   return Handle(call, [](auto width, auto& y, auto& kernel, auto& x, Index stride) {
-    Convolve<width, true>(Map(y), kernel, Map(x), stride);
+    Convolve<width, true>(Map(y), kernel, nullptr, Map(x), stride);
   });
 }
 
 extern "C" XLA_FFI_Error* sbias_kernel(XLA_FFI_CallFrame* call) {
   return Handle(call, [](auto width, auto& x, auto& y, auto& kernel, Index stride) {
-    KernelGradient<width>(Map(x), Map(y), kernel, stride);
+    if (x.dims[0] == 3 && kernel.dims[0] <= 3)
+      ColourKernelGradient(Map(x), Map(y), kernel, stride);
+    else
+      KernelGradient<width>(Map(x), Map(y), kernel, stride);
   });
 }

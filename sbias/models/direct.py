@@ -5,6 +5,7 @@ makes one of them from the other two, and is linear in both. So the derivatives 
 order, are these same three functions.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -32,13 +33,32 @@ def fits(x: jax.Array, kernel: jax.Array) -> bool:
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Convolves (C, H, W, B) with an odd square (k, k, C, O) kernel that `fits`."""
+    return _make("outputs", _output_shape(x, kernel, stride), stride, inputs=x, kernel=kernel)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
+def rectified(x: jax.Array, kernel: jax.Array, bias: jax.Array, stride: int) -> jax.Array:
+    """ReLU(`convolve` + bias), in one pass over the outputs."""
+    shape = _output_shape(x, kernel, stride)
+    bias = bias.astype(x.dtype).reshape(shape[0])
+    return _call(x, kernel, bias, part="outputs", shape=shape, stride=stride)
+
+
+@rectified.defjvp
+def _rectified_jvp(stride: int, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    (x, kernel, bias), (x_tangent, kernel_tangent, bias_tangent) = primals, tangents
+    outputs = rectified(x, kernel, bias, stride)
+    tangent = convolve(x_tangent, kernel, stride) + convolve(x, kernel_tangent, stride)
+    return outputs, jnp.where(outputs > 0, tangent + bias_tangent[:, None, None, None], 0)
+
+
+def _output_shape(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[int, ...]:
     channels, height, width, batch = x.shape
     size, outputs = len(kernel), kernel.shape[-1]
     # The C++ side trusts these shapes.
     if kernel.shape != (size, size, channels, outputs) or size % 2 == 0 or stride < 1:
         raise ValueError(f"Cannot convolve {x.shape} with {kernel.shape} at stride {stride}.")
-    shape = (outputs, -(-height // stride), -(-width // stride), batch)
-    return _make("outputs", shape, stride, inputs=x, kernel=kernel)
+    return outputs, -(-height // stride), -(-width // stride), batch
 
 
 def _others(part: str) -> list[str]:
@@ -50,14 +70,14 @@ def _make(part: str, shape: tuple[int, ...], stride: int, **others: jax.Array) -
     return _primitive.bind(*operands, part=part, shape=shape, stride=stride)
 
 
-def _call(first: Any, second: Any, *, part: str, shape: tuple[int, ...], stride: int) -> Any:
+def _call(first: Any, second: Any, *bias: Any, part: str, shape: Any, stride: int) -> Any:
     if part == "kernel":
         second = _in_strips(_in_strips(second, 0), 3)
     else:  # the C++ side wants the result's channels first
         second = second.transpose((3, 0, 1, 2) if part == "outputs" else (2, 0, 1, 3))
     result = jax.ShapeDtypeStruct((*shape[:3], shape[3] + -shape[3] % _STRIP), jnp.float32)
-    call = jax.ffi.ffi_call(f"{_TARGET}_{part}", result)
-    return call(_in_strips(first, 3), second, stride=np.int64(stride))[..., : shape[3]]
+    call = jax.ffi.ffi_call(f"{_TARGET}_{part}", result, vmap_method="sequential")
+    return call(_in_strips(first, 3), second, *bias, stride=np.int64(stride))[..., : shape[3]]
 
 
 def _in_strips(x: jax.Array, axis: int) -> jax.Array:

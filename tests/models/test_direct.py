@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sbias.models import direct, direct_library
-from sbias.models.convolution import convolve, convolve_and_pool
+from sbias.models.convolution import Conv, convolve, convolve_and_pool
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or not direct_library._vector_flags() or not shutil.which("c++"),
@@ -84,6 +84,26 @@ def test_forward_mode_second_derivatives_and_vmap():
         return along, jax.vmap(jax.grad(penalty))(kernels)
 
     assert_same_as_native(derivatives, x, kernels)
+
+
+@pytest.mark.parametrize("channels", [3, 5])
+def test_bias_and_relu_in_the_kernel_give_the_native_values_and_gradients(channels):
+    x = normal(0, channels, 5, 4, 24)
+    runs = {"kernel": normal(1, 2, 3, 3, channels, 20), "bias": normal(2, 2, 20)}
+
+    def with_gradients(how, x, runs):
+        layer = Conv(20, stride=2, how=how, relu=True)
+        value, pull_back = jax.vjp(
+            lambda x, runs: jax.vmap(lambda run: layer.apply({"params": run}, x))(runs), x, runs
+        )
+        return value, pull_back(normal(3, *value.shape))
+
+    assert_same_as_native(with_gradients, x, runs)
+
+
+def test_the_kernels_relu_does_not_hide_a_diverged_run():
+    x, kernel = normal(0, 3, 4, 4, 16), normal(1, 3, 3, 3, 16)
+    assert np.isnan(direct.rectified(x, kernel * np.nan, jnp.zeros(16), 1)).all()
 
 
 def test_pooling_and_calls_outside_jit():
