@@ -16,7 +16,10 @@ def get_config(preset: str = "quick") -> ConfigDict:
     epochs = defaults.by_preset(preset, smoke=2, quick=4, paper=20)
     config = defaults.thesis_config("depth", preset, defaults.train_config(epochs, "sgd", 0.01))
     config.datasets = ("color_mnist", "shape_mnist", "texture_mnist")
-    config.alphas = (0.01, 0.05, 0.5, 1.0)
+    # The thesis's four, and for `paper` also those between, where our networks take the shortcut.
+    between = (0.025, 0.05, 0.1, 0.2) if preset == "paper" else (0.05,)
+    config.alphas = (0.01, *between, 0.5, 1.0)
+    config.fitted = 0.99 if preset == "paper" else 0.9  # the least accuracy of a compared network
     del config.data.alpha
     config.models = ("conv-1", "conv-2", "conv-3", "conv-4")
     config.model.widths = (16, 32, 64, 64)  # conv-k has the first k

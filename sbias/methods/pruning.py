@@ -18,11 +18,12 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.flatten_util import ravel_pytree
 
 from sbias.errors import require
-from sbias.training.classifier import Classifier, Variables
+from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs, Metrics
+from sbias.training.stopping import StoppingClassifier
 
 Mask = dict[str, Any]
-SCOPES = ("global", "layer")
+SCOPES = ("global", "layer", "spare_readout")
 
 _LARGEST_DENOMINATOR = 40_000  # its square fits an int32
 
@@ -64,10 +65,15 @@ def top_k(scores: Any, count: Any) -> Any:
 def prune(params: dict[str, Any], mask: Mask, factor: float, scope: str = "global") -> Mask:
     """The next level's mask: of n remaining weights, the ⌊factor · n⌋ smallest go.
 
-    With scope "layer" each layer is counted and ranked alone, so none is ever emptied.
+    With scope "layer" each layer is counted and ranked alone, so none is ever emptied. With
+    "spare_readout" the layer named "readout" stays whole, and the others are ranked together.
     """
     check_factor(factor)
     require(scope in SCOPES, f"Unknown pruning scope {scope!r}; choose {' or '.join(SCOPES)}.")
+    if scope == "spare_readout":
+        hidden = {layer: kept for layer, kept in mask.items() if layer != "readout"}
+        require(0 < len(hidden) < len(mask), "spare_readout needs a layer 'readout', and another.")
+        return mask | prune(params, hidden, factor)
     # In floating point, 0.29 × 100 is below 29.
     share = fractions.Fraction(float(factor)).limit_denominator(_LARGEST_DENOMINATOR)
     share = min(share, 1 - fractions.Fraction(1, _LARGEST_DENOMINATOR))
@@ -106,7 +112,7 @@ class Ticket(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class PrunedClassifier(Classifier):
+class PrunedClassifier(StoppingClassifier):
     """Trains the `Ticket` in `Inputs.knobs`, and stores its mask as the collection "mask".
 
     `examine` adds `kept/<layer>` and `weights/<layer>`, the counts behind each layer's density.

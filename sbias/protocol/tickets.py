@@ -21,6 +21,7 @@ from sbias.reporting.results import Row
 from sbias.training.classifier import Variables
 from sbias.training.jobs import Cell, Job, Outcome, cell_name
 from sbias.training.learner import stream
+from sbias.training.stopping import Stop, until_settled
 from sbias.training.sweep import Sweep
 
 _prune = jax.jit(pruning.prune, static_argnames=("factor", "scope"))
@@ -42,6 +43,7 @@ class Chain(NamedTuple):
 
 class PruningStudy(Study):
     extends_by_epochs = False
+    stop: Stop | None = None  # ends a level before its last epoch
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
@@ -66,6 +68,13 @@ class PruningStudy(Study):
     def chains(self) -> dict[Chain, int]:
         """Every chain, with the last level of it that is trained."""
 
+    def goes_on(self, chain: Chain, level: int, seed: int) -> bool:
+        """Whether a seed trains this pruned level, once the levels before it have finished."""
+        return True
+
+    def finished(self, chain: Chain, level: int, seed: int) -> Outcome | None:
+        return self._finished.get((cell_name(chain.cell(level)), seed))
+
     def learner(self, dataset: str, steps_per_round: int = 0) -> PrunedClassifier:
         """Rounds of another length leave each step's learning rate as it is."""
         settings = self.task.settings(dataset)
@@ -73,6 +82,8 @@ class PruningStudy(Study):
             share = steps_per_round / self.task.steps_per_round(dataset)
             schedule = self.task.training.schedule.in_rounds_of(share)
             settings |= {"steps_per_round": steps_per_round, "rate_schedule": schedule}
+        else:
+            settings["stop"] = self.stop
         prefix = self.config.train.curve_test_examples
         return PrunedClassifier(self.task.cnn(), curve_test_examples=prefix, **settings)
 
@@ -117,7 +128,8 @@ class PruningStudy(Study):
             self._starts[run.cell["dataset"], run.cell["arm"], run.seed] = variables
             outcomes.append(run)
         for level in self._stages():
-            finished = sweep.run(self._pruned_jobs(level) if level else dense)
+            jobs = self._pruned_jobs(level) if level else dense
+            finished = [until_settled(run) for run in sweep.run(jobs)]
             self._finished |= {(cell_name(run.cell), run.seed): run for run in finished}
             outcomes += finished
         return outcomes
@@ -139,7 +151,8 @@ class PruningStudy(Study):
             for name, source in self.task.sources.items()
         )
         target = f"step {self.rewind_step}" if self.rewind_step else "the initial weights"
-        return f"Each level is rewound to {target}. Epochs for each run: {lengths}."
+        epochs = "Most epochs" if self.stop else "Epochs"
+        return f"Each level is rewound to {target}. {epochs} for each run: {lengths}."
 
     def _stages(self) -> range:
         return range(max(self.chains().values()) + 1)
@@ -165,6 +178,7 @@ class PruningStudy(Study):
             for chain, last in self.chains().items()
             if level <= last
             for seed in self.config.seeds
+            if self.goes_on(chain, level, seed)
         ]
 
     def _job(self, cell: Cell, seed: int, ticket: Ticket) -> Job:

@@ -154,3 +154,14 @@ def test_mistakes_are_named():
         pruning.prune(params, mask, 0.5, "local")
     with pytest.raises(UserError, match="kernel"):
         pruning.dense_mask({"w": np.ones(2)})
+
+
+def test_sparing_the_readout_ranks_the_other_layers_together():
+    layers = {"conv1": [0.9, -0.2], "conv2": [0.3, -0.8], "readout": [0.01, 0.02]}
+    params = {name: {"kernel": np.array(weights)} for name, weights in layers.items()}
+    mask = pruning.prune(params, pruning.dense_mask(params), 0.75, "spare_readout")
+    kept = {name: layer["kernel"].tolist() for name, layer in mask.items()}
+    assert kept == {"conv1": [True, False], "conv2": [False, False], "readout": [True, True]}
+    del params["readout"]
+    with pytest.raises(UserError, match="needs a layer 'readout'"):
+        pruning.prune(params, pruning.dense_mask(params), 0.5, "spare_readout")

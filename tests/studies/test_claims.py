@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sbias.protocol.episodes import SELECTIONS, Setting
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row
 from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
 from sbias.studies.bias_demo import claims as bias_demo
@@ -149,8 +150,28 @@ def test_lottery(peak, epoch, last, control, early, beats):
     [(7, 5, YES, YES), (5, 5, YES, NO), (4, 5, NO, NO), (wide(5, 1), 5, OPEN, OPEN)],
 )
 def test_simplicity(biased, unbiased, at_least, more):
-    twins = [row(s, "simplicity", dataset="color_mnist", scope="layer") for s in (biased, unbiased)]
-    assert list(verdicts(simplicity.claims(twins, "Color", 10)).values()) == [at_least, more]
+    assert simplicity_verdicts(biased, unbiased) == [at_least, more]
+
+
+def simplicity_verdicts(*levels, cut_short=((), ())):
+    twins = [
+        simplicity.Survival(row(s, "simplicity", dataset="color_mnist", scope="layer"), seeds)
+        for s, seeds in zip(levels, cut_short, strict=True)
+    ]
+    return [claim.verdict for claim in judge(simplicity.hypotheses(twins, "Color"))]
+
+
+@pytest.mark.parametrize(
+    ("biased", "unbiased", "cut_short", "expected"),
+    [
+        (10, 10, ((0,), (0,)), [OPEN, OPEN]),
+        (10, 5, ((0,), ()), [YES, YES]),
+        (5, 10, ((), (0,)), [NO, NO]),
+        (4, 5, ((0,), ()), [OPEN, OPEN]),
+    ],
+)
+def test_a_lower_bound_of_simplicity_can_only_win(biased, unbiased, cut_short, expected):
+    assert simplicity_verdicts(biased, unbiased, cut_short=cut_short) == expected
 
 
 @pytest.mark.parametrize(

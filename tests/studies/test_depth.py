@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import find
+from sbias.reporting.sampling import Estimate
 from sbias.runs.runner import load_study
 from sbias.runs.settings import load_config
 from sbias.studies.depth import claims
+from sbias.studies.depth.crossing import crossing
 from sbias.training.checkpoints import Record
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Outcome
@@ -23,13 +26,16 @@ def study_with(**overrides):
     return load_study(load_config("depth:paper", small | overrides))
 
 
-def made_up(job, test_accuracy, diverged_round=0):
+def made_up(job, test_accuracy, diverged_round=0, flips=0.5, fit=1.0):
     """A run with this test accuracy before training and after each epoch."""
     correct = np.round(250 * np.array(test_accuracy))[:, None, None] * np.ones((1, 4))
     curves = {}
     for split in ("train", "val", "test"):
         curves |= {f"{split}_correct": correct, f"{split}_count": np.full((len(correct), 4), 250)}
-    last = {name: curve[-1] for name, curve in curves.items()} | {"test_flips": np.zeros(1)}
+    last = {name: curve[-1] for name, curve in curves.items()} | {
+        "test_flips": np.full(1, 1000 * flips)
+    }
+    last["train_correct"] = np.full((1, 4), 250 * fit)
     record = Record(curves | {"loss": np.ones(len(correct))}, last, last, 1, diverged_round)
     return Outcome(job, record, Path())
 
@@ -42,7 +48,7 @@ def study():
 def test_the_grid_has_the_48_published_cells_and_16_for_sensitivity(study):
     base = [cell for cell in study.cells() if cell["variant"] == "base"]
     published = [claims.published_auc(c["dataset"], c["alpha"], c["model"]) for c in base]
-    assert len(base) == 48 and None not in published
+    assert len(published) - published.count(None) == 48
     others = [cell for cell in study.cells() if cell["variant"] != "base"]
     assert len(others) == 16
     assert {(c["dataset"], c["alpha"]) for c in others} == set(claims.JUDGED)
@@ -89,33 +95,68 @@ def test_auc_is_the_trapezoid_over_the_trained_epochs(study):
 
 
 @pytest.mark.parametrize(
-    ("gaps", "diverged", "verdict"),
+    ("gaps", "flips", "diverged", "verdict"),
     [
-        # Far smaller than the spread between seeds, so only a paired interval sees it.
-        ([0.02, 0.024, 0.02, 0.016, 0.02], None, "reproduced"),
-        ([-0.02, -0.024, -0.02, -0.016, -0.02], None, "not reproduced"),
-        ([0, 0, 0, 0, 0], None, "not reproduced"),
-        ([0.1, -0.1, 0.1, -0.1, 0.1], None, "inconclusive"),
-        ([0.1, 0.1, 0.1, 0.1], None, "inconclusive"),
-        ([0.1, 0.1, 0.1, 0.1, 0.1], 3, "inconclusive"),
+        ([0.1] * 5, 0.5, None, "reproduced"),
+        ([-0.1] * 5, 0.5, None, "not reproduced"),
+        ([-0.1] * 5, 0.01, None, "inconclusive"),  # no shortcut at either depth
+        ([0.1, -0.1, 0.1, -0.1, 0.1], 0.5, None, "inconclusive"),
+        ([0.1] * 5, 0.5, 3, "inconclusive"),
     ],
 )
-def test_verdicts(study, gaps, diverged, verdict):
+def test_verdicts_at_one_alpha(study, gaps, flips, diverged, verdict):
     where = {"dataset": "color_mnist", "alpha": 0.01, "variant": "base"}
 
-    def row(model, offsets):
-        jobs = [study.job(where | {"model": model}, seed) for seed in range(len(offsets))]
-        return claims.auc_row(
-            [
-                made_up(job, [0.5 + 0.1 * job.seed + offset] * 3, 2 * (job.seed == diverged))
-                for job, offset in zip(jobs, offsets, strict=True)
-            ]
-        )
+    def rows(model, offsets):
+        jobs = [study.job(where | {"model": model}, seed) for seed in range(5)]
+        # Seeds differ by more than the gaps, so only a paired interval sees those.
+        seeds = [
+            made_up(job, [0.5 + 0.1 * job.seed + offset] * 3, 2 * (job.seed == diverged), flips)
+            for job, offset in zip(jobs, offsets, strict=True)
+        ]
+        return [claims.auc_row(seeds), *study.task.rows(seeds, ["last"])]
 
-    claim = claims.claim([row("conv-1", gaps), row("conv-4", [0] * len(gaps))], where, TITLES)
+    both = rows("conv-1", gaps) + rows("conv-4", [0] * 5)
+    (claim,) = judge([claims.cell_hypothesis(both, where, TITLES)])
     assert claim.verdict == verdict
     assert claim.published == "61.87% against 50.71%"
     assert ("1 of 5 diverged" in claim.measured) == (diverged is not None)
+
+
+def test_the_crossing_is_the_first_and_is_interpolated_in_log_alpha():
+    def at(*flips):
+        return crossing([0.01, 0.1, 1.0, 2.0], [Estimate(flip, 0.04, 0.04) for flip in flips])
+
+    middle, step = 10**-1.5, 10**0.1  # 0.4 of flip rate to a decade
+    assert at(0.3, 0.7, 0.4, 1) == pytest.approx(
+        (middle, middle - middle / step, middle * (step - 1))
+    )
+    assert np.isnan(at(0, 0, 0.1, 0.4).value) and np.isnan(at(0.6, 0.4, 1, 1).value)
+
+
+@pytest.mark.parametrize(
+    ("shallow", "deep", "unfitted", "verdict"),
+    [
+        (0.1, 0.4, None, "reproduced"),
+        (0.4, 0.1, None, "not reproduced"),
+        (0.4, 0.4, 0.1, "not reproduced"),
+        (0.1, 0.4, 0.2, "inconclusive"),
+    ],
+)
+def test_depth_is_judged_where_fitted_networks_cross(shallow, deep, unfitted, verdict):
+    grid = {"datasets": "color_mnist", "alphas": "0.2,0.05,0.1", "models": "conv-1,conv-4"}
+    study = study_with(**grid)
+
+    def run(cell, seed):
+        flips = {0.05: 0, 0.1: shallow if cell["model"] == "conv-1" else deep, 0.2: 1}
+        fails = cell["alpha"] == unfitted and cell["model"] == "conv-1"
+        fit = 0.9 if fails else 1
+        return made_up(study.job(cell, seed), [0.9] * 2, flips=flips[cell["alpha"]], fit=fit)
+
+    findings = study.findings([run(cell, seed) for cell in study.cells() for seed in range(5)])
+    by_crossing, by_area = findings.claims
+    assert (by_crossing.verdict, by_crossing.primary) == (verdict, True)
+    assert "α = 0.1," in by_area.statement
 
 
 def test_findings_judge_each_variant_apart():
@@ -152,6 +193,7 @@ def test_a_grid_without_the_judged_cells_says_so():
     [
         ({"alphas": "0.5,1.5"}, r"alphas must lie in \[0, 1\], not 1.5"),
         ({"alphas": "-0.1"}, r"alphas must lie in \[0, 1\]"),
+        ({"fitted": "99"}, r"fitted must lie in \[0, 1\]"),
         ({"alphas": "()"}, "alphas is empty"),
         ({"data.alpha": "0.5"}, "Unknown field 'data.alpha'"),
         ({"data.correlation": "2"}, r"correlation must lie in \[0, 1\]"),

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row, find
 from sbias.runs.runner import load_study
 from sbias.runs.settings import load_config
@@ -88,6 +89,36 @@ def test_the_paper_preset_trains_every_published_cell_in_full():
 
 
 FIT, FURTHER = [1.0] * 5, [0.5, 0.6, 0.5, 0.4, 0.5]
+BIASED = np.array([2.0, 4, 6, 8, 10])  # so spread out that only a paired interval decides
+
+
+def made_up(model, further, biased_fit=FIT, unbiased_fit=FIT):
+    cell = {"dataset": "shape_mnist", "model": model}
+    return [
+        Row(cell | {"arm": arm}, metric, "train", "last", range(5), values)
+        for arm, metric, values in (
+            ("biased", "distance", BIASED),
+            ("unbiased", "distance", BIASED + further),
+            ("biased", "accuracy", biased_fit),
+            ("unbiased", "accuracy", unbiased_fit),
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("excess", "resnet_fit", "verdicts"),
+    [
+        (0.5, FIT, ["reproduced", "not reproduced"]),
+        (0.05, FIT, ["not reproduced", "reproduced"]),
+        (0.5, [0.9] * 5, ["reproduced", "inconclusive"]),
+    ],
+)
+def test_the_primary_claims_ask_for_a_tenth_in_most_cells(excess, resnet_fit, verdicts):
+    excesses = {"conv-1": -0.5, "conv-2": excess, "conv-3": excess}
+    rows = [row for model, share in excesses.items() for row in made_up(model, share * BIASED)]
+    rows += made_up("resnet-18", excess * BIASED, unbiased_fit=resnet_fit)
+    cells = [("shape_mnist", model) for model in (*excesses, "resnet-18")]
+    assert [claim.verdict for claim in judge(claims.primary_hypotheses(rows, cells))] == verdicts
 
 
 @pytest.mark.parametrize(
@@ -103,20 +134,10 @@ FIT, FURTHER = [1.0] * 5, [0.5, 0.6, 0.5, 0.4, 0.5]
     ],
 )
 def test_verdicts(further, biased_fit, unbiased_fit, verdict):
-    def row(arm, metric, values):
-        cell = {"dataset": "shape_mnist", "model": "conv-1", "arm": arm}
-        return Row(cell, metric, "train", "last", range(5), values)
-
-    biased = np.array([2.0, 4, 6, 8, 10])  # so spread out that only a paired interval decides
-    rows = [
-        row("biased", "distance", biased),
-        row("unbiased", "distance", biased + further),
-        row("biased", "accuracy", biased_fit),
-        row("unbiased", "accuracy", unbiased_fit),
-    ]
-    claim = claims.claim(rows, "shape_mnist", "conv-1", "Shape MNIST")
+    rows = made_up("conv-1", further, biased_fit, unbiased_fit)
+    (claim,) = judge([claims.cell_hypothesis(rows, "shape_mnist", "conv-1", "Shape MNIST")])
     assert claim.verdict == verdict
-    assert ("training accuracy" in claim.measured) == (biased_fit + unbiased_fit != FIT + FIT)
+    assert ("training accuracy" in claim.remark) == (biased_fit + unbiased_fit != FIT + FIT)
     assert claim.published == "9.21 against 8.49 (an exception to the claim)"
 
 

@@ -8,14 +8,11 @@ import pytest
 from sbias import show
 from sbias.errors import UserError
 from sbias.protocol import tickets
-from sbias.reporting.results import Row, find
-from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
+from sbias.reporting.results import find
 from sbias.runs import provenance, workdir
 from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
+from sbias.runs.settings import load_config, with_overrides
 from sbias.studies.lottery import report as lottery_report
-from sbias.studies.simplicity import report as simplicity_report
-from sbias.studies.simplicity.claims import allow_for_survivors
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import cell_name, matching
 from sbias.training.learner import Inputs
@@ -139,50 +136,55 @@ def test_show_prints_each_levels_density_by_layer(levels):
     assert table.splitlines()[3].split() == [cell_name(run.cell), *expected]
 
 
+def with_accuracy(run, accuracy, **last):
+    last = (
+        run.record.last | last | {"train_correct": run.record.last["train_count"][None] * accuracy}
+    )
+    return dataclasses.replace(run, record=dataclasses.replace(run.record, last=last))
+
+
 def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     study, outcomes, _ = levels
 
     def staged(run):
         fails = run.cell.get("level", 0) >= {"biased": 2, "unbiased": 1}[run.cell["arm"]]
-        last = run.record.last | {
-            "train_correct": run.record.last["train_count"][None] * (not fails)
-        }
-        if fails and run.cell["arm"] == "biased" and run.seed == 1:
-            last["kept/readout"] = 0
-        return dataclasses.replace(run, record=dataclasses.replace(run.record, last=last))
+        emptied = fails and run.cell["arm"] == "biased" and run.seed == 1
+        return with_accuracy(run, not fails, **{"kept/readout": 0} if emptied else {})
 
     findings = study.findings([staged(run) for run in outcomes])
     assert find(findings.rows, "simplicity", "train", arm="biased").values == (1, 1)
     assert find(findings.rows, "simplicity", "train", arm="unbiased").values == (0, 0)
+    assert findings.tables[0].body[0][3:5] == ["1.0 (1, ≥1)", "0.0 (0, 0)"]
     assert findings.tables[1].body == [["Color MNIST, global, biased", "–, 2", "readout", "1 of 2"]]
-    assert not any("stayed at chance" in note for note in findings.notes)
+    assert not any("not fitted" in note for note in findings.notes)
 
 
-def test_a_dense_network_that_never_learned_is_flagged(levels):
-    study, _, _ = levels
-    rows = [
-        Row(
-            cell, "accuracy", "train", "last", (0, 1), (1.0, 0.51 if cell["arm"] == "biased" else 1)
-        )
-        for cell in study.cells()
-    ]
-    (note,) = simplicity_report.SimplicityReport(study)._unlearned_notes(rows)
-    assert note.startswith("On biased Color MNIST, the dense network of seed 1 stayed at chance")
+@pytest.mark.parametrize(("stuck_at", "fitted"), [(0.51, "0"), (0.8, "0.9")])
+def test_an_unfitted_network_has_no_simplicity_and_a_failed_one_no_further_level(
+    levels, stuck_at, fitted
+):
+    study, outcomes, _ = levels
+    ended = {("biased", 0): [stuck_at], ("unbiased", 0): [1, 0.98]}
 
+    class Staged:
+        def run(self, jobs):
+            runs = (one(outcomes, job.seed, **job.cell) for job in jobs)
+            return [
+                with_accuracy(
+                    r, ended.get((r.cell["arm"], r.seed), [1] * 3)[r.cell.get("level", 0)]
+                )
+                for r in runs
+            ]
 
-@pytest.mark.parametrize(
-    ("verdict", "biased", "unbiased", "expected"),
-    [
-        (REPRODUCED, 10, 10, INCONCLUSIVE),
-        (NOT_REPRODUCED, 10, 10, INCONCLUSIVE),
-        (REPRODUCED, 10, 5, REPRODUCED),
-        (NOT_REPRODUCED, 5, 10, NOT_REPRODUCED),
-        (NOT_REPRODUCED, 5, 5, NOT_REPRODUCED),
-    ],
-)
-def test_a_tie_at_the_last_level_is_inconclusive(verdict, biased, unbiased, expected):
-    rows = (Row({}, "simplicity", "train", "last", (0,), (s,)) for s in (biased, unbiased))
-    assert allow_for_survivors(verdict, *rows, last_level=10) == expected
+    fields = {"pruning.until_failure": True, "fitted": fitted}
+    study = load_study(with_overrides(study.config, fields))
+    runs = study.train(Staged())
+    assert [run.seed for run in matching(runs, level=2)] == [1, 1]
+    findings = study.findings(runs)
+    assert findings.tables[0].body[0][3:5] == ["2.0 (n/a, ≥2)", "1.0 (0, ≥2)"]
+    assert not find(findings.rows, "simplicity", "train", arm="biased").diverged
+    (note,) = (note for note in findings.notes if "not fitted" in note)
+    assert note.startswith("On biased Color MNIST, the dense network of seed 0 has not fitted")
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -239,6 +241,8 @@ def test_scopes_factors_and_tickets_share_their_earlier_levels():
         ("simplicity", "pruning.factor", "1", r"pruning.factor must lie in \(0, 1\)"),
         ("simplicity", "delta", "0", r"delta must lie in \(0, 50\)"),
         ("simplicity", "photo_delta", "50", r"photo_delta must lie in \(0, 50\)"),
+        ("simplicity", "fitted", "99", r"fitted must lie in \[0, 1\]"),
+        ("simplicity", "train.patience", "-1", "train.patience must be 0"),
         ("simplicity", "pruning.levels", "0", "at least 1"),
         ("simplicity", "pruning.scopes", "local", "global, layer"),
         ("simplicity", "pruning.rewind_step", "-1", "negative"),

@@ -10,16 +10,18 @@ from sbias.protocol import accuracy, views
 from sbias.protocol.findings import Findings
 from sbias.protocol.study import Study
 from sbias.reporting import figures
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row, difference, find, select
 from sbias.reporting.tables import Table
 from sbias.studies.depth import claims as depth_claims
 from sbias.studies.depth.claims import BASE, DEEP, SHALLOW, both_depths, place, published_auc
+from sbias.studies.depth.crossing import CROSSING, crossing_row, flip_rows
 from sbias.training.jobs import Cell, Outcome, by_cell
 
 _NOT_JUDGED = (
-    f"Verdicts and the sensitivity study need {SHALLOW} and {DEEP} on Color MNIST at α = 0.01 or "
-    "Texture MNIST at α = 0.05, which this grid lacks."
+    f"Verdicts need {SHALLOW} and {DEEP}, with two alphas above 0, or on Color MNIST at α = 0.01 "
+    "or Texture MNIST at α = 0.05, which this grid lacks."
 )
 
 
@@ -37,7 +39,19 @@ def findings(
     titles = study.task.titles
     rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, study.task.subjects)]
     compared = depth_claims.comparisons(rows, places)
-    claims = [depth_claims.claim(rows, where, titles) for where in compared if not study.task.own]
+    swept = list(titles) if sum(map(bool, alphas)) > 1 else []
+    rows += [
+        crossing_row(rows, {"dataset": name, "model": model, "variant": BASE}, study.config.fitted)
+        for name in swept
+        for model in study.config.models
+    ]
+    paired = swept if {SHALLOW, DEEP} <= set(study.config.models) else []
+    claims = []
+    if not study.task.own:
+        claims = judge(
+            [each for name in paired for each in depth_claims.sweep_hypotheses(rows, name, titles)]
+            + [depth_claims.cell_hypothesis(rows, where, titles) for where in compared]
+        )
     grid = [
         {"dataset": dataset, "alpha": alpha, "variant": BASE}
         for dataset, alpha in itertools.product(titles, alphas)
@@ -49,12 +63,14 @@ def findings(
         _grid_section(study, rows, lines),
         _curves_section(study, outcomes, lines, alphas),
     ]
+    if swept:
+        tables.insert(0, _crossing_table(study, rows))
+        sections.insert(1, _crossing_section(study, rows))
     if any(where["variant"] != BASE for where in compared):
-        tables.append(_sensitivity_table(rows, compared, claims, titles))
+        tables.append(_sensitivity_table(rows, compared, claims[-len(compared) :], titles))
         sections.append(_sensitivity_section(rows, compared, titles, study.task.chance))
-    summary = (
-        _own_summary(study, rows, lines) if study.task.own else _summary(compared, claims, titles)
-    )
+    summary = _own_summary(study, rows, lines) if study.task.own else _summary(claims)
+    rows += [difference(*both_depths(rows, {"dataset": name}, CROSSING)) for name in paired]
     rows += [difference(*both_depths(rows, where)) for where in compared]
     notes = [] if claims or study.task.own else [_NOT_JUDGED]
     return Findings(summary, rows, claims, tables, sections, notes)
@@ -69,17 +85,49 @@ def _cell_rows(seeds: Sequence[Outcome], subjects: np.ndarray | None) -> list[Ro
     ]
 
 
-def _summary(compared: Sequence[Cell], claims: Sequence[Claim], titles: Mapping[str, str]) -> str:
-    sentences = []
-    for where, claim in zip(compared, claims, strict=True):
-        if where["variant"] == BASE:
-            sentences.append(
-                f"On {place(where, titles)}, the test AUC of {SHALLOW} and {DEEP} is "
-                f"{claim.measured} ({claim.verdict})."
-            )
-        else:
-            sentences.append(f"With {where['variant']}: {claim.verdict}.")
+def _summary(claims: Sequence[Claim]) -> str:
+    leading = [claim for claim in claims if claim.primary] or claims
+    sentences = (f"{c.statement} {c.verdict.capitalize()}: {c.measured}." for c in leading)
     return " ".join(sentences) or _NOT_JUDGED
+
+
+def _crossing_table(study: Study, rows: Sequence[Row]) -> Table:
+    def entry(dataset: str, model: str) -> str:
+        row = find(rows, CROSSING, dataset=dataset, model=model)
+        whole = len(row.finite) == len(row.seeds)
+        return row.text() + ("" if whole else f" ({len(row.finite)} of {len(row.seeds)} seeds)")
+
+    models = study.config.models
+    return Table(
+        "The α at which the flip rate reaches 50%",
+        ["Trained on", *models],
+        [[title, *(entry(name, m) for m in models)] for name, title in study.task.titles.items()],
+        "A larger α means that the network resists a stronger bias. It is interpolated for each "
+        f"seed, between networks with a training accuracy of at least {study.config.fitted:.0%}.",
+    )
+
+
+def _crossing_section(study: Study, rows: Sequence[Row]) -> Section:
+    def curve(dataset: str, model: str) -> figures.Curve:
+        flips = flip_rows(rows, dataset=dataset, model=model, variant=BASE)
+        alphas = np.array([row.cell["alpha"] for row in flips])
+        return figures.Curve(alphas, np.transpose([row.values for row in flips]))
+
+    panels = {
+        title: {model: curve(name, model) for model in study.config.models}
+        for name, title in study.task.titles.items()
+    }
+    picture = views.curves_picture(
+        "flips",
+        "Flip rate against the bias's intensity",
+        panels,
+        ("α", "Flip rate"),
+        f"At the last epoch. The claim puts {SHALLOW} furthest to the right.",
+        chance=None,
+        log_x=True,
+    )
+    text = "The flip rate is how often swapping only the attribute changes the prediction."
+    return Section("Where the shortcut appears", text, [picture])
 
 
 def _own_summary(study: Study, rows: Sequence[Row], lines: Mapping[str, Cell]) -> str:
@@ -147,7 +195,7 @@ def _sensitivity_table(
                 means(where, "accuracy", "train"),
                 means(where, "flip_rate", "test"),
                 means(where, "auc", "test"),
-                difference(*both_depths(rows, where)).seed_text(),
+                difference(*both_depths(rows, where)).text(),
                 *(claim.verdict for claim in claims[index : index + 1]),
             ]
             for index, where in enumerate(compared)

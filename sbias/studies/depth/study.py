@@ -34,6 +34,7 @@ class Depth(GridStudy):
         check_list("alphas", config.alphas)
         for alpha in config.alphas:
             require(0 <= alpha <= 1, f"Every alpha in alphas must lie in [0, 1], not {alpha}.")
+        require(0 <= config.fitted <= 1, f"fitted must lie in [0, 1], not {config.fitted:g}.")
         if config.sensitivity.factors:
             check_list("sensitivity.factors", config.sensitivity.factors, _FACTORS)
         return Request(config.datasets, judges_claims=True)

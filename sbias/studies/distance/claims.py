@@ -1,10 +1,17 @@
 """The distance study's published figures, and the rule that judges each cell."""
 
+import dataclasses
 from collections.abc import Sequence
+
+import numpy as np
 
 from sbias.protocol.task import TWINS
 from sbias.reporting import verdicts
-from sbias.reporting.results import Claim, Row, difference, find
+from sbias.reporting.hypotheses import SOURCE, Above, Hypothesis, Within, most_of
+from sbias.reporting.results import Row, difference, find
+from sbias.reporting.rows import mean_of
+
+_SMALLEST_EXCESS = 0.1  # of the unbiased distance over the biased one, as a share
 
 # Simonovikj 2021, Table 3.1: (mean, standard deviation) of the biased and the unbiased arm.
 PUBLISHED = {
@@ -44,24 +51,74 @@ def gap(rows: Sequence[Row], dataset: str, model: str) -> Row:
     return difference(unbiased, biased)
 
 
-def claim(rows: Sequence[Row], dataset: str, model: str, title: str) -> Claim:
+def ratio(rows: Sequence[Row], dataset: str, model: str) -> Row:
+    """How many times as far the unbiased arm went, which compares between models."""
+    biased, unbiased = both_arms(rows, dataset, model)
+    values = tuple(np.divide(unbiased.values, biased.values))
+    return dataclasses.replace(gap(rows, dataset, model), metric="distance_ratio", values=values)
+
+
+def cell_hypothesis(rows: Sequence[Row], dataset: str, model: str, title: str) -> Hypothesis:
     biased, unbiased = both_arms(rows, dataset, model)
     further = gap(rows, dataset, model)
-    unfit = [
-        f"; the {row.cell['arm']} arm's training accuracy is {row.text()}"
-        for row in both_arms(rows, dataset, model, "accuracy")
-        if verdicts.at_least(row, verdicts.PERFECT) != verdicts.REPRODUCED
-    ]
-    return Claim(
+    unfit = " ".join(
+        f"The {row.cell['arm']} arm's training accuracy is {row.text()}."
+        for row in _unfit(rows, dataset, model)
+    )
+    return Hypothesis(
         f"{dataset}_{model}",
         f"On {title}, {model} ends closer to its start with biased data than with unbiased data.",
         _published_text(dataset, model),
-        f"{biased.number(biased.mean)} against {unbiased.number(unbiased.mean)}: "
-        f"{further.text()}{''.join(unfit)}",
         "The paired interval of unbiased minus biased is above 0. Inconclusive unless both "
         "training accuracy intervals are at least 99%.",
-        verdicts.INCONCLUSIVE if unfit else verdicts.above(further),
+        Above(further),
+        SOURCE,
+        measured=f"{biased.number(biased.mean)} against {unbiased.number(unbiased.mean)}: "
+        f"{further.text()}",
+        obstacle=unfit,
     )
+
+
+def primary_hypotheses(rows: Sequence[Row], cells: Sequence[tuple[str, str]]) -> list[Hypothesis]:
+    """The thesis finds the effect in most CNN cells, and mostly not in ResNets."""
+    cnns = [cell for cell in cells if cell[1].startswith("conv")]
+    resnets = [cell for cell in cells if cell not in cnns]
+    return [_family(rows, each, each is cnns) for each in (cnns, resnets) if each]
+
+
+def _family(rows: Sequence[Row], cells: Sequence[tuple[str, str]], are_cnns: bool) -> Hypothesis:
+    ratios, bound = [ratio(rows, *cell) for cell in cells], 1 + _SMALLEST_EXCESS
+    if are_cnns:
+        name, statement = "cnns", "Biased CNNs mostly end closer to their initial weights."
+        published, test = "closer in 11 of 12 cells", "above 1"
+        condition = most_of(*(Above(row, 1, _SMALLEST_EXCESS) for row in ratios))
+    else:
+        name, statement = "resnets", "Biased ResNets mostly end no closer to their initial weights."
+        published, test = "no closer in 5 of 6 cells", f"at most {bound:g}"
+        condition = most_of(*(Within(row, high=bound) for row in ratios))
+    means, unfit = [row.mean for row in ratios], sum(bool(_unfit(rows, *cell)) for cell in cells)
+    return Hypothesis(
+        name,
+        statement,
+        published,
+        f"In more than half of the cells, the interval of the unbiased distance over the biased "
+        f"one is {test}. Inconclusive unless every cell has fitted its training data.",
+        condition,
+        SOURCE,
+        primary=True,
+        control="1 if equal",
+        figure=mean_of(ratios, {}),
+        measured=f"ratios of {min(means):.2f} to {max(means):.2f} in {len(cells)} cell(s)",
+        obstacle=f"{unfit} cell(s) have not fitted their training data." if unfit else "",
+    )
+
+
+def _unfit(rows: Sequence[Row], dataset: str, model: str) -> list[Row]:
+    return [
+        row
+        for row in both_arms(rows, dataset, model, "accuracy")
+        if verdicts.at_least(row, verdicts.PERFECT) != verdicts.REPRODUCED
+    ]
 
 
 def _published_text(dataset: str, model: str) -> str:

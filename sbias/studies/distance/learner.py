@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from flax import traverse_util
 
-from sbias.training.classifier import Classifier, State, Variables
+from sbias.training.classifier import State, Variables
 from sbias.training.learner import Inputs, Metrics
+from sbias.training.stopping import StoppingClassifier
 
 _START = "start"
 
@@ -25,7 +26,7 @@ def weight_distance(params: dict[str, Any], start: dict[str, Any]) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class DistanceClassifier(Classifier):
+class DistanceClassifier(StoppingClassifier):
     """Adds the curve `distance`.
 
     The state carries the first kernels: drawing a ResNet's again would double its compilation.

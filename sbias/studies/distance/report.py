@@ -10,12 +10,13 @@ from sbias.protocol.findings import Findings
 from sbias.protocol.study import Study
 from sbias.protocol.task import TWINS
 from sbias.reporting import figures, verdicts
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row
 from sbias.reporting.tables import Table
 from sbias.studies.distance import claims as distance_claims
 from sbias.studies.distance.claims import PUBLISHED, both_arms
-from sbias.training.jobs import Cell, Outcome, by_cell
+from sbias.training.jobs import Cell, Outcome, by_cell, matching
 
 _Pairs = Mapping[str, tuple[str, str]]  # a label for each (data set, model)
 
@@ -30,19 +31,22 @@ def findings(study: Study, outcomes: list[Outcome], notes: Sequence[str]) -> Fin
         f"{study.task.sources[dataset].title}, {model}": (dataset, model)
         for dataset, model in itertools.product(study.task.sources, study.config.models)
     }
-    claims = [
-        distance_claims.claim(rows, dataset, model, study.task.sources[dataset].title)
-        for dataset, model in pairs.values()
-        if not study.task.own
-    ]
+    primary, cells = [], []
+    if not study.task.own:
+        primary = judge(distance_claims.primary_hypotheses(rows, list(pairs.values())))
+        cells = judge(
+            distance_claims.cell_hypothesis(rows, dataset, model, study.task.titles[dataset])
+            for dataset, model in pairs.values()
+        )
     distances_table = (
-        _own_table(rows, pairs) if study.task.own else _distance_table(rows, pairs, claims)
+        _own_table(rows, pairs) if study.task.own else _distance_table(rows, pairs, cells)
     )
     tables = [distances_table, _accuracy_table(rows, pairs, study.task.words)]
-    summary = _own_summary(rows, pairs) if study.task.own else _summary(claims)
+    summary = _own_summary(rows, pairs) if study.task.own else _summary(cells)
     sections = _sections(study, outcomes, rows, pairs)
-    rows += [distance_claims.gap(rows, *pair) for pair in pairs.values()]
-    return Findings(summary, rows, claims, tables, sections, notes)
+    for measure in (distance_claims.gap, distance_claims.ratio):
+        rows += [measure(rows, *pair) for pair in pairs.values()]
+    return Findings(summary, rows, primary + cells, tables, sections, notes)
 
 
 def _summary(claims: Sequence[Claim]) -> str:
@@ -113,6 +117,14 @@ def _accuracy_table(rows: Sequence[Row], pairs: _Pairs, words: views.Words) -> T
     )
 
 
+def _path(study: Study, seeds: Sequence[Outcome]) -> figures.Curve:
+    """A run that ended before the others stays where it is."""
+    curves = [study.curves(run) for run in seeds]
+    x = max((curve.x for curve in curves), key=len)
+    paths = [np.pad(c.y["train", "distance"], (0, len(x) - len(c.x)), "edge") for c in curves]
+    return figures.Curve(x, np.stack(paths))
+
+
 def _sections(
     study: Study, outcomes: list[Outcome], rows: Sequence[Row], pairs: _Pairs
 ) -> list[Section]:
@@ -125,9 +137,10 @@ def _sections(
         cells |= {f"{label}, {arm}": row.cell for arm, row in arms.items()}
     for model in study.config.models:
         for dataset, source in study.task.sources.items():
-            twins = {arm: {"dataset": dataset, "model": model, "arm": arm} for arm in TWINS}
-            panel = views.seed_curves(study.curves, outcomes, twins, "train", "distance")
-            paths[f"{source.title}, {model}"] = panel
+            paths[f"{source.title}, {model}"] = {
+                arm: _path(study, matching(outcomes, dataset=dataset, model=model, arm=arm))
+                for arm in TWINS
+            }
     columns = len(study.task.sources)
     return [
         Section(

@@ -1,41 +1,67 @@
 """The thesis's claim that biased solutions are simpler (Table 4.1)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sbias.reporting import verdicts
-from sbias.reporting.results import Claim, Row, difference
+from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within
+from sbias.reporting.results import Row, difference
+from sbias.reporting.verdicts import MIN_SEEDS, REPRODUCED
 
 # Table 4.1: δ, s on biased data and s on unbiased data, all at p = 0.5.
 PUBLISHED = {"color_mnist": (1, 7, 5), "two_bin_mnist": (1, 7, 6), "cats_and_dogs": (15, 3, 3)}
-SCOPE_NAMES = {"global": "global", "layer": "per-layer"}
+SCOPE_NAMES = {"global": "global", "layer": "per-layer", "spare_readout": "readout-sparing"}
+PRIMARY_SCOPE = "spare_readout"
+_ABOVE_CHANCE = 0.05  # an accuracy within this of chance has learned nothing
 
 
-def claims(twins: Sequence[Row], title: str, last_level: int) -> list[Claim]:
+class Survival(NamedTuple):
+    """The levels that each seed of a chain survived."""
+
+    levels: Row
+    # Seeds that outlived the last level, or lost a whole layer: their solution may be simpler.
+    cut_short: tuple[int, ...] = ()
+    unfitted: tuple[int, ...] = ()  # these have no value
+
+
+def fitted(accuracy: float, least: float, chance: float) -> bool:
+    """Whether a dense network is a solution. One at chance would survive any pruning."""
+    return accuracy >= least and accuracy > chance + _ABOVE_CHANCE
+
+
+def hypotheses(twins: Sequence[Survival], title: str) -> list[Hypothesis]:
     """From the levels survived on biased and on unbiased data."""
-    biased, unbiased = twins
+    biased, unbiased = (twin.levels for twin in twins)
     name, scope = biased.cell["dataset"], biased.cell["scope"]
     gap = difference(biased, unbiased)
     delta, *published = PUBLISHED[name]
     forms = {
-        "at_least": ("at least as many levels as", "at least 0", verdicts.at_least(gap, 0)),
-        "more": ("more levels than", "above 0", verdicts.above(gap)),
+        "at_least": ("at least as much", "at least 0", Within(gap, 0), SOURCE),
+        "more": ("more", "above 0", Above(gap), OURS),
     }
     return [
-        Claim(
+        Hypothesis(
             f"{name}_{scope}_{form}",
-            f"On {title} with {SCOPE_NAMES[scope]} pruning, the "
-            f"biased solution survives {words} the unbiased one.",
+            f"On {title}, biased networks survive {words} {SCOPE_NAMES[scope]} pruning.",
             "{} against {} (p = 0.5, δ = {})".format(*published, delta),
-            f"{biased.mean:.1f} against {unbiased.mean:.1f}; difference {gap.text()}",
-            f"The paired interval of s(biased) − s(unbiased) is {bound}. Inconclusive if a "
-            "seed of the side that loses survived the last level.",
-            allow_for_survivors(verdict, biased, unbiased, last_level),
+            f"The paired interval of s(biased) − s(unbiased) is {bound}. Inconclusive if an s of "
+            "the side that loses is only a lower bound.",
+            condition,
+            origin,
+            primary=origin == SOURCE and scope == PRIMARY_SCOPE,
+            control=f"unbiased {unbiased.mean:.1f} levels",
+            obstacle=_obstacle(condition, gap, *twins),
         )
-        for form, (words, bound, verdict) in forms.items()
+        for form, (words, bound, condition, origin) in forms.items()
     ]
 
 
-def allow_for_survivors(verdict: str, biased: Row, unbiased: Row, last_level: int) -> str:
-    """The s of a seed that survived the last level may be larger, which could undo a verdict."""
-    loser = unbiased if verdict == verdicts.REPRODUCED else biased
-    return verdicts.INCONCLUSIVE if last_level in loser.values else verdict
+def _obstacle(condition: Condition, gap: Row, biased: Survival, unbiased: Survival) -> str:
+    if (biased.unfitted or unbiased.unfitted) and len(gap.finite) < MIN_SEEDS:
+        return f"Fewer than {MIN_SEEDS} seeds have two dense networks that fit their data."
+    arm, loser = ("unbiased", unbiased) if condition.verdict() == REPRODUCED else ("biased", biased)
+    if not loser.cut_short:
+        return ""
+    return (
+        f"The s of {len(loser.cut_short)} {arm} seed(s) is only a lower bound: they survived the "
+        "last level, or pruning emptied a layer."
+    )

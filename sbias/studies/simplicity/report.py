@@ -1,68 +1,69 @@
 """The words, tables and figures of the simplicity study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from sbias.methods import pruning
 from sbias.protocol import tickets, views
+from sbias.protocol.accuracy import seed_row
+from sbias.protocol.curves import epochs_axis
 from sbias.protocol.findings import Findings
 from sbias.protocol.task import TWINS
 from sbias.protocol.tickets import Chain, PruningStudy
 from sbias.reporting import figures
+from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
-from sbias.reporting.results import Row, find
+from sbias.reporting.results import Row, difference, find, select
 from sbias.reporting.tables import Table
-from sbias.studies.simplicity.claims import PUBLISHED, SCOPE_NAMES, claims
+from sbias.studies.simplicity.claims import PUBLISHED, SCOPE_NAMES, Survival, fitted, hypotheses
 from sbias.training.jobs import Outcome, by_cell, matching
 
 _OTHER_DELTAS = (1.0, 2.0, 5.0, 15.0, 30.0)
-_ABOVE_CHANCE = 0.05  # an accuracy within this of chance has learned nothing
+_Emptied = dict[int, tuple[int, list[str]]]  # by seed: the first level without a layer, and which
 
 
 class SimplicityReport:
     """A panel is a data set and a scope of pruning. It has a chain for each twin."""
 
-    def __init__(self, study: PruningStudy):
+    def __init__(self, study: PruningStudy, deltas: Mapping[str, float]):
         self._study, self._task, how = study, study.task, study.config.pruning
-        self._levels, self._factor = how.levels, how.factor
+        self._levels, self._factor, self._deltas = how.levels, how.factor, deltas
+        self._seeds = study.config.seeds
         self._panels = [(name, scope) for name in study.task.sources for scope in how.scopes]
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         trained = [run for run in outcomes if "level" in run.cell]
-        rows = [
-            row
-            for seeds in by_cell(trained)
-            for row in tickets.last_rows(seeds, self._task.subjects)
-        ]
-        survived = {
-            c: self._survived(rows, c, self._delta(c.dataset)) for c in self._study.chains()
-        }
-        judged = [
-            claim
-            for panel in self._panels
-            if panel[0] in PUBLISHED
-            for claim in claims(
-                [survived[c] for c in self._twin_chains(panel)],
-                self._task.titles[panel[0]],
-                self._levels,
-            )
-        ]
-        summary = "Mean levels survived, on biased against unbiased data: " + "; ".join(
-            f"{self._label(panel)}, "
-            + " against ".join(f"{survived[c].mean:.1f}" for c in self._twin_chains(panel))
-            for panel in self._panels
-        )
+        rows = []
+        for seeds in by_cell(trained):
+            epochs = [epochs_axis(run)[-1] for run in seeds]
+            rows += tickets.last_rows(seeds, self._task.subjects)
+            rows.append(seed_row(seeds, "epochs", "train", "last", epochs))
         emptied = {chain: self._emptied(trained, chain) for chain in self._study.chains()}
-        notes = [self._study.length_note(), *self._unlearned_notes(rows)]
+        survived = {chain: self._survival(rows, chain, emptied[chain]) for chain in emptied}
+        twins = {panel: [survived[c] for c in self._twin_chains(panel)] for panel in self._panels}
+        judged = judge(
+            hypothesis
+            for (name, _), pair in twins.items()
+            if name in PUBLISHED
+            for hypothesis in hypotheses(pair, self._task.titles[name])
+        )
+        summary = "Mean levels survived, on biased against unbiased data: " + "; ".join(
+            f"{self._label(panel)}, " + " against ".join(_mean(twin.levels) for twin in pair)
+            for panel, pair in twins.items()
+        )
+        notes = [self._study.length_note(), *self._unsettled_notes(trained)]
+        notes += self._unfitted_notes(rows)
         if any(emptied.values()):
             notes.append(
                 "Pruning emptied a whole layer in some runs, which leaves the network blind; a "
                 "table says where."
             )
         tables = [self._table(rows, survived), self._emptied_table(emptied, survived)]
+        levels = [survival.levels for survival in survived.values()]
+        gaps = [difference(biased.levels, other.levels) for biased, other in twins.values()]
         sections = self._sections(rows)
-        return Findings(f"{summary}.", [*survived.values(), *rows], judged, tables, sections, notes)
+        return Findings(f"{summary}.", [*levels, *gaps, *rows], judged, tables, sections, notes)
 
     def _twin_chains(self, panel: tuple[str, str]) -> list[Chain]:
         return [Chain(panel[0], arm, panel[1], self._factor) for arm in TWINS]
@@ -73,50 +74,65 @@ class SimplicityReport:
     def _chain_label(self, chain: Chain) -> str:
         return f"{self._label((chain.dataset, chain.scope))}, {chain.arm}"
 
-    def _delta(self, dataset: str) -> float:
-        return self._study.config["photo_delta" if dataset == "cats_and_dogs" else "delta"]
-
     def _by_level(
         self, rows: list[Row], chain: Chain, metric: str, split: str = "train", **cell: str
     ) -> np.ndarray:
-        """Values as (seeds, levels)."""
-        levels = range(self._levels + 1)
-        return np.transpose(
-            [find(rows, metric, split, **chain.cell(level), **cell).values for level in levels]
-        )
+        """Values as (seeds, levels), with NaN where a seed had ended."""
+        values = np.full((len(self._seeds), self._levels + 1), np.nan)
+        for level in range(self._levels + 1):
+            for row in select(rows, metric, split, **chain.cell(level), **cell):
+                values[[self._seeds.index(seed) for seed in row.seeds], level] = row.values
+        return values
+
+    def _unfitted(self, rows: list[Row], chain: Chain) -> dict[int, float]:
+        """The dense network's training accuracy, for each seed in which that is no solution."""
+        dense = find(rows, split="train", **chain.cell(0))
+        return {
+            seed: value
+            for seed, value in zip(dense.seeds, dense.values, strict=True)
+            if seed not in dense.diverged
+            and not fitted(value, self._study.config.fitted, self._task.chance)
+        }
 
     def _survived(self, rows: list[Row], chain: Chain, delta: float) -> Row:
-        values, diverged = [], []
+        values, diverged, unfitted = [], [], self._unfitted(rows, chain)
         by_seed = self._by_level(rows, chain, "accuracy")
-        for seed, accuracies in zip(self._study.config.seeds, by_seed, strict=True):
+        for seed, accuracies in zip(self._seeds, by_seed, strict=True):
             levels = pruning.simplicity(accuracies, delta)
-            undefined = np.isnan(accuracies[: levels + 2]).any()
-            values.append(np.nan if undefined else levels)
-            if undefined:
+            if seed not in unfitted and np.isnan(accuracies[: levels + 2]).any():
                 diverged.append(seed)
-        cell = chain._asdict() | {"delta": delta}
-        seeds = self._study.config.seeds
+            values.append(np.nan if seed in unfitted or seed in diverged else levels)
+        cell, seeds = chain._asdict() | {"delta": delta}, self._seeds
         return Row(cell, "simplicity", "train", "last", seeds, tuple(values), None, tuple(diverged))
 
-    def _unlearned_notes(self, rows: list[Row]) -> list[str]:
+    def _survival(self, rows: list[Row], chain: Chain, emptied: _Emptied) -> Survival:
+        levels = self._survived(rows, chain, self._deltas[chain.dataset])
+        outlived = [
+            seed for seed, s in zip(self._seeds, levels.values, strict=True) if s == self._levels
+        ]
+        cut_short = (*outlived, *_ended_by(emptied, levels))
+        return Survival(levels, cut_short, tuple(self._unfitted(rows, chain)))
+
+    def _unfitted_notes(self, rows: list[Row]) -> list[str]:
+        notes = (
+            f"On {chain.arm} {self._task.titles[chain.dataset]}, the dense network of seed {seed} "
+            f"has not fitted its data ({value:.1%} in training), so it has no s and is left out. "
+            "Train for longer, or lower train.learning_rate."
+            for chain in self._study.chains()
+            for seed, value in self._unfitted(rows, chain).items()
+        )
+        return list(dict.fromkeys(notes))  # scopes share their dense network
+
+    def _unsettled_notes(self, trained: list[Outcome]) -> list[str]:
+        if not self._study.stop:
+            return []
         return [
-            f"On {arm} {source.title}, the dense network of seed {seed} stayed at chance "
-            f"({value:.1%} in training), so its s says nothing. Train for longer, or lower "
-            "train.learning_rate."
-            for name, source in self._task.sources.items()
-            for arm in TWINS
-            for seed, value in zip(
-                self._study.config.seeds,
-                find(rows, split="train", dataset=name, arm=arm, level=0).values,
-                strict=True,
-            )
-            if value <= self._task.chance + _ABOVE_CHANCE
+            "A level trains until its training accuracy is perfect, or has not risen for "
+            f"{self._study.stop.patience} evaluations. Runs that reached the most epochs first: "
+            f"{sum(not run.record.settled for run in trained)} of {len(trained)}."
         ]
 
-    def _each_seed(self, row: Row) -> str:
-        return ", ".join(("≥" if s == self._levels else "") + row.number(s) for s in row.values)
-
-    def _table(self, rows: list[Row], survived: dict[Chain, Row]) -> Table:
+    def _table(self, rows: list[Row], survived: dict[Chain, Survival]) -> Table:
         body, columns = [], ["Pruning", "δ", "Dense training accuracy", "s, biased", "s, unbiased"]
         title, source = f"Levels survived at p = {self._factor:g}", ""
         if not self._task.own:
@@ -129,9 +145,9 @@ class SimplicityReport:
             body.append(
                 [
                     self._label(panel),
-                    f"{self._delta(panel[0]):g}",
+                    f"{self._deltas[panel[0]]:g}",
                     " / ".join(row.number(row.mean) for row in dense),
-                    *(f"{survived[c].mean:.1f} ({self._each_seed(survived[c])})" for c in chains),
+                    *(_each_seed(survived[chain]) for chain in chains),
                     "{1} / {2} (δ = {0})".format(*published) if published else "–",
                 ][: len(columns)]
             )
@@ -139,13 +155,12 @@ class SimplicityReport:
             title,
             columns,
             body,
-            "Means, with each seed in brackets; ≥ marks a seed that survived the last level. "
-            f"Pairs are biased / unbiased.{source}",
+            "Means, with each seed in brackets; ≥ marks a seed that survived the last level, or "
+            f"ended with an emptied layer. Pairs are biased / unbiased.{source}",
         )
 
-    def _emptied(self, outcomes: list[Outcome], chain: Chain) -> dict[int, tuple[int, list[str]]]:
-        """For each seed that lost a layer, the first level at which it did, and the layers."""
-        first: dict[int, tuple[int, list[str]]] = {}
+    def _emptied(self, outcomes: list[Outcome], chain: Chain) -> _Emptied:
+        first: _Emptied = {}
         for level in range(1, self._levels + 1):
             for run in matching(outcomes, **chain.cell(level)):
                 if layers := tickets.emptied_layers(run):
@@ -153,14 +168,14 @@ class SimplicityReport:
         return first
 
     def _emptied_table(
-        self, emptied: dict[Chain, dict[int, tuple[int, list[str]]]], survived: dict[Chain, Row]
+        self, emptied: dict[Chain, _Emptied], survived: dict[Chain, Survival]
     ) -> Table:
-        body, seeds = [], self._study.config.seeds
+        body, seeds = [], self._seeds
         for chain, first in emptied.items():
             if not first:
                 continue
             levels = [first[seed][0] if seed in first else None for seed in seeds]
-            ended = sum(a == s + 1 for a, s in zip(levels, survived[chain].values, strict=True))
+            ended = len(_ended_by(first, survived[chain].levels))
             body.append(
                 [
                     self._chain_label(chain),
@@ -178,7 +193,7 @@ class SimplicityReport:
 
     def _deltas_table(self, rows: list[Row]) -> Table:
         def means(chains: Sequence[Chain], delta: float) -> str:
-            return " / ".join(f"{self._survived(rows, chain, delta).mean:.1f}" for chain in chains)
+            return " / ".join(_mean(self._survived(rows, chain, delta)) for chain in chains)
 
         return Table(
             "Mean levels survived at other thresholds",
@@ -219,6 +234,7 @@ class SimplicityReport:
         }
         scopes = len(self._study.config.pruning.scopes)
         columns = scopes if scopes > 1 else 3
+        stops = self._study.config.pruning.until_failure  # then a larger δ lacks its levels
         return [
             Section(
                 "Accuracy against level",
@@ -231,17 +247,19 @@ class SimplicityReport:
                         accuracies,
                         ("Level", "Accuracy"),
                         "At the end of each level, on the whole training set and the "
-                        f"{self._task.words.unbiased}test set.",
+                        f"{self._task.words.unbiased}test set."
+                        + (" A seed's curve ends at its first failed level." if stops else ""),
                         columns=columns,
                         chance=self._task.chance,
                     ),
-                    self._deltas_table(rows),
+                    *([] if stops else [self._deltas_table(rows)]),
                 ],
             ),
             Section(
                 "What is left of each layer",
                 "Global pruning ranks all weights together, so it takes most from the layers whose "
-                "weights start smallest. Per-layer pruning thins all layers alike.",
+                "weights start smallest. Readout-sparing pruning does so among the convolutions "
+                "alone. Per-layer pruning thins all layers alike.",
                 [
                     Picture(
                         "densities",
@@ -252,3 +270,22 @@ class SimplicityReport:
                 ],
             ),
         ]
+
+
+def _ended_by(emptied: _Emptied, levels: Row) -> list[int]:
+    """The seeds whose first failed level has an empty layer."""
+    pairs = zip(levels.seeds, levels.values, strict=True)
+    return [seed for seed, s in pairs if seed in emptied and emptied[seed][0] <= s + 1]
+
+
+def _mean(levels: Row) -> str:
+    return f"{levels.mean:.1f}" if levels.finite else "n/a"
+
+
+def _each_seed(survival: Survival) -> str:
+    row = survival.levels
+    each = (
+        ("≥" if seed in survival.cut_short else "") + row.number(s)
+        for seed, s in zip(row.seeds, row.values, strict=True)
+    )
+    return f"{_mean(row)} ({', '.join(each)})"

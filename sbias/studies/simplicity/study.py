@@ -1,5 +1,7 @@
 """Biased solutions are simpler: they survive more levels of pruning (§4.2.1, Table 4.1)."""
 
+import math
+
 from ml_collections import ConfigDict
 
 from sbias.data.catalog import DATASETS
@@ -7,10 +9,12 @@ from sbias.errors import require
 from sbias.methods import pruning
 from sbias.protocol.findings import Findings
 from sbias.protocol.study import check_list
-from sbias.protocol.task import TWINS, Request
+from sbias.protocol.task import TWINS, Request, Task
 from sbias.protocol.tickets import Chain, PruningStudy
+from sbias.studies.simplicity.claims import fitted
 from sbias.studies.simplicity.report import SimplicityReport
 from sbias.training.jobs import Outcome
+from sbias.training.stopping import Stop
 
 
 class Simplicity(PruningStudy):
@@ -29,7 +33,18 @@ class Simplicity(PruningStudy):
         pruning.check_factor(config.pruning.factor, "pruning.factor")
         for field in ("delta", "photo_delta"):
             pruning.check_delta(config[field], field)
+        patience = config.train.patience
+        require(patience >= 0, f"train.patience must be 0 (every epoch) or more; got {patience}.")
+        require(0 <= config.fitted <= 1, f"fitted must lie in [0, 1], not {config.fitted:g}.")
         return Request(config.datasets, needs_twin=True, judges_claims=True)
+
+    def __init__(self, config: ConfigDict, task: Task):
+        super().__init__(config, task)
+        self.stop = Stop(config.train.patience) if config.train.patience else None
+        self._deltas = {
+            name: config.photo_delta if name == "cats_and_dogs" else config.delta
+            for name in task.sources
+        }
 
     def chains(self) -> dict[Chain, int]:
         how = self.config.pruning
@@ -40,8 +55,24 @@ class Simplicity(PruningStudy):
             for arm in TWINS
         }
 
+    def goes_on(self, chain: Chain, level: int, seed: int) -> bool:
+        if not self.config.pruning.until_failure:
+            return True
+        runs = [self.finished(chain, before, seed) for before in range(level)]
+        accuracies = [_training_accuracy(run) for run in runs]
+        return (
+            fitted(accuracies[0], self.config.fitted, self.task.chance)
+            and pruning.simplicity(accuracies, self._deltas[chain.dataset]) == level - 1
+        )
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return SimplicityReport(self).findings(outcomes)
+        return SimplicityReport(self, self._deltas).findings(outcomes)
+
+
+def _training_accuracy(run: Outcome | None) -> float:
+    if run is None or run.diverged:
+        return math.nan
+    return float(run.record.last["train_correct"].sum() / run.record.last["train_count"].sum())
 
 
 STUDY = Simplicity
