@@ -16,12 +16,12 @@ from sbias import defaults
 
 def get_config(preset: str = "quick") -> ConfigDict:
     epochs = defaults.by_preset(preset, smoke=2, quick=3, paper=60)
-    # The definition compares converged networks, and at 1e-3 the sparse ones converge very slowly.
-    train = defaults.train_config(epochs, "adam", 1e-2)
+    # Short runs need a high rate to fit at all. At that rate, long ones jitter by a point.
+    train = defaults.train_config(epochs, "adam", 3e-3 if preset == "paper" else 1e-2)
     config = defaults.thesis_config("simplicity", preset, train)
     defaults.add_photographs(config)
     config.datasets = ("color_mnist", "two_bin_mnist", "cats_and_dogs")
-    config.train.curve_examples = 512
+    config.train.curve_examples = 4096 if preset == "paper" else 512
     config.train.curve_test_examples = 256  # behind each point of a curve; 0: all
     # A level ends after this many epochs without a rise of training accuracy. 0: it never does.
     config.train.patience = 4 if preset == "paper" else 0
