@@ -4,7 +4,7 @@
 
 smoke  2 seeds, one ticket and a narrow CNN on a few hundred digits; seconds
 quick  5 seeds, 2 tickets, 3 epochs on at most 4,096 digits; about 3 minutes on two cores
-paper  5 seeds, 6 tickets, 10 epochs; about 2 hours on two cores with full MNIST
+paper  5 seeds, 6 tickets and the open questions, 10 epochs; about an hour on two cores
 """
 
 from ml_collections import ConfigDict
@@ -26,9 +26,14 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.train.evaluate_every = 4  # steps between the points of a curve on biased data
     config.train.curve_examples = 56
     config.train.curve_test_examples = 512  # behind each point of a curve; 0: all
+    config.train.test_untrained = preset == "paper"  # on all test images, and not only those
     config.pruning = ConfigDict()
     config.pruning.scope = "layer"  # or "global", which can empty a layer
     config.pruning.rewind_step = 0  # 0: the initial weights
+    config.questions = ConfigDict()  # those that the thesis leaves open (§6.3)
+    config.questions.ticket = "4/0.5" if preset == "paper" else ""  # one of `tickets`; empty: none
+    config.questions.steps = 400  # of each run on the few unbiased examples
+    config.questions.guards = ("pull/0.1", "pull/1", "share/0.125", "frozen/2")
     if preset == "smoke":
         config.datasets = ("color_mnist",)
         config.model.widths = (8, 8)

@@ -57,9 +57,18 @@ def magnitudes(params: dict[str, Any], mask: Mask) -> dict[str, Any]:
 def top_k(scores: Any, count: Any) -> Any:
     """True for exactly the `count` highest scores in a pytree. A tie goes to the lower index."""
     flat, unravel = ravel_pytree(scores)
-    order = jnp.argsort(flat, descending=True, stable=True)
-    kept = jnp.zeros_like(flat).at[order].set((jnp.arange(flat.size) < count).astype(flat.dtype))
-    return jax.tree.map(lambda leaf: leaf > 0, unravel(kept))
+    # Integers in the floats' order, whose threshold is found bit by bit: XLA sorts slowly on a CPU.
+    bits = jnp.where(flat == 0, 0, flat).astype(jnp.float32).view(jnp.uint32)
+    keys = jnp.where(bits >> 31, ~bits, bits | np.uint32(1 << 31))
+
+    def refine(step: jax.Array, least: jax.Array) -> jax.Array:
+        higher = least | (np.uint32(1 << 31) >> step.astype(jnp.uint32))
+        return jnp.where((keys >= higher).sum() >= count, higher, least)
+
+    least = jax.lax.fori_loop(jnp.int32(0), 32, refine, jnp.uint32(0))
+    above, tied = keys > least, keys == least
+    kept = above | (tied & (tied.cumsum() <= count - above.sum()))
+    return jax.tree.map(lambda leaf: leaf > 0, unravel(kept.astype(flat.dtype)))
 
 
 def prune(params: dict[str, Any], mask: Mask, factor: float, scope: str = "global") -> Mask:
@@ -119,7 +128,7 @@ class PrunedClassifier(StoppingClassifier):
     """
 
     def init_variables(self, inputs: Inputs[Ticket]) -> Variables:
-        mask, variables = inputs.knobs
+        mask, variables = inputs.knobs[:2]
         return {**variables, "params": apply_mask(variables["params"], mask), "mask": mask}
 
     def transformation(self, inputs: Inputs[Ticket]) -> optax.GradientTransformation:

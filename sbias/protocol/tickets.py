@@ -1,9 +1,10 @@
 """Iterative magnitude pruning in stages: each level is a run of its own, saved and resumable."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -18,13 +19,14 @@ from sbias.protocol import accuracy
 from sbias.protocol.study import Study
 from sbias.protocol.task import Task
 from sbias.reporting.results import Row
-from sbias.training.classifier import Variables
+from sbias.training.classifier import Classifier, Variables
 from sbias.training.jobs import Cell, Job, Outcome, cell_name
 from sbias.training.learner import stream
 from sbias.training.stopping import Stop, until_settled
 from sbias.training.sweep import Sweep
 
 _prune = jax.jit(pruning.prune, static_argnames=("factor", "scope"))
+_Kind = TypeVar("_Kind", bound=Classifier)
 
 
 class Chain(NamedTuple):
@@ -72,8 +74,8 @@ class PruningStudy(Study):
         """Whether a seed trains this pruned level, once the levels before it have finished."""
         return True
 
-    def finished(self, chain: Chain, level: int, seed: int) -> Outcome | None:
-        return self._finished.get((cell_name(chain.cell(level)), seed))
+    def finished(self, chain: Chain, level: int, seed: int) -> Outcome:
+        return self._finished[cell_name(chain.cell(level)), seed]
 
     def learner(self, dataset: str, steps_per_round: int = 0) -> PrunedClassifier:
         """Rounds of another length leave each step's learning rate as it is."""
@@ -123,9 +125,7 @@ class PruningStudy(Study):
         dense = [self._dense_job(cell, seed) for cell in self._level_cells(0) for seed in seeds]
         early = [self._dense_job(cell, seed) for cell in self._rewind_cells() for seed in seeds]
         for run in sweep.run(early):
-            variables = run.checkpoint()["state"]["variables"]
-            del variables["mask"]
-            self._starts[run.cell["dataset"], run.cell["arm"], run.seed] = variables
+            self._starts[run.cell["dataset"], run.cell["arm"], run.seed] = trained(run).variables
             outcomes.append(run)
         for level in self._stages():
             jobs = self._pruned_jobs(level) if level else dense
@@ -139,10 +139,7 @@ class PruningStudy(Study):
         start = self._starts[chain.dataset, chain.arm, seed]
         if level == 0:
             return Ticket(pruning.dense_mask(start["params"]), start)
-        before = self._finished[cell_name(chain.cell(level - 1)), seed]
-        trained = before.checkpoint()["state"]["variables"]
-        mask = _prune(trained["params"], trained["mask"], chain.factor, chain.scope)
-        return Ticket(jax.device_get(mask), spoiled_like(trained, start))
+        return cut(self.finished(chain, level - 1, seed), chain, start)
 
     def length_note(self) -> str:
         lengths = ", ".join(
@@ -195,7 +192,25 @@ def _initialise(model: nn.Module, key: jax.Array, images: np.ndarray) -> Variabl
     return dict(model.init(key, images))
 
 
-def spoiled_like(origin: Variables, variables: Variables) -> Variables:
+def trained(run: Outcome) -> Ticket:
+    """A finished run's mask and last weights."""
+    variables = run.checkpoint()["state"]["variables"]
+    return Ticket(variables.pop("mask"), variables)
+
+
+def cut(run: Outcome, chain: Chain, start: Variables) -> Ticket:
+    """The level after `run`, rewound to `start`."""
+    mask, variables = trained(run)
+    mask = _prune(variables["params"], mask, chain.factor, chain.scope)
+    return Ticket(jax.device_get(mask), spoiled_like(variables, start))
+
+
+def recast(learner: Classifier, kind: type[_Kind]) -> _Kind:
+    """Another kind of learner with the same settings."""
+    return kind(**{field.name: getattr(learner, field.name) for field in dataclasses.fields(kind)})
+
+
+def spoiled_like(origin: Any, variables: Variables) -> Variables:
     """`variables`, or NaN if `origin` diverged: what is cut from such a run must diverge too."""
     if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(origin)):
         return variables
@@ -206,6 +221,8 @@ def density_rows(seeds: Sequence[Outcome]) -> list[Row]:
     """A cell's share of kept weights for each layer, and for the layer "all"."""
     counts = [pruning.layer_counts(run.record.last) for run in seeds]
     layers = {layer: np.array([run[layer] for run in counts]) for layer in counts[0]}
+    if not layers:
+        return []
     layers["all"] = np.sum(list(layers.values()), axis=0)
     ids = tuple(run.seed for run in seeds)
     return [

@@ -50,6 +50,8 @@ RELEASED: list[Released] = [
     Released("simplicity", "train.patience", 0, preset="paper"),
     Released("simplicity", "pruning.scopes", ("global", "layer"), preset="paper"),
     Released("simplicity", "pruning.until_failure", False, preset="paper"),
+    Released("lottery", "train.test_untrained", False, preset="paper"),
+    Released("lottery", "questions.ticket", "", preset="paper"),
     Released("few_labels", "datasets", _FIXED_BIASES, preset="paper"),
     Released("few_labels", "arms", _LABEL_USES, preset="paper"),
     Released(ALL, "data.framing", "stretch"),

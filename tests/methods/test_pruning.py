@@ -165,3 +165,13 @@ def test_sparing_the_readout_ranks_the_other_layers_together():
     del params["readout"]
     with pytest.raises(UserError, match="needs a layer 'readout'"):
         pruning.prune(params, pruning.dense_mask(params), 0.5, "spare_readout")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_top_k_equals_a_stable_sort(seed):
+    random = np.random.default_rng(seed)
+    special = [0.0, -0.0, np.inf, -np.inf, 1e-30, -1e-30, 1, -1]
+    scores = random.permutation([*random.normal(size=20), *special, *special]).astype(np.float32)
+    order, top_k = np.argsort(-scores, kind="stable"), jax.jit(pruning.top_k)
+    for count in range(len(scores) + 2):
+        assert set(np.flatnonzero(top_k(scores, count))) == set(order[:count])

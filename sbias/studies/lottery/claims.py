@@ -17,6 +17,7 @@ from sbias.reporting.hypotheses import (
 from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.rows import mean_of
 from sbias.reporting.verdicts import CHANCE
+from sbias.studies.lottery.answers import Answers
 from sbias.training.jobs import Cell
 
 CONTROLS = {
@@ -46,7 +47,10 @@ class Peaks:
         for name, title in titles.items():
             hypotheses.append(self._peak_claim(name, title, name in _carrying(titles)))
             hypotheses += [self._beats(name, title, control) for control in CONTROLS]
-        return judge([*hypotheses, self._learns_first(_carrying(titles))])
+        hypotheses.append(self._learns_first(_carrying(titles)))
+        for answers in Answers.each(self.rows, titles):
+            hypotheses += answers.hypotheses()
+        return judge(hypotheses)
 
     def cell(self, dataset: str, arm: str, label: str) -> Cell:
         return {"dataset": dataset, "arm": arm, **({} if arm == "dense" else self.depths[label])}

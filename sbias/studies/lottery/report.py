@@ -14,7 +14,9 @@ from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, difference, find
 from sbias.reporting.tables import Table
+from sbias.studies.lottery import answers
 from sbias.studies.lottery.claims import CONTROLS, Peaks
+from sbias.studies.lottery.questions import FEW_TICKETS
 from sbias.training.jobs import Cell, Outcome, by_cell, matching
 
 PRUNED_ARMS = ("ticket", "random_mask", "fresh_weights", "biased_ticket")
@@ -26,9 +28,11 @@ class LotteryReport:
     def __init__(self, study: PruningStudy, depths: Mapping[str, Cell], outcomes: list[Outcome]):
         self._study, self._task, self._depths, self._outcomes = study, study.task, depths, outcomes
         self._titles, self._accuracy = study.task.titles, study.task.words.test_accuracy
-        self._rows = [
-            row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, study.task.subjects)
-        ]
+        subjects, self._in_full = study.task.subjects, study.config.train.test_untrained
+        self._rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, subjects)]
+        if not self._in_full:
+            trials = by_cell(matching(outcomes, arm="ticket"))
+            self._rows += [_first_point(seeds, subjects) for seeds in trials]
         self._peaks = Peaks(self._rows, depths, study.task.training.epochs)
 
     def findings(self) -> Findings:
@@ -43,7 +47,10 @@ class LotteryReport:
             for name, title in self._titles.items()
         )
         tables = [self._tickets_table(), self._controls_table("val")]
-        return Findings(summary, self._rows, claims, tables, self._sections(), self._notes())
+        sections = self._sections()
+        if answered := answers.Answers.each(self._rows, self._titles):
+            sections.append(answers.section(answered, self._accuracy, self._task.chance))
+        return Findings(summary, self._rows, claims, tables, sections, self._notes())
 
     def _notes(self) -> list[str]:
         train, words = self._study.config.train, self._task.words
@@ -51,8 +58,9 @@ class LotteryReport:
         prefix = train.curve_test_examples
         if any(0 < prefix < source.sizes["test"] for source in self._task.sources.values()):
             shares = "are balanced over" if words.unbiased else "keep the shares of"
+            users = "and oracle peaks" if self._in_full else "oracle peaks and untrained tickets"
             curves += (
-                f" Curves, oracle peaks and untrained tickets use the first {prefix:,} test "
+                f" Curves{'' if self._in_full else ','} {users} use the first {prefix:,} test "
                 f"images, which {shares} the groups; val and last use all."
             )
         notes = [self._study.length_note(), curves]
@@ -211,22 +219,23 @@ class LotteryReport:
 
 def _cell_rows(seeds: Sequence[Outcome], subjects: np.ndarray | None) -> list[Row]:
     cell = seeds[0].cell
-    if cell["arm"] in TWINS:
-        return tickets.last_rows(seeds, subjects) if "level" in cell else []
+    if "rewind_step" in cell:
+        return []
+    if cell["arm"] not in ("dense", *PRUNED_ARMS, *FEW_TICKETS):
+        return tickets.last_rows(seeds, subjects)
     epochs = [epochs_axis(run)[choose(run.record, "val").round] for run in seeds]
-    rows = [
+    return [
         *accuracy.accuracy_rows(seeds, subjects=subjects),
         accuracy.seed_row(seeds, "epoch", "val", "val", epochs),
         *tickets.density_rows(seeds),
     ]
-    if cell["arm"] == "ticket":
-        before = tuple(accuracy_curves(run.record, "test")[0, 0] for run in seeds)
-        # A seed that diverges later still has this figure.
-        sound = [
-            dataclasses.replace(run, record=dataclasses.replace(run.record, diverged_round=0))
-            for run in seeds
-        ]
-        rows.append(
-            accuracy.share_row(sound, "accuracy", "test", "last", before, subjects, arm="untrained")
-        )
-    return rows
+
+
+def _first_point(seeds: Sequence[Outcome], subjects: np.ndarray | None) -> Row:
+    """The untrained ticket, from its curve. A seed that diverges later still has this figure."""
+    before = tuple(accuracy_curves(run.record, "test")[0, 0] for run in seeds)
+    sound = [
+        dataclasses.replace(run, record=dataclasses.replace(run.record, diverged_round=0))
+        for run in seeds
+    ]
+    return accuracy.share_row(sound, "accuracy", "test", "last", before, subjects, arm="untrained")

@@ -1,6 +1,6 @@
 """A ticket found on unbiased data and trained on biased data peaks early, then falls (§4.3)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,6 +15,8 @@ from sbias.protocol.study import check_list
 from sbias.protocol.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.protocol.tickets import Chain, PruningStudy
 from sbias.studies.lottery import report
+from sbias.studies.lottery.learners import Untrained
+from sbias.studies.lottery.questions import FEW_TICKETS, Guard, Questions
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
@@ -28,7 +30,7 @@ class _Depth(NamedTuple):
 
 
 class Lottery(PruningStudy):
-    """The arms `unbiased` and `biased` search for tickets. All others train them on biased data."""
+    """The arms `unbiased` and `biased` search for tickets. Trials train them on biased data."""
 
     title = "Lottery tickets under bias"
     question = (
@@ -47,6 +49,22 @@ class Lottery(PruningStudy):
         self._depths = _parse_tickets(config.tickets)
         self._every = config.train.evaluate_every
         require(self._every >= 1, f"train.evaluate_every must be at least 1; got {self._every}.")
+        self._untrained = self._depths if config.train.test_untrained else []
+        self._questions = self._ask(config.questions) if config.questions.ticket else None
+
+    def _ask(self, asked: ConfigDict) -> Questions:
+        (depth,) = _parse_tickets([asked.ticket], "questions.ticket")
+        require(
+            depth in self._depths,
+            f"questions.ticket is {asked.ticket}, which tickets lacks. Choose one of "
+            f"{', '.join(self.config.tickets)}, or leave it empty to skip the open questions.",
+        )
+        require(asked.steps >= 1, f"questions.steps must be at least 1; got {asked.steps}.")
+        guards = [Guard.parse(label, len(self.config.model.widths)) for label in asked.guards]
+        if guards:
+            check_list("questions.guards", list(map(str, guards)))
+        chains = {name: self._chain(name, "unbiased", depth.factor) for name in self.task.sources}
+        return Questions(self, chains, depth.level, asked.steps, guards)
 
     def chains(self) -> dict[Chain, int]:
         # In ascending order, so that the deepest ticket of each factor has the last word.
@@ -58,13 +76,20 @@ class Lottery(PruningStudy):
         }
 
     def cells(self) -> list[Cell]:
-        trials = [cell for name in self.task.sources for cell in self._trial_cells(name)]
-        return [*super().cells(), *trials]
+        cells = super().cells()
+        for name in self.task.sources:
+            cells += self._trial_cells(name)
+            cells += [_cell(name, "untrained", depth) for depth in self._untrained]
+            cells += self._questions.cells(name) if self._questions else []
+        return cells
 
     def cost(self, cell: Cell) -> float:
-        if cell["arm"] in TWINS:
+        arm, train = cell["arm"], self.config.train
+        if arm in (*TWINS, "guarded"):
             return super().cost(cell)
-        train = self.config.train
+        if arm not in ("dense", *report.PRUNED_ARMS, *FEW_TICKETS):
+            steps = 1 if arm == "untrained" else self.config.questions.steps
+            return super().cost(cell) * steps / self.steps(cell["dataset"])
         sizes = self.task.sources[cell["dataset"]].sizes
         evaluated = train.curve_examples + sizes["val"]
         evaluated += train.curve_test_examples or sizes["test"]
@@ -74,17 +99,24 @@ class Lottery(PruningStudy):
     def train(self, sweep: Sweep) -> list[Outcome]:
         outcomes = super().train(sweep)
         for name in self.task.sources:
-            learner = self.learner(name, steps_per_round=self._every)
-            rounds, pool = -(-self.steps(name) // self._every), self.task.sources[name].pool
-            jobs = [
-                Job(cell, seed, learner, rounds, pool, self.twin(name, "biased", seed), ticket)
-                for seed in self.config.seeds
-                for cell, ticket in zip(
-                    self._trial_cells(name), self._trial_tickets(name, seed), strict=True
-                )
-            ]
-            outcomes += sweep.run(jobs)
+            few: dict[int, list[Ticket]] = {}
+            if self._questions:
+                searches, few = self._questions.search(sweep, name)
+                outcomes += searches + sweep.run(list(self._questions.guarded_jobs(name)))
+            outcomes += sweep.run(list(self._trial_jobs(name, few)))
         return outcomes
+
+    def _trial_jobs(self, dataset: str, few: Mapping[int, list[Ticket]]) -> Iterator[Job]:
+        learner = self.learner(dataset, steps_per_round=self._every)
+        untrained = tickets.recast(learner, Untrained)
+        rounds, pool = -(-self.steps(dataset) // self._every), self.task.sources[dataset].pool
+        for seed in self.config.seeds:
+            data = self.twin(dataset, "biased", seed)
+            trials = [*self._trial_tickets(dataset, seed), *few.get(seed, ())]
+            for cell, ticket in zip(self._trial_cells(dataset), trials, strict=True):
+                yield Job(cell, seed, learner, rounds, pool, data, ticket)
+                if cell["arm"] == "ticket" and self._untrained:
+                    yield Job(cell | {"arm": "untrained"}, seed, untrained, 1, pool, data, ticket)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         labelled = {f"{depth.level}/{depth.factor:g}": depth._asdict() for depth in self._depths}
@@ -94,15 +126,14 @@ class Lottery(PruningStudy):
         return Chain(dataset, arm, self.config.pruning.scope, factor)
 
     def _trial_cells(self, dataset: str) -> list[Cell]:
-        pruned = [
-            {"dataset": dataset, "arm": arm, "factor": depth.factor, "level": depth.level}
-            for depth in self._depths
-            for arm in report.PRUNED_ARMS
-        ]
+        pruned = [_cell(dataset, arm, d) for d in self._depths for arm in report.PRUNED_ARMS]
+        if asked := self._questions:
+            depth = _Depth(asked.level, asked.chains[dataset].factor)
+            pruned += [_cell(dataset, arm, depth) for arm in FEW_TICKETS]
         return [{"dataset": dataset, "arm": "dense"}, *pruned]
 
     def _trial_tickets(self, dataset: str, seed: int) -> list[Ticket]:
-        """What each of `_trial_cells` trains."""
+        """What each of `_trial_cells` trains, but for `FEW_TICKETS`."""
         mask_key, weights_key = jax.random.split(stream(jax.random.key(seed), "method"))
         fresh = self.draw_variables(dataset, weights_key)
         trials = [self.ticket(self._chain(dataset, "unbiased", self._depths[0].factor), 0, seed)]
@@ -121,7 +152,11 @@ class Lottery(PruningStudy):
         return trials
 
 
-def _parse_tickets(labels: Sequence[str]) -> list[_Depth]:
+def _cell(dataset: str, arm: str, depth: _Depth) -> Cell:
+    return {"dataset": dataset, "arm": arm, "factor": depth.factor, "level": depth.level}
+
+
+def _parse_tickets(labels: Sequence[str], field: str = "tickets") -> list[_Depth]:
     depths = []
     for label in labels:
         levels, _, factor = str(label).partition("/")
@@ -129,8 +164,7 @@ def _parse_tickets(labels: Sequence[str]) -> list[_Depth]:
             depth = _Depth(int(levels), float(factor))
         except ValueError:
             raise UserError(
-                f"tickets cannot hold {label!r}. Write levels/factor, such as "
-                "--config.tickets=4/0.5,2/0.8."
+                f"{field} cannot hold {label!r}. Write levels/factor, such as 4/0.5."
             ) from None
         require(depth.level >= 1, f"The ticket {label} needs at least 1 level.")
         pruning.check_factor(depth.factor, f"The pruning factor of the ticket {label}")

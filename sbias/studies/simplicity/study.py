@@ -58,19 +58,21 @@ class Simplicity(PruningStudy):
     def goes_on(self, chain: Chain, level: int, seed: int) -> bool:
         if not self.config.pruning.until_failure:
             return True
-        runs = [self.finished(chain, before, seed) for before in range(level)]
-        accuracies = [_training_accuracy(run) for run in runs]
-        return (
-            fitted(accuracies[0], self.config.fitted, self.task.chance)
-            and pruning.simplicity(accuracies, self._deltas[chain.dataset]) == level - 1
-        )
+        accuracies = []
+        for before in range(level):
+            accuracies.append(_training_accuracy(self.finished(chain, before, seed)))
+            if pruning.simplicity(accuracies, self._deltas[chain.dataset]) < before or not fitted(
+                accuracies[0], self.config.fitted, self.task.chance
+            ):
+                return False
+        return True
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         return SimplicityReport(self, self._deltas).findings(outcomes)
 
 
-def _training_accuracy(run: Outcome | None) -> float:
-    if run is None or run.diverged:
+def _training_accuracy(run: Outcome) -> float:
+    if run.diverged:
         return math.nan
     return float(run.record.last["train_correct"].sum() / run.record.last["train_count"].sum())
 
