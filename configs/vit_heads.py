@@ -17,6 +17,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     # The first correlation and the first λ carry the verdicts. λ = 0 always runs as the control.
     config.correlations = (0.9, 0.8, 0.99) if preset == "paper" else (0.9,)
     config.weights = (6.25, 0.625, 62.5) if preset == "paper" else (6.25,)
+    config.ceiling = True  # also trains without the bias
 
     config.data = defaults.data_config(preset)
     if preset == "quick":
@@ -24,6 +25,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     # P(blue | even) = correlation + offset, and P(blue | odd) = 1 - correlation + offset.
     config.data.blue_offset = 0.0
     config.data.box_left = (0.5, 0.5)  # P(left | even) and P(left | odd)
+    config.data.cifar = ""  # CIFAR-10's folder, for dominoes in place of CI-MNIST
     defaults.add_own_data(config)
 
     config.model = ConfigDict()
@@ -42,7 +44,9 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.loss = ConfigDict()
     config.loss.normalise = True  # the poster's formula has False
     config.loss.top = "logit"  # the poster's formula has "probability"
+    config.loss.poster_weight = 0.0  # λ of one more arm, in the poster's formula; 0: none
 
     epochs = defaults.by_preset(preset, smoke=2, quick=20, paper=30)
     config.train = defaults.train_config(epochs, "adam", 1e-3)
+    config.train.other_learning_rate = 0.0  # repeats λ = 0 and the first λ at this rate; 0: none
     return config

@@ -22,6 +22,7 @@ _FREE_FIELDS = (
     "runtime.",
     "data.dir",
     "data.photos",
+    "data.cifar",
     "data.path",
     "data.image_dir",
     "data.resident_mb",

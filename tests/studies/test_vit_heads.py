@@ -16,6 +16,8 @@ from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 from sbias.training.sweep import Sweep
 
+JUDGED = {"correlations": [0.9], "weights": [1.0], "data": {}, "loss": {}, "train": {}}
+
 
 def study(**overrides):
     return load_study(load_config("vit_heads:smoke", overrides))
@@ -59,7 +61,7 @@ def test_recorded_counts_are_those_of_one_mask_at_a_time(outcomes):
     assert (biased.label == biased.attribute).mean() == pytest.approx(0.9, abs=0.01)
 
 
-def made_up(weight, seed, gain=0):
+def made_up(weight, seed, gain=0, training="biased"):
     """Two heads over two epochs: head 0 follows the colour, and head 1 the digit."""
     colour, digit = np.array([100, 0, 0, 100]), np.full(4, 80 + gain + seed)
 
@@ -77,7 +79,7 @@ def made_up(weight, seed, gain=0):
     test[2, 3] = colour if gain else 70
     curves |= {name.replace("correct", "count"): np.full((3, 4), 100) for name in curves}
     last = {"test_flips": np.zeros(5), "train_shares": np.full(4, 0.25), "similarity": np.eye(2)}
-    job = Job({"training": "biased", "correlation": 0.9, "weight": weight}, seed, None, 2)
+    job = Job({"training": training, "correlation": 0.9, "weight": weight}, seed, None, 2)
     return Outcome(job, Record(curves, last, last, 1, 0), Path())
 
 
@@ -109,10 +111,10 @@ def test_verdicts_follow_the_paired_differences():
         for weight, gain in ((0.0, 0), (1.0, 5))
         for row in vit_heads_rows.cell_rows([made_up(weight, seed, gain) for seed in range(5)])
     ]
-    on_400 = {claim.id: claim.verdict for claim in claims.claims(rows, [0.9], [1.0])}
+    on_400 = {claim.id: claim.verdict for claim in claims.claims(rows, JUDGED)}
     assert on_400["loss_helps_selection_at_0.9"] == "inconclusive"  # too few for its 5 points
     rows = [dataclasses.replace(row, sampling=None) for row in rows]
-    verdicts = {claim.id: claim.verdict for claim in claims.claims(rows, [0.9], [1.0])}
+    verdicts = {claim.id: claim.verdict for claim in claims.claims(rows, JUDGED)}
     failed = {"in_distribution_stays_at_0.9", "loss_helps_at_0.9"}
     assert len(verdicts) == 8
     assert verdicts == {id: "not reproduced" if id in failed else "reproduced" for id in verdicts}
@@ -120,13 +122,60 @@ def test_verdicts_follow_the_paired_differences():
         dataclasses.replace(row, values=row.values + np.array([-9, 9, 0, 9, -9]) * (index + 1))
         for index, row in enumerate(rows)
     ]
-    assert {claim.verdict for claim in claims.claims(unsteady, [0.9], [1.0])} == {"inconclusive"}
+    assert {claim.verdict for claim in claims.claims(unsteady, JUDGED)} == {"inconclusive"}
+
+
+def test_variants_change_one_thing_and_the_poster_formula_shares_the_control():
+    fields = {"loss.poster_weight": "9", "train.other_learning_rate": "1e-4", "ceiling": "False"}
+    varied = study(**fields)
+    jobs = {(c["training"], c["weight"]): varied.job(c, 0) for c in varied.cells()}
+    main = jobs.pop(("biased", 6.25))
+    slow = dataclasses.replace(main.learner.optimizer, learning_rate=1e-4)
+    assert {cell: job.learner for cell, job in jobs.items()} == {
+        ("biased", 0): main.learner,
+        ("poster_formula", 9): dataclasses.replace(
+            main.learner, normalise=False, top="probability"
+        ),
+        ("other_rate", 0): dataclasses.replace(main.learner, optimizer=slow),
+        ("other_rate", 6.25): dataclasses.replace(main.learner, optimizer=slow),
+    }
+    for (_, weight), job in jobs.items():
+        np.testing.assert_array_equal(job.data.train, main.data.train)
+        assert job.knobs["weight"] == weight
+
+
+def test_a_gain_that_comes_from_the_rate_is_told_from_one_of_the_loss():
+    accuracies = {
+        ("biased", 0.0): 0.8,
+        ("biased", 1.0): 0.8,
+        ("other_rate", 0.0): 0.6,
+        ("other_rate", 1.0): 0.6,
+        ("poster_formula", 9.0): 0.9,
+    }
+    rows = [
+        dataclasses.replace(row, values=[value] * 5, sampling=None)
+        for (training, weight), value in accuracies.items()
+        for row in vit_heads_rows.cell_rows([made_up(weight, s, 0, training) for s in range(5)])
+    ]
+    train = {"learning_rate": 1e-3, "other_learning_rate": 1e-4}
+    judged = claims.claims(rows, JUDGED | {"train": train, "loss": {"poster_weight": 9.0}})
+    assert sum(claim.primary for claim in judged) == 3
+    assert {c.id for c in judged if c.verdict == "reproduced" and "stays" not in c.id} >= {
+        "loss_and_rate_help_at_0.9",
+        "rate_helps_at_0.9",
+        "loss_helps_at_0.9_poster_formula",
+    }
+    failed = {claim.id for claim in judged if claim.verdict == "not reproduced"}
+    assert failed >= {"loss_helps_at_0.9", "loss_helps_at_0.9_other_rate"}
 
 
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
         ("weights", "1,-1", "λ is -1"),
+        ("loss.poster_weight", "-1", "λ is -1"),
+        ("train.other_learning_rate", "0.001", "not train.learning_rate"),
+        ("data.cifar", "nowhere", "lacks CIFAR-10's train images"),
         ("model.width", "30", "do not divide"),
         ("model.patch", "5", "does not divide"),
         ("model.heads", "1", "2 heads or more"),

@@ -41,7 +41,7 @@ def _chance(runs: _Runs) -> float:
 def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words) -> Picture:
     spurious = (
         "A head follows the attribute when it gives the class in which that is commonest."
-        if words.own
+        if words != Words()
         else "A head that ignores the background gives the colour half the time."
     )
     panels = {
@@ -52,7 +52,7 @@ def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words
             }
             for rank, name in enumerate(names, 1)
         }
-        for feature, title in (_OWN_FEATURES if words.own else _FEATURES).items()
+        for feature, title in (_FEATURES if words == Words() else _OWN_FEATURES).items()
     }
     return Picture(
         "heads",

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from sbias.protocol import views
 from sbias.protocol.curves import epochs_axis
@@ -12,7 +13,8 @@ from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, find
 from sbias.reporting.tables import Table
 from sbias.studies.vit_heads import pictures
-from sbias.studies.vit_heads.data import Digits, OwnImages
+from sbias.studies.vit_heads.claims import OTHER_RATE, POSTER_FORMULA
+from sbias.studies.vit_heads.data import Digits, Images
 from sbias.studies.vit_heads.rows import ARMS, arm_curve
 from sbias.training.jobs import Cell, Outcome, matching
 
@@ -30,8 +32,9 @@ class View:
 
     outcomes: list[Outcome]
     rows: list[Row]
-    images: Digits | OwnImages
+    images: Images
     weights: Sequence[float]
+    train: ConfigDict
 
     @property
     def correlations(self) -> Sequence[float]:
@@ -49,6 +52,19 @@ class View:
     @property
     def _main(self) -> dict[str, Cell]:
         return {f"λ = {w:g}": _cell(self.correlations[0], w) for w in self.weights[:2]}
+
+    @property
+    def _shown(self) -> dict[str, Cell]:
+        """`_main`, and its variants."""
+        names = {
+            POSTER_FORMULA: "the poster's formula",
+            OTHER_RATE: f"rate {self.train.other_learning_rate:g}",
+        }
+        return self._main | {
+            f"λ = {run.cell['weight']:g}, {name}": run.cell
+            for training, name in names.items()
+            for run in matching(self.outcomes, training=training)
+        }
 
     def _accuracy(self, cell: Cell, heads: str, split: str = "test", rule: str = "val") -> Row:
         return find(self.rows, "accuracy", split, rule, heads=heads, **cell)
@@ -82,7 +98,7 @@ class View:
                     arm.label,
                     *(self._accuracy(cell, name, *c).text() for c in columns.values()),
                 ]
-                for label, cell in self._main.items()
+                for label, cell in self._shown.items()
                 for name, arm in ARMS.items()
             ],
             "val: the epoch is chosen on the arm's validation data. last: the last epoch. "
@@ -111,7 +127,7 @@ class View:
 
     def sections(self) -> list[Section]:
         words = self.images.words
-        runs = {label: matching(self.outcomes, **cell) for label, cell in self._main.items()}
+        runs = {label: matching(self.outcomes, **cell) for label, cell in self._shown.items()}
         by_arm = {
             f"{label}, {arm.label}": {**cell, "heads": name}
             for label, cell in self._main.items()
@@ -134,25 +150,19 @@ class View:
             Section(
                 "Who is misclassified",
                 "A network that follows the attribute fails on groups that are rare in training."
-                if words.own
+                if not isinstance(self.images, Digits)
                 else "A network that follows the background fails on odd digits on blue and on "
                 "even digits on red.",
                 [self._groups(), views.averages_table(self.rows, by_arm, "last")],
             ),
-            Section(
-                "The data",
-                self.images.text
-                or "In training most even digits are on blue, and most odd ones on red. In "
-                "unbiased data neither the background nor the grey box says anything.",
-                [self._samples()],
-            ),
+            Section("The data", self.images.text, [self._samples()]),
         ]
 
     def _arms(self) -> Picture:
         panels = {
             title: {
                 arm.label: {
-                    label: self._accuracy(cell, name, split) for label, cell in self._main.items()
+                    label: self._accuracy(cell, name, split) for label, cell in self._shown.items()
                 }
                 for name, arm in ARMS.items()
             }
@@ -195,7 +205,7 @@ class View:
             "out of distribution, best head": ("best_head", "test"),
         }
         panels = {}
-        for title, cell in (self._main | self._ceiling).items():
+        for title, cell in (self._shown | self._ceiling).items():
             seeds = matching(self.outcomes, **cell)
             panels[title] = {
                 label: figures.Curve(
@@ -224,13 +234,13 @@ class View:
     def _samples(self) -> Picture:
         cells = {"biased training": _cell(self.correlations[0], 0.0)}
         cells |= {"unbiased training": _CEILING} if self._ceiling else {}
-        classes = self.images.class_names[:4]
+        classes, words = self.images.class_names[:4], self.images.words
         grid: dict[str, dict[str, np.ndarray]] = {label: {} for label in cells}
         for label, cell in cells.items():
             job = matching(self.outcomes, **cell)[0].job
             for index, name in enumerate(classes):
                 members = np.flatnonzero(job.data.train.label == index)
-                if self.images.words.own:  # whose splits begin with one image of each group
+                if words.own:  # whose splits begin with one image of each group
                     members = np.random.RandomState(0).permutation(members)
                 first = members[: 20 // len(classes)]
                 grid[label][name] = np.asarray(
@@ -239,7 +249,7 @@ class View:
         return Picture(
             "samples",
             "Training samples",
-            f"{'Some images' if self.images.words.own else 'The first digits'} of seed {job.seed}"
+            f"{'Some' if words.own else 'The first'} {words.example}s of seed {job.seed}"
             + (", with and without the bias." if self._ceiling else "."),
             figures.sample_grid(grid),
         )

@@ -72,12 +72,13 @@ def ranking(record: Record) -> np.ndarray:
     return np.argsort(-record.curves["val_correct"][-1, SINGLE].sum(-1), kind="stable")
 
 
-def cell_rows(seeds: Sequence[Outcome], source: Source | None = None) -> list[Row]:
+def cell_rows(
+    seeds: Sequence[Outcome], source: Source | None = None, names: Sequence[str] = GROUP_NAMES
+) -> list[Row]:
     """Every figure of one cell. Rows add `heads` to it: an arm, or a rank such as "rank_1".
 
-    `source` is the user's own, if any.
+    `source` is the user's own, if any, and `names` are those of the groups.
     """
-    names = source.group_names if source else GROUP_NAMES
     samples = [{split: _sample(run, split, source) for split in _SPLITS} for run in seeds]
     subjects, tested = source.subjects if source else None, [each["test"] for each in samples]
     rows = []

@@ -1,5 +1,8 @@
 """Head selection and the diversity loss on CI-MNIST (Nicolicioiu's poster; arXiv 2308.16274)."""
 
+import dataclasses
+import math
+
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -13,7 +16,8 @@ from sbias.protocol.task import Request, Task
 from sbias.studies.vit_heads import claims as vit_heads_claims
 from sbias.studies.vit_heads import report
 from sbias.studies.vit_heads import rows as vit_heads_rows
-from sbias.studies.vit_heads.data import Digits, OwnImages
+from sbias.studies.vit_heads.claims import OTHER_RATE, POSTER_FORMULA
+from sbias.studies.vit_heads.data import Digits, Dominoes, Images, OwnImages
 from sbias.studies.vit_heads.learner import HeadSelector
 from sbias.training.jobs import Cell, Job, Outcome, by_cell
 
@@ -40,22 +44,36 @@ class VitHeads(GridStudy):
         super().__init__(config, task)
         check_list("correlations", config.correlations)
         check_list("weights", config.weights)
-        for weight in config.weights:
+        for weight in (*config.weights, config.loss.poster_weight):
             diversity.check_weight(weight)
+        rate = config.train.other_learning_rate
+        require(
+            0 <= rate < math.inf and rate != config.train.learning_rate,
+            f"train.other_learning_rate is {rate:g}. Give 0 for none, or a positive rate that is "
+            "not train.learning_rate.",
+        )
         for correlation in config.correlations:
             require(0 <= correlation <= 1, f"A correlation must lie in [0, 1], not {correlation}.")
         self._weights = [0.0, *(weight for weight in config.weights if weight > 0)]
         sizes = config.model.to_dict()
         model = ViT(**sizes | {name: sizes[name] or None for name in ("head_dim", "mlp_width")})
-        self._images = OwnImages(config, task) if task.own else Digits(config)
+        built_in = Dominoes if config.data.cifar else Digits
+        self._images: Images = OwnImages(config, task) if task.own else built_in(config)
         self.data = self._images.summary
-        if self._images.words.own:
-            self.title, self.question = "ViT heads", _OWN_QUESTION
+        if not isinstance(self._images, Digits):
+            self.title = "ViT heads" if task.own else "ViT heads on dominoes"
+            self.question = _OWN_QUESTION
         model = model.clone(outputs=len(self._images.class_names))
         model.grid(*self._images.pool.shape[1:3])
-        self._learner = HeadSelector(
-            model, **self.task.training.settings(), **config.heads, **config.loss
+        form = {"normalise": config.loss.normalise, "top": config.loss.top}
+        self._learner = main = HeadSelector(
+            model, **task.training.settings(), **config.heads, **form
         )
+        other_rate = task.training.settings(learning_rate=rate) if rate else {}
+        self._variants = {
+            POSTER_FORMULA: dataclasses.replace(main, normalise=False, top="probability"),
+            OTHER_RATE: dataclasses.replace(main, **other_rate),
+        }
         for cell in self.cells():
             self._images.draw(cell, config.seeds[0])  # refuses ratios out of range
 
@@ -65,9 +83,15 @@ class VitHeads(GridStudy):
             for correlation in self._images.correlations
             for weight in self._weights
         ]
+        first, cells = biased[0], list(biased)
+        if weight := self.config.loss.poster_weight:
+            cells.append(first | {"training": POSTER_FORMULA, "weight": weight})
+        if self.config.train.other_learning_rate:
+            cells += [first | {"training": OTHER_RATE, "weight": w} for w in self._weights[:2]]
         correlation = self._images.unbiased_correlation
-        ceiling = {"training": "unbiased", "correlation": correlation, "weight": 0.0}
-        return biased if correlation is None else [*biased, ceiling]
+        if self.config.ceiling and correlation is not None:
+            cells.append({"training": "unbiased", "correlation": correlation, "weight": 0.0})
+        return cells
 
     def cost(self, cell: Cell) -> float:
         return 1.0 if cell["weight"] else 0.8
@@ -75,8 +99,8 @@ class VitHeads(GridStudy):
     def job(self, cell: Cell, seed: int) -> Job:
         data, knobs = self._images.draw(cell, seed)
         knobs = {"weight": np.float32(cell["weight"]), **knobs}
-        epochs = self.config.train.epochs
-        return Job(cell, seed, self._learner, epochs, self._images.pool, data, knobs)
+        learner = self._variants.get(cell["training"], self._learner)
+        return Job(cell, seed, learner, self.config.train.epochs, self._images.pool, data, knobs)
 
     def curves(self, outcome: Outcome) -> Curves:
         record = outcome.record
@@ -89,13 +113,10 @@ class VitHeads(GridStudy):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         words, own = self._images.words, self.task.source() if self.task.own else None
-        rows = [row for s in by_cell(outcomes) for row in vit_heads_rows.cell_rows(s, own)]
-        claims = (
-            []
-            if words.own
-            else vit_heads_claims.claims(rows, self.config.correlations, self._weights)
-        )
-        view = report.View(outcomes, rows, self._images, self._weights)
+        names = self._images.group_names
+        rows = [row for s in by_cell(outcomes) for row in vit_heads_rows.cell_rows(s, own, names)]
+        claims = [] if own else vit_heads_claims.claims(rows, self.config.to_dict())
+        view = report.View(outcomes, rows, self._images, self._weights, self.config.train)
         notes = [
             f"{self.data.sizes['val']:,} validation {words.example}s choose the heads and the "
             f"epoch. They are {'unbiased' if words.unbiased else 'as given'}, except in the arms "
