@@ -4,7 +4,8 @@
 
 smoke  2 seeds and 2 epochs of a one-block ViT on a few hundred digits; under 30 seconds
 quick  5 seeds, correlation 0.9, 8,000 digits; about 4 minutes on two cores
-paper  5 seeds, 3 correlations × 4 values of λ, 50,000 digits; about 90 minutes on two cores
+paper  5 seeds, 3 correlations × 4 values of λ, and the poster's formula, on 50,000 digits;
+       about 90 minutes on two cores
 """
 
 from ml_collections import ConfigDict
@@ -44,7 +45,8 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.loss = ConfigDict()
     config.loss.normalise = True  # the poster's formula has False
     config.loss.top = "logit"  # the poster's formula has "probability"
-    config.loss.poster_weight = 0.0  # λ of one more arm, in the poster's formula; 0: none
+    # λ of one more arm, in the poster's formula; 0: none. Chosen on another seed's validation data.
+    config.loss.poster_weight = 1e5 if preset == "paper" else 0.0
 
     epochs = defaults.by_preset(preset, smoke=2, quick=20, paper=30)
     config.train = defaults.train_config(epochs, "adam", 1e-3)

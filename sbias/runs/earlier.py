@@ -52,6 +52,7 @@ RELEASED: list[Released] = [
     Released("simplicity", "pruning.until_failure", False, preset="paper"),
     Released("lottery", "train.test_untrained", False, preset="paper"),
     Released("lottery", "questions.ticket", "", preset="paper"),
+    Released("vit_heads", "loss.poster_weight", 0.0, preset="paper"),
     Released("few_labels", "datasets", _FIXED_BIASES, preset="paper"),
     Released("few_labels", "arms", _LABEL_USES, preset="paper"),
     Released(ALL, "data.framing", "stretch"),

@@ -49,5 +49,5 @@ def test_the_photograph_is_the_label_and_the_digit_agrees_as_asked(cifar):
 
 def test_a_truncated_file_is_named(tmp_path):
     (tmp_path / "data_batch_1.bin").write_bytes(bytes(5000))
-    with pytest.raises(UserError, match="train images of .* cannot be read"):
+    with pytest.raises(UserError, match=r"train images of .* cannot be read"):
         dominoes(load_mnist(), tmp_path)
