@@ -3,12 +3,10 @@
 from typing import Any
 
 import jax
-import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
 
-from sbias.training import loop
 from sbias.training.jobs import Job
-from sbias.training.parallel import Layout, over_runs
+from sbias.training.parallel import Layout
+from sbias.training.programs import compile_all
 
 _WIDEST = 64  # bounds the host's memory too, since a chunk is saved from there
 _USABLE = 0.8  # the rest is for fragmentation and the libraries' own buffers
@@ -36,33 +34,13 @@ def widest_layout(job: Job, runs: int, devices: int, gigabytes: float = 0.0) -> 
 
 def bytes_per_device(job: Job, layout: Layout) -> int:
     """The peak of training, evaluating and examining one chunk."""
-    inputs = (
-        _abstract(job.pool, layout, stacked=False),
-        _abstract((np.uint32(job.seed), job.data, job.knobs), layout, stacked=True),
-    )
-    carry = over_runs(loop.start, job.learner, layout, brief=True).eval_shape(*inputs)
-    assess = over_runs(loop.assess, job.learner, layout, consumes=True)
-    train = over_runs(loop.train_round, job.learner, layout, consumes=True)
-    examine = over_runs(loop.examine, job.learner, layout)
-    carry_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(carry))
+    uses: dict[str, Any] = {n: p.memory_analysis() for n, p in compile_all(job, layout).items()}
+    carry_bytes = uses["start"].output_size_in_bytes
     return max(
-        _peak(assess.lower(*inputs, carry)),
-        _peak(train.lower(*inputs, *assess.eval_shape(*inputs, carry))),
-        _peak(examine.lower(*inputs, carry.chosen)) + carry_bytes // layout.devices,
+        _peak(uses["assess"]), _peak(uses["train_round"]), _peak(uses["examine"]) + carry_bytes
     )
 
 
-def _abstract(tree: Any, layout: Layout, stacked: bool) -> Any:
-    sharding = NamedSharding(layout.mesh, PartitionSpec("runs") if stacked else PartitionSpec())
-    return jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(
-            (layout.size,) * stacked + leaf.shape, leaf.dtype, sharding=sharding
-        ),
-        jax.eval_shape(lambda tree: tree, tree),
-    )
-
-
-def _peak(lowered: jax.stages.Lowered) -> int:
-    use: Any = lowered.compile().memory_analysis()
+def _peak(use: Any) -> int:
     held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
     return held + use.temp_size_in_bytes

@@ -19,6 +19,7 @@ from sbias.training import checkpoints, memory
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job, Outcome, cell_name
 from sbias.training.parallel import Layout
+from sbias.training.programs import compile_all
 from sbias.training.team import Team
 
 # Training waits for earlier saves where it would leave more than this unwritten.
@@ -96,6 +97,7 @@ class Sweep:
         return memory.widest_layout(job, runs, self.devices, self.device_memory_gb)
 
     def _train(self, group: list[Job], layout: Layout, saver: "_Saver") -> dict[Job, Outcome]:
+        compile_all(group[0], layout)
         pool = layout.share(group[0].pool)
         by_progress = collections.defaultdict(list)
         for job in group:
