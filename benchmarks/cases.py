@@ -9,6 +9,7 @@ LEARNING_RATE = 1e-3
 DIVERSITY_WEIGHT = 6.25
 PRUNING_FACTOR = 0.5
 HEAD_FEATURES = 64
+EVALUATION_BATCH = 128  # PyTorch's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Case:
     epochs: int
     seeds: range = range(8)
     levels: int = 1  # of pruning, the dense network included
-    evaluated: bool = False  # sbias evaluates as in a study; PyTorch never does
+    evaluated: bool = False  # sbias evaluates as in a study
+    peer_evaluates: int = 0  # images for each seed, through the peer's `correct(images, labels)`
     options: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @property
@@ -49,6 +51,12 @@ CASES = {
         Case("dqn", "dqn_sbias:dqn", "dqn_torch:DQN", 100 * BATCH_SIZE, 1),
     )
 }
+# The same work for sbias. PyTorch evaluates too, on whole batches and so on a few images fewer.
+_CURVE_POINT = 1024 + 199 + 1791
+for name, images in (("heads_10", _CURVE_POINT), ("heads_500", _CURVE_POINT), ("pruning", 1024)):
+    twice = 2 * images // EVALUATION_BATCH * EVALUATION_BATCH
+    case = dataclasses.replace(CASES[name], name=f"{name}_evaluated", peer_evaluates=twice)
+    CASES[case.name] = case
 FEATURE_CASES = {
     "features_resnet50": "microsoft/resnet-50",
     "features_dinov2": "facebook/dinov2-small",

@@ -13,6 +13,9 @@ class CrossEntropy(nn.Module):
     def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return nn.functional.cross_entropy(self.network(images), labels)
 
+    def correct(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return (self.network(images).argmax(1) == labels).sum()
+
 
 def _cnn(max_pool: bool) -> nn.Module:
     layers: list[nn.Module] = []
@@ -32,7 +35,7 @@ def cnn_max_pool() -> nn.Module:
 
 
 class Heads(nn.Module):
-    """The CNN under k fixed heads. It is spared their scoring and breeding."""
+    """The CNN under k fixed heads. It is spared their votes, groups and breeding."""
 
     def __init__(self, k: int):
         super().__init__()
@@ -44,6 +47,9 @@ class Heads(nn.Module):
         logits = self.trunk(images) @ self.heads
         targets = labels[:, None].float().expand_as(logits)
         return nn.functional.binary_cross_entropy_with_logits(logits, targets)
+
+    def correct(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return ((self.trunk(images) @ self.heads > 0) == labels[:, None]).sum(0)
 
 
 class Pruned(CrossEntropy):

@@ -1,4 +1,4 @@
-"""sbias's side: `python worker_sbias.py CASE DATA_FILE` sweeps once for each line on stdin."""
+"""sbias's side: `python worker_sbias.py CASE DATA_FILE [OPTIONS]` sweeps once per line on stdin."""
 
 import dataclasses
 import json
@@ -11,14 +11,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from cases import BATCH_SIZE, CASES, PRUNING_FACTOR, resolve
+from cases import BATCH_SIZE, CASES, PRUNING_FACTOR, Case, resolve
 
-from sbias.host import backend
+from sbias.host import backend, compute
 from sbias.methods import pruning
 from sbias.rl import drawing
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job
 from sbias.training.parallel import Layout
+from sbias.training.programs import compile_all
 
 _prune = jax.jit(pruning.prune, static_argnames="factor")
 
@@ -85,23 +86,34 @@ def peak_memory_mb() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def serve(case: Case, data_file: str, together: bool) -> None:
+    """`together` puts all seeds under one vmap."""
+    jobs = resolve(case.ours)(case, **case.options)
+    if jobs[0].data is not None and not case.evaluated:
+        jobs = [barely_evaluated(job) for job in jobs]
+    layout = Layout(1, len(jobs)) if together else Layout.for_runs(len(jobs))
+    np.savez(data_file, **peer_data(jobs[0], case.examples))
+    began = time.perf_counter()
+    compile_all(jobs[0], layout)
+    compiling = time.perf_counter() - began
+    sweep(jobs[: layout.size], layout, case.levels)
+    print(json.dumps({"compile_s": compiling}), flush=True)
+    for _ in sys.stdin:
+        result = sweep(jobs, layout, case.levels)
+        result["peak_memory_mb"] = peak_memory_mb()
+        if not together:
+            result["matmul_flops_per_s"] = matmul_flops_per_s(layout)
+        print(json.dumps(result), flush=True)
+
+
 def main() -> None:
     backend.configure()
     jax.config.update("jax_enable_compilation_cache", False)
     jax.config.update("jax_default_matmul_precision", "float32")
-    case = CASES[sys.argv[1]]
-    jobs = resolve(case.ours)(case, **case.options)
-    if jobs[0].data is not None and not case.evaluated:
-        jobs = [barely_evaluated(job) for job in jobs]
-    layout = Layout.for_runs(len(jobs))
-    np.savez(sys.argv[2], **peer_data(jobs[0], case.examples))
-    cold, warm = (sweep(jobs[: layout.size], layout, case.levels)["seconds"] for _ in range(2))
-    print(json.dumps({"compile_s": cold - warm}), flush=True)
-    for _ in sys.stdin:
-        result = sweep(jobs, layout, case.levels)
-        result["peak_memory_mb"] = peak_memory_mb()
-        result["matmul_flops_per_s"] = matmul_flops_per_s(layout)
-        print(json.dumps(result), flush=True)
+    options = json.loads(sys.argv[3]) if sys.argv[3:] else {}
+    together = options.pop("together", False)
+    with compute.using("accelerator" if together else "auto"):
+        serve(dataclasses.replace(CASES[sys.argv[1]], **options), sys.argv[2], together)
 
 
 if __name__ == "__main__":
