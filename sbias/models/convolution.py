@@ -97,7 +97,9 @@ def _is_native(how: str) -> bool:
 
 
 def _is_direct(x: jax.Array, kernel: jax.Array, how: str) -> bool:
-    return how == "auto" and compute.for_cpu() and len(x) <= _NARROW and direct.fits(x, kernel)
+    # On tiny maps `direct` gains more, since it skips the third of all taps that see padding.
+    narrow = len(x) <= _NARROW * (2 if max(x.shape[1:3]) <= 4 else 1)
+    return how == "auto" and compute.for_cpu() and narrow and direct.fits(x, kernel)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") -> jax.Array:
