@@ -4,6 +4,8 @@ import os
 import shutil
 import tempfile
 
+import pytest
+
 # Set in the environment, so that subprocesses follow too. The first test process makes the
 # scratch folder, and its workers share it.
 if "SBIAS_TEST_SCRATCH" not in os.environ:
@@ -25,3 +27,19 @@ _QUICK_COMPILER = "--xla_backend_optimization_level=1"
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     _QUICK_COMPILER += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILER)
+
+# The longest files go first, so that no worker is left alone with one at the end.
+_LONGEST = ("test_contract.py",)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in _LONGEST)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shipped_font_type():
+    """Gives the shipped font type, and sets a quicker one: it takes longer than a figure."""
+    from sbias.reporting import page
+
+    shipped, page._FONT_TYPE = page._FONT_TYPE, 3
+    return shipped

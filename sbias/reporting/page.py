@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DPI = 140
+_FONT_TYPE = 42  # TrueType
 _FONT_SETTING = threading.Lock()  # matplotlib has only a global one
 
 
@@ -105,7 +106,7 @@ def _pdf(figure: "Figure") -> bytes:
 
     buffer = io.BytesIO()
     figure.set_layout_engine("none")  # the PNG's layout stands
-    with _FONT_SETTING, matplotlib.rc_context({"pdf.fonttype": 42}):
+    with _FONT_SETTING, matplotlib.rc_context({"pdf.fonttype": _FONT_TYPE}):
         figure.savefig(buffer, format="pdf", dpi=2 * _DPI, metadata={"CreationDate": None})
     return buffer.getvalue()
 

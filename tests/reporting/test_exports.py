@@ -59,7 +59,11 @@ def test_the_repr_stays_short():
     assert TEXT in repr(RESULTS) and "[x]" in str(RESULTS)
 
 
-def test_figures_are_also_pdfs_with_truetype_fonts_and_the_same_bytes(tmp_path, monkeypatch):
+def test_figures_are_also_pdfs_with_truetype_fonts_and_the_same_bytes(
+    tmp_path, monkeypatch, shipped_font_type
+):
+    monkeypatch.setattr("sbias.reporting.page._FONT_TYPE", shipped_font_type)
+
     def write(name):
         figure, axes = style.new_figure()
         axes[0, 0].set_title(TEXT)
