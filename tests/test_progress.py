@@ -27,3 +27,16 @@ def test_the_time_left_leaves_out_starting_and_compiling(monkeypatch, capsys):
         "13:30 gone, 01:10 left",
         "13:50 gone, 01:30 left",  # 6 of 15 s
     ]
+
+
+def test_the_time_left_expects_later_runs_to_settle_as_early(monkeypatch, capsys):
+    clock = types.SimpleNamespace(now=0.0)
+    monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    record = types.SimpleNamespace(settled=True)
+    with contextlib.closing(progress.Progress(100.0, lambda _: 1.0)) as watcher:
+        for seed in range(50):
+            job = Job({}, seed, None, rounds=100)
+            clock.now += 10
+            watcher.trained([job], 1, np.ones(1))
+            watcher.recorded(types.SimpleNamespace(job=job, record=record))
+    assert " 49% | 08:20 gone, 08:3" in capsys.readouterr().err.splitlines()[-1]  # 51 runs of 10 s

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from sbias.training.jobs import Cell, Job, cell_name
+from sbias.training.jobs import Cell, Job, Outcome, cell_name
 from sbias.training.sweep import Listener
 
 _SECONDS_BETWEEN_LINES = 10.0
@@ -23,6 +23,7 @@ class Progress(Listener):
         self._skipped = self._trained = 0.0
         self._began, self._printed_at = time.monotonic(), -_SECONDS_BETWEEN_LINES
         self._pace = _Pace()
+        self._to_come: dict[Job, float] = {}  # the work left of each job that is training
         self._bar = tqdm(
             total=1.0, bar_format="{percentage:3.0f}% |{bar:16}| {desc}", disable=None, leave=False
         )
@@ -33,7 +34,12 @@ class Progress(Listener):
     def trained(self, jobs: Sequence[Job], finished_rounds: int, losses: np.ndarray) -> None:
         if self._skipped and not self._trained:
             self.warn(f"Resuming with {self._skipped / self._total:.0%} already done.")
-        work = sum(self._cost(job.cell) / job.rounds for job in jobs)
+        work = 0.0
+        for job in jobs:
+            to_come = self._cost(job.cell) * (1 - finished_rounds / job.rounds)
+            before = self._to_come.get(job, to_come + self._cost(job.cell) / job.rounds)
+            self._to_come[job] = min(before, to_come)
+            work += before - self._to_come[job]
         self._trained += work
         self._pace.add(work)
         done = min(self._skipped + self._trained, self._total)
@@ -52,6 +58,13 @@ class Progress(Listener):
         elif elapsed - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self._printed_at = elapsed
             self.warn(f"{done / self._total:4.0%} | {status}")
+
+    def recorded(self, outcome: Outcome) -> None:
+        """A run that has settled needs no further rounds, and later ones may well do the same."""
+        if outcome.record.settled and outcome.job in self._to_come:
+            self._trained += self._to_come[outcome.job]
+            self._pace.add(self._to_come[outcome.job])
+            self._to_come[outcome.job] = 0.0
 
     def close(self) -> None:
         self._bar.close()

@@ -140,6 +140,7 @@ class _Watcher(Progress):
         super().skipped(job, rounds)
 
     def recorded(self, outcome: Outcome) -> None:
+        super().recorded(outcome)
         if self._tensorboard:
             curves.write_tensorboard(self._tensorboard, outcome, self._study.curves(outcome))
 
