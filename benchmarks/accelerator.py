@@ -30,7 +30,7 @@ from sbias.host.backend import usable_cores
 from sbias.runs import settings
 
 TIMED = ("cnn", "heads_500", "vit_diversity")
-PEERS = {"in turn": False, "under one vmap": True}
+PEERS = {"in turn": {}, "compiled": {"compile": True}, "under one vmap": {"together": True}}
 _REPEATS = 3
 _EXAMPLES_ON_A_CPU = 128  # where the accelerator's code is slow, and is only rehearsed
 _TORCH_DEVICES = {"cpu": "cpu", "gpu": "cuda"}
@@ -95,8 +95,8 @@ def images_per_s(case: Case, platform: str, peer_python: str | None) -> dict[str
         ours = json.dumps({"together": True, "examples": case.examples})
         sides = {"sbias": Contender([["worker_sbias.py", case.name, data, ours]], environment)}
         stack.callback(sides["sbias"].close)
-        for name, together in PEERS.items() if peer_python else ():
-            options = {"core": None, "channels_last": False, "compile": False, "together": together}
+        for name, changes in PEERS.items() if peer_python else ():
+            options = {"core": None, "channels_last": False, "compile": False} | changes
             options |= {"seeds": list(case.seeds), "device": _TORCH_DEVICES[platform]}
             command = ["worker_torch.py", case.name, data, json.dumps(options)]
             sides[name] = Contender([command], {}, peer_python)

@@ -71,7 +71,7 @@ class DiverseViT(nn.Module):
         products = (gradients[:, None] * gradients).sum(2)
         inverse = 1 / ((gradients * gradients).sum(1) + 1e-16)
         similarity = (products**2 * inverse[:, None] * inverse).mean((2, 3))
-        penalty = (similarity * (1 - torch.eye(HEADS))).sum()
+        penalty = (similarity * (1 - torch.eye(HEADS, device=labels.device))).sum()
         return functional.cross_entropy(logits, labels) + DIVERSITY_WEIGHT * penalty
 
     def _last_block(self, tokens: Tensor) -> tuple[Tensor, Tensor]:

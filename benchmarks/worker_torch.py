@@ -32,7 +32,7 @@ def train(
     images, labels = data
     for _ in range(epochs):
         losses = []
-        for batch in torch.randperm(len(images)).split(BATCH_SIZE):
+        for batch in torch.randperm(len(images), device=images.device).split(BATCH_SIZE):
             optimizer.zero_grad()
             loss = loss_of(take(images, batch), labels[batch])
             loss.backward()
@@ -51,7 +51,8 @@ def train_together(
     images, labels = data
     for _ in range(epochs):
         losses = []
-        for batches in torch.rand(len(seeds), len(images)).argsort(1).split(BATCH_SIZE, 1):
+        orders = torch.rand(len(seeds), len(images), device=images.device).argsort(1)
+        for batches in orders.split(BATCH_SIZE, 1):
             optimizer.zero_grad()
             loss = loss_of(state, images[batches], labels[batches])
             loss.sum().backward()
@@ -84,7 +85,6 @@ def main() -> None:
         torch.set_flush_denormal(True)
     device = options.get("device", "cpu")
     if device != "cpu":
-        torch.set_default_device(device)
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = False  # true float32, as in sbias
     fused = tuned or device != "cpu"
@@ -92,7 +92,7 @@ def main() -> None:
     with np.load(sys.argv[2]) as arrays:
         images, labels = (torch.from_numpy(arrays[key]).to(device) for key in ("images", "labels"))
     data = images.permute(0, 3, 1, 2).contiguous(memory_format=layout), labels.long()
-    model = resolve(case.peer)(**case.options).to(memory_format=layout)
+    model = resolve(case.peer)(**case.options).to(device, memory_format=layout)
     with FlopCounterMode(display=False) as counter:
         model(data[0][:BATCH_SIZE], data[1][:BATCH_SIZE]).backward()
     loss_of = torch.compile(model) if options["compile"] else model

@@ -28,8 +28,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.resnet.width = 64
     config.resnet.learning_rate = 0.01
     config.resnet.steps = 40 if brief else 0  # 0: train.epochs
-    # Without `steps`, a run ends at this accuracy on train.curve_examples. 0: it never does.
-    config.resnet.until_accuracy = 0.0 if brief else 0.998
     config.resnet.max_train = 256 if brief else 0  # 0: as many as the CNNs have
     config.resnet.max_val = 64 if brief else 0
     config.resnet.max_test = 256 if brief else 0

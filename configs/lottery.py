@@ -31,7 +31,8 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.pruning.scope = "layer"  # or "global", which can empty a layer
     config.pruning.rewind_step = 0  # 0: the initial weights
     config.questions = ConfigDict()  # those that the thesis leaves open (§6.3)
-    config.questions.ticket = "4/0.5" if preset == "paper" else ""  # one of `tickets`; empty: none
+    # They are asked of this ticket, or of the first if `tickets` lacks it. Empty: not at all.
+    config.questions.ticket = "4/0.5" if preset == "paper" else ""
     config.questions.steps = 400  # of each run on the few unbiased examples
     config.questions.guards = ("pull/0.1", "pull/1", "share/0.125", "frozen/2")
     if preset == "smoke":

@@ -39,4 +39,4 @@ def test_the_time_left_expects_later_runs_to_settle_as_early(monkeypatch, capsys
             clock.now += 10
             watcher.trained([job], 1, np.ones(1))
             watcher.recorded(types.SimpleNamespace(job=job, record=record))
-    assert " 49% | 08:20 gone, 08:3" in capsys.readouterr().err.splitlines()[-1]  # 51 runs of 10 s
+    assert " 49% | 08:20 gone, 08:29 left" in capsys.readouterr().err.splitlines()[-1]  # 51 × 10 s

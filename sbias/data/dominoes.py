@@ -59,7 +59,8 @@ def dominoes(digits: mnist.Digits, cifar: Path, max_train: int = 0, max_test: in
     """Photographs of each split get digits of the same split."""
     require(min(max_train, max_test) >= 0, "max_train and max_test cannot be negative; 0 is all.")
     require(digits.is_mnist, f"Dominoes need MNIST's digits, and not {digits.source}.")
-    blocks, rows = [], []
+    blocks: list[np.ndarray] = []
+    rows = []
     for split in _BINARY_FILES:
         images, labels = (getattr(digits, f"{split}_{part}") for part in ("images", "labels"))
         padded = np.pad(images, ((0, 0), (2, 2), (2, 2)))

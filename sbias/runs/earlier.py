@@ -43,7 +43,6 @@ RELEASED: list[Released] = [
     Released("compare", "arms", _COMPARED, preset="quick"),
     Released("compare", "arms", _COMPARED, preset="paper"),
     Released("depth", "alphas", (0.01, 0.05, 0.5, 1.0), preset="paper"),
-    Released("distance", "resnet.until_accuracy", 0.0, preset="paper"),
     Released("simplicity", "train.epochs", 20, preset="paper"),
     Released("simplicity", "train.learning_rate", 0.01, preset="paper"),
     Released("simplicity", "train.curve_examples", 512, preset="paper"),

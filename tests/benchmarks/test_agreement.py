@@ -33,8 +33,8 @@ def test_figures_may_differ_by_rounding_only(agreement, copy, change, agrees):
 
 
 @pytest.mark.parametrize("factor", [1.01, np.nan])
-def test_one_other_first_loss_fails(agreement, copy, factor):
-    file = next(copy.glob("checkpoints/*/*/round-*.npz"))
-    record = dict(np.load(file))
-    np.savez(file, **record | {"curves/loss": record["curves/loss"] * factor})
+def test_other_first_losses_fail(agreement, copy, factor):
+    for file in copy.glob("checkpoints/*/*/round-*.npz"):
+        record = dict(np.load(file))
+        np.savez(file, **record | {"curves/loss": record["curves/loss"] * factor})
     assert not agreement.of_workdirs(STORED, copy).agrees

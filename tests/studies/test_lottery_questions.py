@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
+from sbias.methods.pruning import Ticket, dense_mask
+from sbias.protocol import tickets
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row, find
 from sbias.studies.lottery import learners
@@ -102,28 +104,26 @@ def test_each_guard_does_what_it_says(asked):
 
 
 @pytest.mark.parametrize(
-    ("end", "fit", "verdict"),
-    [(0.88, 1.0, "reproduced"), (0.8, 1.0, "not reproduced"), (0.9, 0.9, "not reproduced")],
+    ("peak", "end", "fit", "keeps"),
+    [(0.9, 0.88, 1, True), (0.9, 0.8, 1, False), (0.9, 0.9, 0.9, False), (0.52, 0.5, 1, False)],
 )
-def test_a_guard_must_keep_the_peak_and_let_the_ticket_fit(end, fit, verdict):
+def test_a_guard_must_keep_the_peak_and_let_the_ticket_fit(peak, end, fit, keeps):
     def row(value, split="test", selection="last", **cell):
         return Row({"dataset": "d", **cell}, "accuracy", split, selection, range(5), [value] * 5)
 
     few = row(0.5, arm="few_ticket")
-    rows = [few, row(0.9, selection="val", arm="ticket")]
+    rows = [few, row(peak, selection="val", arm="ticket")]
     rows += [row(v, s, guard="g", network="ticket") for v, s in ((end, "test"), (fit, "train"))]
-    assert judge([Answers(rows, "D")._keeps("g")])[0].verdict == verdict
+    assert judge([Answers(rows, "D")._keeps("g")])[0].verdict == "not " * (not keeps) + "reproduced"
 
 
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("ticket", "3/0.5", "which tickets lacks"),
         ("ticket", "deep", "questions.ticket cannot hold"),
         ("steps", "0", "at least 1"),
         ("guards", "push/1", "cannot hold 'push/1'"),
         ("guards", "share/2", r"must lie in \(0, 1\]"),
-        ("guards", "frozen/2", r"must lie in \(0, 1\]"),
         ("guards", "frozen/0.5", "whole layers"),
         ("guards", "pull/nan", "must lie in"),
         ("guards", "pull/1,pull/1.0", "repeats"),
@@ -132,3 +132,22 @@ def test_a_guard_must_keep_the_peak_and_let_the_ticket_fit(end, fit, verdict):
 def test_mistakes_end_before_training(field, value, message):
     with pytest.raises(UserError, match=message):
         study_of("lottery", **ASKED | {f"questions.{field}": value})
+
+
+def test_other_tickets_than_the_papers_get_the_questions_too():
+    cells = study_of("lottery", **ASKED | {"tickets": "1/0.8,3/0.5"}).cells()
+    assert [(c["level"], c["factor"]) for c in cells if c["arm"] == "few_ticket"] == [(1, 0.8)]
+
+
+def test_a_learned_mask_has_batch_statistics_of_its_own():
+    study = study_of("lottery", **ASKED | {"model.batch_norm": "True"})
+    learner = tickets.recast(study.learner("color_mnist"), learners.MaskLearner)
+    frozen, data = (
+        study.draw_variables("color_mnist", jax.random.key(0)),
+        study.twin("color_mnist", "biased", 0),
+    )
+    ticket = Ticket(dense_mask(frozen["params"]), frozen)
+    inputs = Inputs(jax.random.key(0), study.task.source().pool, data, ticket)
+    item = data.val.take(slice(4)), np.ones(4, np.float32)
+    state, _ = jax.jit(lambda: learner.step(learner.init(inputs), item, inputs))()
+    assert np.abs(state.variables["batch_stats"]["norm1"]["mean"]).max() > 0

@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 from flax import traverse_util
 
-from sbias.training.classifier import State, Variables
+from sbias.training.classifier import Classifier, State, Variables
 from sbias.training.learner import Inputs, Metrics
-from sbias.training.stopping import StoppingClassifier
 
 _START = "start"
 
@@ -26,7 +25,7 @@ def weight_distance(params: dict[str, Any], start: dict[str, Any]) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class DistanceClassifier(StoppingClassifier):
+class DistanceClassifier(Classifier):
     """Adds the curve `distance`.
 
     The state carries the first kernels: drawing a ResNet's again would double its compilation.

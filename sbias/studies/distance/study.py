@@ -16,7 +16,6 @@ from sbias.protocol.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.studies.distance import report
 from sbias.studies.distance.learner import DistanceClassifier
 from sbias.training.jobs import Cell, Job, Outcome
-from sbias.training.stopping import Stop, until_settled
 from sbias.training.sweep import Sweep
 
 _RESNETS = {"resnet-18": 18, "resnet-34": 34}
@@ -32,8 +31,6 @@ class Distance(GridStudy):
         check_list("datasets", config.datasets, DIGIT_SETS)
         check_list("models", config.models, [*cnn_names(config.model.widths), *_RESNETS])
         require(config.resnet.steps >= 0, "resnet.steps must be 0 (train.epochs) or more.")
-        fit = config.resnet.until_accuracy
-        require(0 <= fit <= 1, f"resnet.until_accuracy must lie in [0, 1], not {fit:g}.")
         for field in _SPLIT_CAPS.values():
             cap = config.resnet[field]
             require(
@@ -55,8 +52,6 @@ class Distance(GridStudy):
             settings |= {"curve_train_examples": 64, "curve_test_examples": 64}
             training = self.task.training
             settings["rate_schedule"] = training.schedule.in_rounds_of(training.epochs)
-        elif resnet.until_accuracy:
-            settings["stop"] = Stop(enough=resnet.until_accuracy)
         network = ResNet(
             len(self.task.source().class_names), depth=_RESNETS[model], width=resnet.width
         )
@@ -99,8 +94,7 @@ class Distance(GridStudy):
         outcomes = sweep.run([job for job in jobs if job.cell["model"] not in _RESNETS])
         if jax.default_backend() == "cpu":
             sweep = dataclasses.replace(sweep, devices=1)  # a ResNet for each core exceeds 4 GB
-        resnets = sweep.run([job for job in jobs if job.cell["model"] in _RESNETS])
-        return outcomes + [until_settled(run) for run in resnets]
+        return outcomes + sweep.run([job for job in jobs if job.cell["model"] in _RESNETS])
 
     def curves(self, outcome: Outcome) -> Curves:
         curves = classifier_curves(outcome)

@@ -9,6 +9,7 @@ from sbias.reporting.hypotheses import Above, Hypothesis, Within, all_of
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, difference, find, select
 from sbias.reporting.tables import Table
+from sbias.reporting.verdicts import CHANCE
 from sbias.studies.lottery.questions import NETWORKS
 
 _OPEN = "left open (§6.3)"
@@ -89,9 +90,10 @@ class Answers:
             f"On {self.title}, {guard} keeps the ticket on shape.",
             _OPEN,
             "At the last step the ticket has 95% of its training data right, and its test accuracy "
-            "is at most 5 points under the unguarded ticket's peak.",
+            "is at least 55% and at most 5 points under the unguarded ticket's peak.",
             all_of(
                 Within(difference(end, self.peak("ticket")), -ESCAPE, name="against the peak"),
+                Within(end, CHANCE[1], name="test"),
                 Within(fit, _FITS, name="training"),
             ),
         )

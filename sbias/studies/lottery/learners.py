@@ -76,16 +76,17 @@ class MaskLearner(Classifier):
     """
 
     def init_variables(self, inputs: Inputs[Ticket]) -> Variables:
-        params = inputs.knobs.variables["params"]
-        return {"params": pruning.magnitudes(params, pruning.dense_mask(params))}
+        frozen = inputs.knobs.variables
+        scores = pruning.magnitudes(frozen["params"], pruning.dense_mask(frozen["params"]))
+        return frozen | {"params": scores}  # batch statistics follow the mask
 
     def loss(
         self, variables: Variables, batch: Batch, inputs: Inputs[Ticket]
     ) -> tuple[jax.Array, Variables]:
-        return super().loss(_masked(variables["params"], inputs.knobs), batch, inputs)[0], {}
+        return super().loss(_masked(variables, inputs.knobs), batch, inputs)
 
     def _answers(self, variables: Variables, inputs: Inputs[Ticket], splits: Any) -> Any:
-        return super()._answers(_masked(variables["params"], inputs.knobs), inputs, splits)
+        return super()._answers(_masked(variables, inputs.knobs), inputs, splits)
 
 
 @jax.jit
@@ -93,9 +94,10 @@ def learned_mask(scores: Mask, like: Mask) -> Mask:
     return jax.tree.map(lambda layer, kept: pruning.top_k(layer, kept.sum()), scores, like)
 
 
-def _masked(scores: Mask, frozen: Ticket) -> Variables:
+def _masked(variables: Variables, frozen: Ticket) -> Variables:
+    scores = variables["params"]
     kept = flatten_dict(learned_mask(jax.lax.stop_gradient(scores), frozen.mask))
     params = flatten_dict(frozen.variables["params"])
     for path, score in flatten_dict(scores).items():
         params[path] *= kept[path] + (score - jax.lax.stop_gradient(score))
-    return frozen.variables | {"params": unflatten_dict(params)}
+    return variables | {"params": unflatten_dict(params)}

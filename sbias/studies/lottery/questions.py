@@ -28,9 +28,9 @@ class Guard(NamedTuple):
     amount: float
 
     @classmethod
-    def parse(cls, label: str, convolutions: int) -> "Guard":
+    def parse(cls, label: str) -> "Guard":
         kind, _, number = str(label).partition("/")
-        most = {"pull": np.finfo(np.float32).max, "share": 1, "frozen": convolutions}
+        most = {"pull": 1e6, "share": 1.0, "frozen": 100.0}
         try:
             guard, limit = cls(kind, float(number)), most[kind]
         except (ValueError, KeyError):
@@ -56,9 +56,9 @@ class Questions:
     guards: Sequence[Guard]
 
     def cells(self, dataset: str) -> list[Cell]:
-        searches = [{"arm": "few", "level": level} for level in range(self.level)]
+        searches: list[Cell] = [{"arm": "few", "level": level} for level in range(self.level)]
         guarded = [_guarded_cell(guard, network) for guard in self.guards for network in NETWORKS]
-        cells = [*searches, {"arm": "fine_tuned"}, {"arm": "learned_mask"}, *guarded]
+        cells: list[Cell] = [*searches, {"arm": "fine_tuned"}, {"arm": "learned_mask"}, *guarded]
         return [{"dataset": dataset, **cell} for cell in cells]
 
     def search(self, sweep: Sweep, dataset: str) -> tuple[list[Outcome], dict[int, list[Ticket]]]:

@@ -54,13 +54,9 @@ class Lottery(PruningStudy):
 
     def _ask(self, asked: ConfigDict) -> Questions:
         (depth,) = _parse_tickets([asked.ticket], "questions.ticket")
-        require(
-            depth in self._depths,
-            f"questions.ticket is {asked.ticket}, which tickets lacks. Choose one of "
-            f"{', '.join(self.config.tickets)}, or leave it empty to skip the open questions.",
-        )
+        depth = depth if depth in self._depths else self._depths[0]
         require(asked.steps >= 1, f"questions.steps must be at least 1; got {asked.steps}.")
-        guards = [Guard.parse(label, len(self.config.model.widths)) for label in asked.guards]
+        guards = [Guard.parse(label) for label in asked.guards]
         if guards:
             check_list("questions.guards", list(map(str, guards)))
         chains = {name: self._chain(name, "unbiased", depth.factor) for name in self.task.sources}
