@@ -4,7 +4,7 @@
 
 smoke  2 seeds of 2 arms, 40 updates; about half a minute, nearly all of it compiling
 quick  5 seeds of 4 arms, 4,000 updates; about 2 minutes on two cores
-paper  20 seeds of 4 arms, 10,000 updates; about 15 minutes on two cores
+paper  20 seeds of 4 arms, 10,000 updates; about 25 minutes on two cores
 
 The poster gives no settings. These were chosen by cartpole_search, on other seeds.
 """
