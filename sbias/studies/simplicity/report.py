@@ -62,7 +62,7 @@ class SimplicityReport:
         tables = [self._table(rows, survived), self._emptied_table(emptied, survived)]
         levels = [survival.levels for survival in survived.values()]
         gaps = [difference(biased.levels, other.levels) for biased, other in twins.values()]
-        sections = self._sections(rows)
+        sections = self._sections(rows, survived)
         return Findings(f"{summary}.", [*levels, *gaps, *rows], judged, tables, sections, notes)
 
     def _twin_chains(self, panel: tuple[str, str]) -> list[Chain]:
@@ -222,7 +222,7 @@ class SimplicityReport:
             ax.yaxis.set_major_formatter("{x:g}")
         return figure
 
-    def _sections(self, rows: list[Row]) -> list[Section]:
+    def _accuracy_picture(self, rows: list[Row], columns: int) -> Picture:
         x = np.arange(self._levels + 1)
         accuracies = {
             self._label(panel): {
@@ -232,28 +232,44 @@ class SimplicityReport:
             }
             for panel in self._panels
         }
+        return views.curves_picture(
+            "levels",
+            "Accuracy against pruning level",
+            accuracies,
+            ("Level", "Accuracy"),
+            "At the end of each level, on the whole training set and the "
+            f"{self._task.words.unbiased}test set.",
+            columns=columns,
+            chance=self._task.chance,
+        )
+
+    def _survival_picture(self, survived: dict[Chain, Survival], columns: int) -> Picture:
+        x = np.arange(self._levels + 1)
+
+        def curve(levels: Row) -> figures.Curve:
+            survivors = (np.array(levels.finite)[:, None] >= x).sum(0)
+            return figures.Curve(x, survivors[None] / max(len(levels.finite), 1))
+
+        panels = {
+            self._label(panel): {c.arm: curve(survived[c].levels) for c in self._twin_chains(panel)}
+            for panel in self._panels
+        }
+        figure = figures.curve_panels(panels, "Level", "Seeds that survive", columns, chance=None)
+        caption = "The share of seeds whose s is at least the level."
+        return Picture("levels", "Survival against pruning level", caption, figure, main=True)
+
+    def _sections(self, rows: list[Row], survived: dict[Chain, Survival]) -> list[Section]:
         scopes = len(self._study.config.pruning.scopes)
         columns = scopes if scopes > 1 else 3
-        stops = self._study.config.pruning.until_failure  # then a larger δ lacks its levels
         return [
             Section(
-                "Accuracy against level",
+                "Level by level",
                 "A solution survives a level while its training accuracy stays within δ points of "
                 "the dense network's. Twins share their initial weights and data order.",
-                [
-                    views.curves_picture(
-                        "levels",
-                        "Accuracy against pruning level",
-                        accuracies,
-                        ("Level", "Accuracy"),
-                        "At the end of each level, on the whole training set and the "
-                        f"{self._task.words.unbiased}test set."
-                        + (" A seed's curve ends at its first failed level." if stops else ""),
-                        columns=columns,
-                        chance=self._task.chance,
-                    ),
-                    *([] if stops else [self._deltas_table(rows)]),
-                ],
+                # Where seeds end early, a mean over the rest would mislead, and so would another δ.
+                [self._survival_picture(survived, columns)]
+                if self._study.config.pruning.until_failure
+                else [self._accuracy_picture(rows, columns), self._deltas_table(rows)],
             ),
             Section(
                 "What is left of each layer",
