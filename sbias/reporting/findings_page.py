@@ -1,5 +1,6 @@
 """docs/findings.md: a line for each primary claim of the published runs, and a picture a study."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 
@@ -20,13 +21,14 @@ assumes that its mean and spread stay."""
 
 def findings_page(runs: Mapping[str, Results], notes: Mapping[str, str]) -> str:
     """Both are by the name of a run's folder. A note's block quotes are shown here too."""
+    runs = {name: _without_repeats(name, runs) for name in runs}
     shown = {name: run for name, run in runs.items() if _primary(run)}
     sections: dict[str, dict[str, Results]] = {}
     for name, run in shown.items():
         sections.setdefault(_topic(name, run), {})[name] = run
     blocks = [_INTRODUCTION, _tally(shown)]
-    if waiting := [name for name, run in runs.items() if run.claims and name not in shown]:
-        blocks.append(f"No primary claims yet: {_links(waiting)}.")
+    if others := [name for name, run in runs.items() if run.claims and name not in shown]:
+        blocks.append(f"Further runs: {_links(others)}.")
     for topic, members in sections.items():
         blocks += _section(topic, members, notes)
     return "\n\n".join(blocks) + "\n"
@@ -34,6 +36,18 @@ def findings_page(runs: Mapping[str, Results], notes: Mapping[str, str]) -> str:
 
 def _primary(run: Results) -> list[Claim]:
     return [claim for claim in run.claims if claim.primary]
+
+
+def _without_repeats(name: str, runs: Mapping[str, Results]) -> Results:
+    """A claim counts once. The run that is named after its study decides, whatever its verdict."""
+    run = runs[name]
+    main = runs.get(_topic(name, run), run)
+    decided = {(c.id, c.statement) for c in _primary(main) if main is not run}
+    claims = [
+        dataclasses.replace(c, primary=False) if (c.id, c.statement) in decided else c
+        for c in run.claims
+    ]
+    return dataclasses.replace(run, claims=claims)
 
 
 def _topic(name: str, run: Results) -> str:

@@ -64,7 +64,7 @@ def test_the_findings_have_a_line_for_each_primary_claim(finish_run, results):
     Path("results/depth/NOTE.md").write_text("Two cores.\n\n> A caveat\n> of two lines.\n\nMore.")
     assert ledger.main(["build"]) == 0
     page = Path("docs/findings.md").read_text(encoding="utf-8")
-    assert "with a verdict: 1 of 2.\n" in page and "No primary claims" not in page
+    assert "with a verdict: 1 of 2.\n" in page and "Further runs" not in page
     assert page.endswith(
         "|-|-|-|-|\n"
         "|Shallow nets keep shape|59%|50%|reproduced|\n"
@@ -93,10 +93,27 @@ def test_the_findings_group_runs_and_name_late_rules_and_missing_claims(finish_r
     assert ledger.main(["build"]) == 0
     head, birds, compare = Path("docs/findings.md").read_text(encoding="utf-8").split("\n## ")
     assert "**after** these runs: [birds_a](results.md#birds_a).\n" in head
-    assert "No primary claims yet: [depth](results.md#depth).\n" in head
+    assert "Further runs: [depth](results.md#depth).\n" in head
     assert re.findall(r"(?m)^\|\[(\w+)\]", birds) == ["a", "b"]
     assert birds.count("> Shared.") == birds.count("![") == 1
     assert compare.startswith("[compare]")
+
+
+def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results):
+    settled = dataclasses.replace(results.claims[0], origin="source", primary=True)
+    other = dataclasses.replace(settled, id="other", statement="Another claim.")
+    runs = {
+        "depth": [dataclasses.replace(settled, verdict="inconclusive")],
+        "depth_long": [settled],
+        "depth_wide": [settled, other],
+    }
+    for name, claims in runs.items():
+        finish_run(claims=claims)
+        ledger.main(["publish", "run", "--name", name])
+    assert ledger.main(["build"]) == 0
+    page = Path("docs/findings.md").read_text(encoding="utf-8")
+    assert "with a verdict: 1 of 2.\n\nFurther runs: [depth_long](results.md#depth_long).\n" in page
+    assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
 
 
 def test_older_results_get_the_commit_and_config_of_their_workdir(finish_run):

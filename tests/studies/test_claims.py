@@ -15,6 +15,7 @@ from sbias.studies.few_labels import claims as few_labels
 from sbias.studies.irm_cmnist import claims as irm_cmnist
 from sbias.studies.lottery import claims as lottery
 from sbias.studies.simplicity import claims as simplicity
+from sbias.studies.simplicity.survival import Survival
 
 YES, NO, OPEN = REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE
 WOBBLE = np.array([-1, 1, 0, 1, -1])
@@ -155,7 +156,7 @@ def test_simplicity(biased, unbiased, at_least, more):
 
 def simplicity_verdicts(*levels, cut_short=((), ())):
     twins = [
-        simplicity.Survival(row(s, "simplicity", dataset="color_mnist", scope="layer"), seeds)
+        Survival(row(s, "simplicity", dataset="color_mnist", scope="layer"), seeds)
         for s, seeds in zip(levels, cut_short, strict=True)
     ]
     return [claim.verdict for claim in judge(simplicity.hypotheses(twins, "Color"))]

@@ -8,11 +8,12 @@ import pytest
 from sbias import show
 from sbias.errors import UserError
 from sbias.protocol import tickets
-from sbias.reporting.results import find
+from sbias.reporting.results import Results, find
 from sbias.runs import provenance, workdir
 from sbias.runs.runner import load_study
 from sbias.runs.settings import load_config, with_overrides
 from sbias.studies.lottery import report as lottery_report
+from sbias.studies.simplicity.claims import judge_again
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import cell_name, matching
 from sbias.training.learner import Inputs
@@ -143,6 +144,11 @@ def with_accuracy(run, accuracy, **last):
     return dataclasses.replace(run, record=dataclasses.replace(run.record, last=last))
 
 
+def stored(study, findings):
+    config = study.config.to_dict()
+    return Results("simplicity", "smoke", "", {}, findings.rows, findings.claims, config=config)
+
+
 def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     study, outcomes, _ = levels
 
@@ -157,6 +163,8 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert findings.tables[0].body[0][3:5] == ["1.0 (1, ≥1)", "0.0 (0, 0)"]
     assert findings.tables[1].body == [["Color MNIST, global, biased", "–, 2", "readout", "1 of 2"]]
     assert not any("not fitted" in note for note in findings.notes)
+    assert "The s of 1 biased seed(s) is only a lower bound" in findings.claims[0].remark
+    assert judge_again(stored(study, findings)) == findings.claims
 
 
 @pytest.mark.parametrize(("stuck_at", "fitted"), [(0.51, "0"), (0.8, "0.9")])
@@ -185,6 +193,7 @@ def test_an_unfitted_network_has_no_simplicity_and_a_failed_one_no_further_level
     assert not find(findings.rows, "simplicity", "train", arm="biased").diverged
     (note,) = (note for note in findings.notes if "not fitted" in note)
     assert note.startswith("On biased Color MNIST, the dense network of seed 0 has not fitted")
+    assert judge_again(stored(study, findings)) == findings.claims
 
 
 @pytest.mark.parametrize("seed", [0, 1])

@@ -1,31 +1,22 @@
 """The thesis's claim that biased solutions are simpler (Table 4.1)."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within
-from sbias.reporting.results import Row, difference
+from sbias.protocol.findings import titles_of
+from sbias.protocol.task import TWINS
+from sbias.protocol.tickets import Chain
+from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within, judge
+from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import MIN_SEEDS, REPRODUCED
+from sbias.studies.simplicity.survival import Survival, cut_short, emptied, unfitted
 
 # Table 4.1: δ, s on biased data and s on unbiased data, all at p = 0.5.
 PUBLISHED = {"color_mnist": (1, 7, 5), "two_bin_mnist": (1, 7, 6), "cats_and_dogs": (15, 3, 3)}
 SCOPE_NAMES = {"global": "global", "layer": "per-layer", "spare_readout": "readout-sparing"}
-PRIMARY_SCOPE = "spare_readout"
-_ABOVE_CHANCE = 0.05  # an accuracy within this of chance has learned nothing
-
-
-class Survival(NamedTuple):
-    """The levels that each seed of a chain survived."""
-
-    levels: Row
-    # Seeds that outlived the last level, or lost a whole layer: their solution may be simpler.
-    cut_short: tuple[int, ...] = ()
-    unfitted: tuple[int, ...] = ()  # these have no value
-
-
-def fitted(accuracy: float, least: float, chance: float) -> bool:
-    """Whether a dense network is a solution. One at chance would survive any pruning."""
-    return accuracy >= least and accuracy > chance + _ABOVE_CHANCE
+PRIMARY_SCOPE = "layer"  # the only one that cannot end a seed by emptying a layer
+_CHANCE = 0.5  # on each of the thesis's data sets
 
 
 def hypotheses(twins: Sequence[Survival], title: str) -> list[Hypothesis]:
@@ -53,6 +44,31 @@ def hypotheses(twins: Sequence[Survival], title: str) -> list[Hypothesis]:
         )
         for form, (words, bound, condition, origin) in forms.items()
     ]
+
+
+def judge_again(stored: Results) -> list[Claim]:
+    how = stored.config["pruning"]
+    return judge(
+        hypothesis
+        for name, title in titles_of(stored.rows).items()
+        if stored.claims and name in PUBLISHED
+        for scope in how["scopes"]
+        for hypothesis in hypotheses(
+            [_stored(stored, Chain(name, arm, scope, how["factor"])) for arm in TWINS], title
+        )
+    )
+
+
+def _stored(stored: Results, chain: Chain) -> Survival:
+    """Older runs gave an s to networks that had not fitted."""
+    left_out = unfitted(stored.rows, chain, stored.config.get("fitted", 0), _CHANCE)
+    row = find(stored.rows, "simplicity", "train", **chain._asdict())
+    pairs = zip(row.seeds, row.values, strict=True)
+    levels = dataclasses.replace(
+        row, values=tuple(math.nan if i in left_out else s for i, s in pairs)
+    )
+    bounds = cut_short(emptied(stored.rows, chain), levels, stored.config["pruning"]["levels"])
+    return Survival(levels, bounds, tuple(left_out))
 
 
 def _obstacle(condition: Condition, gap: Row, biased: Survival, unbiased: Survival) -> str:

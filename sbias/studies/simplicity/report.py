@@ -16,11 +16,12 @@ from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, difference, find, select
 from sbias.reporting.tables import Table
-from sbias.studies.simplicity.claims import PUBLISHED, SCOPE_NAMES, Survival, fitted, hypotheses
-from sbias.training.jobs import Outcome, by_cell, matching
+from sbias.studies.simplicity import survival
+from sbias.studies.simplicity.claims import PUBLISHED, SCOPE_NAMES, hypotheses
+from sbias.studies.simplicity.survival import Emptied, Survival
+from sbias.training.jobs import Outcome, by_cell
 
 _OTHER_DELTAS = (1.0, 2.0, 5.0, 15.0, 30.0)
-_Emptied = dict[int, tuple[int, list[str]]]  # by seed: the first level without a layer, and which
 
 
 class SimplicityReport:
@@ -39,7 +40,7 @@ class SimplicityReport:
             epochs = [epochs_axis(run)[-1] for run in seeds]
             rows += tickets.last_rows(seeds, self._task.subjects)
             rows.append(seed_row(seeds, "epochs", "train", "last", epochs))
-        emptied = {chain: self._emptied(trained, chain) for chain in self._study.chains()}
+        emptied = {chain: survival.emptied(rows, chain) for chain in self._study.chains()}
         survived = {chain: self._survival(rows, chain, emptied[chain]) for chain in emptied}
         twins = {panel: [survived[c] for c in self._twin_chains(panel)] for panel in self._panels}
         judged = judge(
@@ -60,7 +61,7 @@ class SimplicityReport:
                 "table says where."
             )
         tables = [self._table(rows, survived), self._emptied_table(emptied, survived)]
-        levels = [survival.levels for survival in survived.values()]
+        levels = [each.levels for each in survived.values()]
         gaps = [difference(biased.levels, other.levels) for biased, other in twins.values()]
         sections = self._sections(rows, survived)
         return Findings(f"{summary}.", [*levels, *gaps, *rows], judged, tables, sections, notes)
@@ -85,14 +86,7 @@ class SimplicityReport:
         return values
 
     def _unfitted(self, rows: list[Row], chain: Chain) -> dict[int, float]:
-        """The dense network's training accuracy, for each seed in which that is no solution."""
-        dense = find(rows, split="train", **chain.cell(0))
-        return {
-            seed: value
-            for seed, value in zip(dense.seeds, dense.values, strict=True)
-            if seed not in dense.diverged
-            and not fitted(value, self._study.config.fitted, self._task.chance)
-        }
+        return survival.unfitted(rows, chain, self._study.config.fitted, self._task.chance)
 
     def _survived(self, rows: list[Row], chain: Chain, delta: float) -> Row:
         values, diverged, unfitted = [], [], self._unfitted(rows, chain)
@@ -105,12 +99,9 @@ class SimplicityReport:
         cell, seeds = chain._asdict() | {"delta": delta}, self._seeds
         return Row(cell, "simplicity", "train", "last", seeds, tuple(values), None, tuple(diverged))
 
-    def _survival(self, rows: list[Row], chain: Chain, emptied: _Emptied) -> Survival:
+    def _survival(self, rows: list[Row], chain: Chain, emptied: Emptied) -> Survival:
         levels = self._survived(rows, chain, self._deltas[chain.dataset])
-        outlived = [
-            seed for seed, s in zip(self._seeds, levels.values, strict=True) if s == self._levels
-        ]
-        cut_short = (*outlived, *_ended_by(emptied, levels))
+        cut_short = survival.cut_short(emptied, levels, self._levels)
         return Survival(levels, cut_short, tuple(self._unfitted(rows, chain)))
 
     def _unfitted_notes(self, rows: list[Row]) -> list[str]:
@@ -159,23 +150,15 @@ class SimplicityReport:
             f"ended with an emptied layer. Pairs are biased / unbiased.{source}",
         )
 
-    def _emptied(self, outcomes: list[Outcome], chain: Chain) -> _Emptied:
-        first: _Emptied = {}
-        for level in range(1, self._levels + 1):
-            for run in matching(outcomes, **chain.cell(level)):
-                if layers := tickets.emptied_layers(run):
-                    first.setdefault(run.seed, (level, layers))
-        return first
-
     def _emptied_table(
-        self, emptied: dict[Chain, _Emptied], survived: dict[Chain, Survival]
+        self, emptied: dict[Chain, Emptied], survived: dict[Chain, Survival]
     ) -> Table:
         body, seeds = [], self._seeds
         for chain, first in emptied.items():
             if not first:
                 continue
             levels = [first[seed][0] if seed in first else None for seed in seeds]
-            ended = len(_ended_by(first, survived[chain].levels))
+            ended = len(survival.ended_by(first, survived[chain].levels))
             body.append(
                 [
                     self._chain_label(chain),
@@ -288,20 +271,14 @@ class SimplicityReport:
         ]
 
 
-def _ended_by(emptied: _Emptied, levels: Row) -> list[int]:
-    """The seeds whose first failed level has an empty layer."""
-    pairs = zip(levels.seeds, levels.values, strict=True)
-    return [seed for seed, s in pairs if seed in emptied and emptied[seed][0] <= s + 1]
-
-
 def _mean(levels: Row) -> str:
     return f"{levels.mean:.1f}" if levels.finite else "n/a"
 
 
-def _each_seed(survival: Survival) -> str:
-    row = survival.levels
+def _each_seed(survived: Survival) -> str:
+    row = survived.levels
     each = (
-        ("≥" if seed in survival.cut_short else "") + row.number(s)
+        ("≥" if seed in survived.cut_short else "") + row.number(s)
         for seed, s in zip(row.seeds, row.values, strict=True)
     )
     return f"{_mean(row)} ({', '.join(each)})"

@@ -11,8 +11,8 @@ from sbias.protocol.findings import Findings
 from sbias.protocol.study import check_list
 from sbias.protocol.task import TWINS, Request, Task
 from sbias.protocol.tickets import Chain, PruningStudy
-from sbias.studies.simplicity.claims import fitted
 from sbias.studies.simplicity.report import SimplicityReport
+from sbias.studies.simplicity.survival import fitted
 from sbias.training.jobs import Outcome
 from sbias.training.stopping import Stop
 
