@@ -42,8 +42,9 @@ def sample_grid(
             if len(images) == 0:
                 ax.text(left, middle, "none", va="center", color=style.MUTED, style="italic")
             for slot, image in enumerate(np.clip(np.asarray(images, np.float32), 0, 1)):
-                start, side = left + slot * tile, 0.95 * tile
-                extent = (start, start + side, top + side, top)
+                start = left + slot * tile
+                tall, wide = 0.95 * tile * np.array(image.shape[:2]) / max(image.shape[:2])
+                extent = (start, start + wide, top + tall, top)
                 ax.imshow(image, extent=extent, aspect="auto", cmap="gray", vmin=0, vmax=1)
     ax.set(xlim=(0, style.WIDTH), ylim=(height, 0))
     return figure

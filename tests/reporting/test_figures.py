@@ -77,6 +77,12 @@ def test_sample_grid_marks_empty_groups():
     assert texts(ax.texts) == ["train", "full", ODD, "none"]
 
 
+def test_sample_grid_keeps_an_images_proportions():
+    (ax,) = drawn(figures.sample_grid({"train": {"tall": np.zeros((1, 8, 4, 3))}})).axes
+    left, right, bottom, top = ax.images[0].get_extent()
+    assert (bottom - top) / (right - left) == pytest.approx(2)
+
+
 @pytest.mark.parametrize("fmt", [".0%", "{:.0%}"])
 def test_heatmap_writes_each_value_in_its_cell(fmt):
     matrix = np.array([[0.1, np.nan], [-0.5, 1]])
