@@ -22,13 +22,12 @@ from sbias.data.own.image_files import OTHER_IMAGES, SUFFIXES
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
 from sbias.host.text import as_text
-from sbias.runs.exits import exit_codes
+from sbias.runs.exits import exit_codes, until_reader_leaves
 
 if TYPE_CHECKING:
     from sbias.runs.saved.model import Model
 
 _USAGE = "Usage: python -m sbias.predict MODEL IMAGE_OR_FOLDER... [--arm=NAME] [--seed=N]"
-_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 Complain = Callable[[str], None]
 
@@ -124,12 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if {"-h", "--help"} & set(arguments):
         print(__doc__)
         return
-    with exit_codes():
-        try:
-            _predict(arguments)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-            sys.exit(_CLOSED_PIPE)
+    with exit_codes(), until_reader_leaves():
+        _predict(arguments)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ has its arrays listed. Pruned runs also show the density of each layer.
 
 import collections
 import re
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +22,7 @@ from sbias.reporting.tables import Table
 from sbias.reporting.terminal import summary_text
 from sbias.runs import locks, shards
 from sbias.runs import workdir as workdirs
-from sbias.runs.exits import exit_codes
+from sbias.runs.exits import exit_codes, until_reader_leaves
 from sbias.runs.settings import flatten
 from sbias.training import checkpoints
 
@@ -102,13 +101,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if {"-h", "--help"} & set(arguments):
         print(__doc__)
         return
-    with exit_codes():
+    with exit_codes(), until_reader_leaves():
         require(len(arguments) in (1, 2), "Usage: python -m sbias.show WORKDIR [CELL]")
         for block in describe(local_path(arguments[0]), *arguments[1:]):
             print(block, end="\n\n")
 
 
 if __name__ == "__main__":
-    if hasattr(signal, "SIGPIPE"):  # so that `| head` ends it quietly
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     main()

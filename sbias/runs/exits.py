@@ -1,11 +1,14 @@
 """How a command ends when it cannot finish."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 
 from sbias.errors import UserError
 from sbias.training.team import Stopped
+
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 @contextlib.contextmanager
@@ -23,3 +26,14 @@ def exit_codes() -> Iterator[None]:
     except Stopped as reason:
         print(f"Saved and stopped ({reason}). The same command resumes.", file=sys.stderr)
         sys.exit(143)
+
+
+@contextlib.contextmanager
+def until_reader_leaves() -> Iterator[None]:
+    """Ends quietly on `| head`. Not for training, where a broken pipe can be a failed save."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        sys.exit(_CLOSED_PIPE)
