@@ -23,6 +23,8 @@ def get_config(preset: str = "quick") -> ConfigDict:
         quick=("2/0.5", "4/0.5"),
         paper=("2/0.5", "4/0.5", "6/0.5", "3/0.2", "1/0.8", "2/0.8"),
     )
+    # Each multiplies the cost. Untrained tickets are always measured, and the questions need all.
+    config.controls = ("random_mask", "dense", "fresh_weights", "biased_ticket")
     config.train.evaluate_every = 4  # steps between the points of a curve on biased data
     config.train.curve_examples = 56
     config.train.curve_test_examples = 512  # behind each point of a curve; 0: all

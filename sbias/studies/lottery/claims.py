@@ -27,6 +27,13 @@ CONTROLS = {
     "biased_ticket": "a ticket found on biased data",
     "untrained": "the same ticket before any training",
 }
+BRIEFLY = {
+    "random_mask": "random masks",
+    "dense": "dense networks",
+    "fresh_weights": "fresh weights",
+    "biased_ticket": "biased tickets",
+    "untrained": "untrained tickets",
+}
 _IN_THE_THESIS = ("color_mnist", "two_bin_mnist")
 _PAIRED = (
     "The paired interval of ticket minus control is above 0, with each peak chosen on validation "
@@ -42,11 +49,16 @@ class Peaks:
     depths: Mapping[str, Cell]
     epochs: int
 
+    @property
+    def controls(self) -> list[str]:
+        """Those that this run has."""
+        return [arm for arm in CONTROLS if select(self.rows, arm=arm)]
+
     def claims(self, titles: Mapping[str, str]) -> list[Claim]:
         hypotheses = []
         for name, title in titles.items():
             hypotheses.append(self._peak_claim(name, title, name in _carrying(titles)))
-            hypotheses += [self._beats(name, title, control) for control in CONTROLS]
+            hypotheses += [self._beats(name, title, control) for control in self.controls]
         hypotheses.append(self._learns_first(_carrying(titles)))
         for answers in Answers.each(self.rows, titles):
             hypotheses += answers.hypotheses()
@@ -72,7 +84,7 @@ class Peaks:
 
     def _level(self, dataset: str, arm: str) -> str:
         row = self.pooled(dataset, arm, "val")
-        return row.amount(row.mean)
+        return f"{BRIEFLY[arm]} {row.amount(row.mean)}"
 
     def _peaks_early(self, dataset: str, label: str) -> Condition:
         return all_of(
@@ -92,7 +104,7 @@ class Peaks:
             most_of(*(self._peaks_early(dataset, label) for label in self.depths)),
             SOURCE,
             primary,
-            control=f"random masks {self._level(dataset, 'random_mask')}",
+            control=self._level(dataset, self.controls[0]),
             figure=self.pooled(dataset, "ticket", "val"),
         )
 
@@ -108,7 +120,7 @@ class Peaks:
             all_of(*(Above(gains[name], by=ESCAPE, name=titles[name]) for name in titles)),
             SOURCE,
             primary=True,
-            control=f"untrained tickets {self._level(least, 'untrained')}",
+            control=self._level(least, "untrained"),
             figure=gains[least],
         )
 

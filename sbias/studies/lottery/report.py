@@ -15,7 +15,7 @@ from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, difference, find
 from sbias.reporting.tables import Table
 from sbias.studies.lottery import answers
-from sbias.studies.lottery.claims import CONTROLS, Peaks
+from sbias.studies.lottery.claims import BRIEFLY, Peaks
 from sbias.studies.lottery.questions import FEW_TICKETS
 from sbias.training.jobs import Cell, Outcome, by_cell, matching
 
@@ -34,14 +34,15 @@ class LotteryReport:
             trials = by_cell(matching(outcomes, arm="ticket"))
             self._rows += [_first_point(seeds, subjects) for seeds in trials]
         self._peaks = Peaks(self._rows, depths, study.task.training.epochs)
+        self._arms = [arm for arm in ("dense", *PRUNED_ARMS) if matching(outcomes, arm=arm)]
 
     def findings(self) -> Findings:
         claims = [] if self._task.own else self._peaks.claims(self._titles)
-        pooled = self._peaks.pooled
+        pooled, control = self._peaks.pooled, self._peaks.controls[0]
         summary = " ".join(
             f"On {title}, tickets peak at {pooled(name, 'ticket', 'val').text()} when the "
             f"step is chosen on validation data, against "
-            f"{pooled(name, 'random_mask', 'val').text()} for random masks, and end at "
+            f"{pooled(name, control, 'val').text()} for {BRIEFLY[control]}, and end at "
             f"{pooled(name, 'ticket', 'last').text()}. Before any training they score "
             f"{pooled(name, 'untrained', 'last').text()}."
             for name, title in self._titles.items()
@@ -113,9 +114,9 @@ class LotteryReport:
 
         return Table(
             f"The ticket's peak minus each control's, in points (selection: {selection})",
-            ["Ticket (s/p)", *CONTROLS],
+            ["Ticket (s/p)", *self._peaks.controls],
             [
-                [line, *(gain(name, label, arm) for arm in CONTROLS)]
+                [line, *(gain(name, label, arm) for arm in self._peaks.controls)]
                 for line, name, label in self._lines()
             ],
             "Paired by seed."
@@ -130,19 +131,19 @@ class LotteryReport:
     def _sections(self) -> list[Section]:
         first, chance = next(iter(self._depths)), self._task.chance
         by_ticket = {
-            title: {"dense": self._curve(name, "dense", first)}
+            title: {arm: self._curve(name, arm, first) for arm in self._arms if arm == "dense"}
             | {label: self._curve(name, "ticket", label) for label in self._depths}
             for name, title in self._titles.items()
         }
         by_arm = {
-            line: {arm: self._curve(name, arm, label) for arm in ("dense", *PRUNED_ARMS)}
+            line: {arm: self._curve(name, arm, label) for arm in self._arms}
             for line, name, label in self._lines()
         }
         peaks = {
             title: {
                 label: {
                     arm: self._peaks.row(name, arm, label, "val")
-                    for arm in ("dense", *PRUNED_ARMS, "untrained")
+                    for arm in (*self._arms, "untrained")
                 }
                 for label in self._depths
             }
@@ -204,15 +205,15 @@ class LotteryReport:
         ]
 
     def _search_table(self) -> Table:
-        body = []
+        body, twins = [], [arm for arm in TWINS if matching(self._outcomes, arm=arm)]
         for line, name, label in self._lines():
             scope, depth = self._study.config.pruning.scope, self._depths[label]
-            chains = (tickets.Chain(name, arm, scope, depth["factor"]) for arm in TWINS)
+            chains = (tickets.Chain(name, arm, scope, depth["factor"]) for arm in twins)
             cells = (chain.cell(depth["level"] - 1) for chain in chains)
             body.append([line, *(find(self._rows, **cell).text() for cell in cells)])
         return Table(
             f"{self._accuracy} of the network that each mask was cut from",
-            ["Ticket (s/p)", *(f"Trained on {arm} data" for arm in TWINS)],
+            ["Ticket (s/p)", *(f"Trained on {arm} data" for arm in twins)],
             body,
         )
 

@@ -21,6 +21,7 @@ from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
 
+_CONTROLS = ("random_mask", "dense", "fresh_weights", "biased_ticket")
 _shuffle_mask = jax.jit(pruning.shuffle_mask)
 
 
@@ -42,11 +43,19 @@ class Lottery(PruningStudy):
     def request(cls, config: ConfigDict) -> Request:
         check_list("datasets", config.datasets, DIGIT_SETS)
         check_list("pruning.scope", [config.pruning.scope], pruning.SCOPES)
+        if config.controls:
+            check_list("controls", config.controls, _CONTROLS)
+        require(
+            not config.questions.ticket or set(config.controls) == set(_CONTROLS),
+            "The open questions need every control. Turn them off with --config.questions.ticket=",
+        )
         return Request(config.datasets, needs_twin=True, judges_claims=True)
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
         self._depths = _parse_tickets(config.tickets)
+        self._arms = [arm for arm in report.PRUNED_ARMS if arm in ("ticket", *config.controls)]
+        self._dense = "dense" in config.controls
         self._every = config.train.evaluate_every
         require(self._every >= 1, f"train.evaluate_every must be at least 1; got {self._every}.")
         self._untrained = self._depths if config.train.test_untrained else []
@@ -68,6 +77,7 @@ class Lottery(PruningStudy):
             self._chain(name, arm, depth.factor): depth.level - 1
             for name in self.task.sources
             for arm in TWINS
+            if arm == "unbiased" or "biased_ticket" in self._arms
             for depth in sorted(self._depths)
         }
 
@@ -122,17 +132,18 @@ class Lottery(PruningStudy):
         return Chain(dataset, arm, self.config.pruning.scope, factor)
 
     def _trial_cells(self, dataset: str) -> list[Cell]:
-        pruned = [_cell(dataset, arm, d) for d in self._depths for arm in report.PRUNED_ARMS]
+        pruned = [_cell(dataset, arm, d) for d in self._depths for arm in self._arms]
         if asked := self._questions:
             depth = _Depth(asked.level, asked.chains[dataset].factor)
             pruned += [_cell(dataset, arm, depth) for arm in FEW_TICKETS]
-        return [{"dataset": dataset, "arm": "dense"}, *pruned]
+        return [{"dataset": dataset, "arm": "dense"}, *pruned] if self._dense else pruned
 
     def _trial_tickets(self, dataset: str, seed: int) -> list[Ticket]:
         """What each of `_trial_cells` trains, but for `FEW_TICKETS`."""
         mask_key, weights_key = jax.random.split(stream(jax.random.key(seed), "method"))
         fresh = self.draw_variables(dataset, weights_key)
-        trials = [self.ticket(self._chain(dataset, "unbiased", self._depths[0].factor), 0, seed)]
+        dense = self.ticket(self._chain(dataset, "unbiased", self._depths[0].factor), 0, seed)
+        trials = [dense] if self._dense else []
         for level, factor in self._depths:
             found = self.ticket(self._chain(dataset, "unbiased", factor), level, seed)
             random_mask = jax.device_get(_shuffle_mask(mask_key, found.mask))
@@ -142,9 +153,11 @@ class Lottery(PruningStudy):
                 "fresh_weights": found._replace(
                     variables=tickets.spoiled_like(found.variables, fresh)
                 ),
-                "biased_ticket": self.ticket(self._chain(dataset, "biased", factor), level, seed),
             }
-            trials += [arms[arm] for arm in report.PRUNED_ARMS]
+            if "biased_ticket" in self._arms:
+                biased = self._chain(dataset, "biased", factor)
+                arms["biased_ticket"] = self.ticket(biased, level, seed)
+            trials += [arms[arm] for arm in self._arms]
         return trials
 
 
