@@ -134,6 +134,11 @@ def test_mistakes_end_before_training(field, value, message):
         study_of("lottery", **ASKED | {f"questions.{field}": value})
 
 
+def test_the_questions_need_every_control():
+    with pytest.raises(UserError, match="need every control"):
+        study_of("lottery", **ASKED, controls="dense")
+
+
 def test_other_tickets_than_the_papers_get_the_questions_too():
     cells = study_of("lottery", **ASKED | {"tickets": "1/0.8,3/0.5"}).cells()
     assert [(c["level"], c["factor"]) for c in cells if c["arm"] == "few_ticket"] == [(1, 0.8)]

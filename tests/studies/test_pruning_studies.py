@@ -237,6 +237,24 @@ def test_peaks_and_the_untrained_ticket_come_from_the_right_points(lottery):
         assert find(rows, selection="val", arm="ticket").values[seed] == chosen
 
 
+@pytest.mark.parametrize(
+    ("controls", "named"), [("", "untrained tickets"), ("biased_ticket,dense", "dense networks")]
+)
+def test_fewer_controls_leave_the_other_arms_as_they_are(lottery, controls, named, tmp_path):
+    study = study_of("lottery", tickets="2/0.5", controls=controls, **{"train.evaluate_every": "1"})
+    outcomes = study.train(Sweep(tmp_path))
+    arms = {"unbiased", "ticket"} | ({"biased", "biased_ticket", "dense"} if controls else set())
+    assert {run.cell["arm"] for run in outcomes} == {cell["arm"] for cell in study.cells()} == arms
+    for run in outcomes:
+        whole = one(lottery[1], run.seed, **run.cell)
+        np.testing.assert_array_equal(flat(trained(run)["params"]), flat(trained(whole)["params"]))
+    findings = study.findings(outcomes)
+    assert findings.claims[0].control.startswith(named)
+    assert f"for {named}," in findings.summary
+    beaten = {claim.id.partition("_beats_")[2] for claim in findings.claims} - {""}
+    assert beaten == {"untrained"} | arms & {"biased_ticket", "dense"}
+
+
 def test_scopes_factors_and_tickets_share_their_earlier_levels():
     assert sum(cell["level"] == 0 for cell in study_of("simplicity").cells()) == 2
     cells = study_of("lottery", tickets="3/0.5,2/0.5,2/0.8").cells()
