@@ -21,7 +21,7 @@ assumes that its mean and spread stay."""
 
 def findings_page(runs: Mapping[str, Results], notes: Mapping[str, str]) -> str:
     """Both are by the name of a run's folder. A note's block quotes are shown here too."""
-    runs = {name: _without_repeats(name, runs) for name in runs}
+    runs = {name: without_repeats(name, runs) for name in runs}
     shown = {name: run for name, run in runs.items() if _primary(run)}
     sections: dict[str, dict[str, Results]] = {}
     for name, run in shown.items():
@@ -38,7 +38,7 @@ def _primary(run: Results) -> list[Claim]:
     return [claim for claim in run.claims if claim.primary]
 
 
-def _without_repeats(name: str, runs: Mapping[str, Results]) -> Results:
+def without_repeats(name: str, runs: Mapping[str, Results]) -> Results:
     """A claim counts once. The run that is named after its study decides, whatever its verdict."""
     run = runs[name]
     main = runs.get(_topic(name, run), run)

@@ -15,7 +15,7 @@ from typing import Any
 
 from sbias.errors import UserError, require
 from sbias.host.files import local_path, write_atomically
-from sbias.reporting.findings_page import findings_page
+from sbias.reporting.findings_page import findings_page, without_repeats
 from sbias.reporting.results import Claim, Results, portable
 from sbias.reporting.tables import Table, anchor, escape_markdown
 from sbias.reporting.terminal import data_text
@@ -140,12 +140,14 @@ def _overview(runs: list[tuple[Path, Results]]) -> list[str]:
     kinds = (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)
     tally = ", ".join(f"{verdicts.count(kind)} {kind}" for kind in kinds)
     lines = ["| Run | Claim | Kind | Verdict |", "| --- | --- | --- | --- |"]
-    for folder, results in runs:
-        link = f"[{escape_markdown(folder.name)}](#{anchor(folder.name)})"
-        claims = [(claim.statement, claim.kind, claim.label) for claim in results.claims]
+    by_name = {folder.name: results for folder, results in runs}
+    for name in by_name:
+        link = f"[{escape_markdown(name)}](#{anchor(name)})"
+        claims = [(c.statement, c.kind, c.label) for c in without_repeats(name, by_name).claims]
         for claim in claims or [("No claim is judged.", "", "")]:
             lines.append(f"| {link} | {' | '.join(map(escape_markdown, claim))} |")
-    return ["## Verdicts", f"In all: {tally}.", "\n".join(lines)]
+    repeats = "A claim that several runs repeat is primary in the run named after its study."
+    return ["## Verdicts", f"In all: {tally}. {repeats}", "\n".join(lines)]
 
 
 def _run_blocks(folder: Path, results: Results) -> list[str]:

@@ -141,6 +141,12 @@ def test_verdicts(further, biased_fit, unbiased_fit, verdict):
     assert claim.published == "9.21 against 8.49 (an exception to the claim)"
 
 
+@pytest.mark.parametrize(("model", "origin"), [("conv-1", "ours"), ("conv-2", "source")])
+def test_a_cell_is_the_sources_claim_only_where_its_figures_support_it(model, origin):
+    rows = made_up(model, FURTHER)
+    assert claims.cell_hypothesis(rows, "shape_mnist", model, "Shape MNIST").origin == origin
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

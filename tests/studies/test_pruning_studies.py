@@ -8,12 +8,14 @@ import pytest
 from sbias import show
 from sbias.errors import UserError
 from sbias.protocol import tickets
-from sbias.reporting.results import Results, find
+from sbias.reporting.hypotheses import judge
+from sbias.reporting.results import Results, Row, find
 from sbias.runs import provenance, workdir
 from sbias.runs.runner import load_study
 from sbias.runs.settings import load_config, with_overrides
 from sbias.studies.lottery import report as lottery_report
-from sbias.studies.simplicity.claims import judge_again
+from sbias.studies.simplicity.claims import hypotheses, judge_again
+from sbias.studies.simplicity.survival import Survival
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import cell_name, matching
 from sbias.training.learner import Inputs
@@ -165,6 +167,19 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert not any("not fitted" in note for note in findings.notes)
     assert "The s of 1 biased seed(s) is only a lower bound" in findings.claims[0].remark
     assert judge_again(stored(study, findings)) == findings.claims
+
+
+@pytest.mark.parametrize(("bounds", "foreseen"), [((0,), True), ((0, 1, 2), False)])
+def test_a_few_lower_bounds_on_the_leading_side_do_not_hide_the_seeds_needed(bounds, foreseen):
+    def survival(arm, values, cut_short=()):
+        cell = {"dataset": "cats_and_dogs", "arm": arm, "scope": "layer"}
+        row = Row(cell, "simplicity", "train", "last", tuple(range(5)), values)
+        return Survival(row, cut_short, ())
+
+    twins = survival("biased", (12, 12, 12, 7, 6), bounds), survival("unbiased", (8,) * 5)
+    claim, _ = judge(hypotheses(twins, "Cats and Dogs"))
+    assert claim.verdict == "inconclusive"
+    assert bool(claim.seeds_needed) == foreseen != ("lower bound" in claim.remark)
 
 
 @pytest.mark.parametrize(("stuck_at", "fitted"), [(0.51, "0"), (0.8, "0.9")])

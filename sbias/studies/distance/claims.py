@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sbias.protocol.findings import titles_of
 from sbias.protocol.task import TWINS
 from sbias.reporting import verdicts
-from sbias.reporting.hypotheses import SOURCE, Above, Hypothesis, Within, most_of
-from sbias.reporting.results import Row, difference, find
+from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, Within, judge, most_of
+from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.rows import mean_of
 
 _SMALLEST_EXCESS = 0.1  # of the unbiased distance over the biased one, as a share
@@ -72,7 +73,7 @@ def cell_hypothesis(rows: Sequence[Row], dataset: str, model: str, title: str) -
         "The paired interval of unbiased minus biased is above 0. Inconclusive unless both "
         "training accuracy intervals are at least 99%.",
         Above(further),
-        SOURCE,
+        SOURCE if _published_closer(dataset, model) else OURS,
         measured=f"{biased.number(biased.mean)} against {unbiased.number(unbiased.mean)}: "
         f"{further.text()}",
         obstacle=unfit,
@@ -84,6 +85,15 @@ def primary_hypotheses(rows: Sequence[Row], cells: Sequence[tuple[str, str]]) ->
     cnns = [cell for cell in cells if cell[1].startswith("conv")]
     resnets = [cell for cell in cells if cell not in cnns]
     return [_family(rows, each, each is cnns) for each in (cnns, resnets) if each]
+
+
+def judge_again(stored: Results) -> list[Claim]:
+    if not stored.claims:
+        return []
+    titles = titles_of(stored.rows)
+    cells = [(name, model) for name in titles for model in stored.config["models"]]
+    each = (cell_hypothesis(stored.rows, name, model, titles[name]) for name, model in cells)
+    return judge([*primary_hypotheses(stored.rows, cells), *each])
 
 
 def _family(rows: Sequence[Row], cells: Sequence[tuple[str, str]], are_cnns: bool) -> Hypothesis:
@@ -121,9 +131,14 @@ def _unfit(rows: Sequence[Row], dataset: str, model: str) -> list[Row]:
     ]
 
 
+def _published_closer(dataset: str, model: str) -> bool:
+    means = [mean for mean, _ in PUBLISHED.get((dataset, model), ())]
+    return bool(means) and means[0] < means[1]
+
+
 def _published_text(dataset: str, model: str) -> str:
     if (dataset, model) not in PUBLISHED:
         return "not measured"
     (biased, _), (unbiased, _) = PUBLISHED[dataset, model]
-    remark = " (an exception to the claim)" if biased >= unbiased else ""
+    remark = "" if _published_closer(dataset, model) else " (an exception to the claim)"
     return f"{biased} against {unbiased}{remark}"

@@ -9,7 +9,7 @@ from sbias.protocol.task import TWINS
 from sbias.protocol.tickets import Chain
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within, judge
 from sbias.reporting.results import Claim, Results, Row, difference, find
-from sbias.reporting.verdicts import MIN_SEEDS, REPRODUCED
+from sbias.reporting.verdicts import INCONCLUSIVE, MIN_SEEDS, REPRODUCED
 from sbias.studies.simplicity.survival import Survival, cut_short, emptied, unfitted
 
 # Table 4.1: δ, s on biased data and s on unbiased data, all at p = 0.5.
@@ -74,7 +74,11 @@ def _stored(stored: Results, chain: Chain) -> Survival:
 def _obstacle(condition: Condition, gap: Row, biased: Survival, unbiased: Survival) -> str:
     if (biased.unfitted or unbiased.unfitted) and len(gap.finite) < MIN_SEEDS:
         return f"Fewer than {MIN_SEEDS} seeds have two dense networks that fit their data."
-    arm, loser = ("unbiased", unbiased) if condition.verdict() == REPRODUCED else ("biased", biased)
+    verdict = condition.verdict()
+    leads = verdict == REPRODUCED
+    if verdict == INCONCLUSIVE:  # more seeds can settle it, unless most values are only bounds
+        leads = gap.mean > 0 and 2 * len(biased.cut_short) < len(gap.finite)
+    arm, loser = ("unbiased", unbiased) if leads else ("biased", biased)
     if not loser.cut_short:
         return ""
     return (
