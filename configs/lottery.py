@@ -4,7 +4,7 @@
 
 smoke  2 seeds, one ticket and a narrow CNN on a few hundred digits; seconds
 quick  5 seeds, 2 tickets, 3 epochs on at most 4,096 digits; about 3 minutes on two cores
-paper  5 seeds, 6 tickets and the open questions, 10 epochs; about an hour on two cores
+paper  5 seeds, 6 tickets and the open questions, 10 epochs; some hours on two cores
 """
 
 from ml_collections import ConfigDict

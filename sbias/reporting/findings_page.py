@@ -39,10 +39,11 @@ def _primary(run: Results) -> list[Claim]:
 
 
 def without_repeats(name: str, runs: Mapping[str, Results]) -> Results:
-    """A claim counts once. The run that is named after its study decides, whatever its verdict."""
+    """A claim counts once: a study's run decides over those that extend its name, as `distance`
+    does over `distance_resnets`, whatever the verdicts."""
     run = runs[name]
-    main = runs.get(_topic(name, run), run)
-    decided = {(c.id, c.statement) for c in _primary(main) if main is not run}
+    above = (n for n in runs if n.startswith(run.experiment) and name.startswith(f"{n}_"))
+    decided = {(c.id, c.statement) for other in above for c in _primary(runs[other])}
     claims = [
         dataclasses.replace(c, primary=False) if (c.id, c.statement) in decided else c
         for c in run.claims

@@ -106,13 +106,15 @@ def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results)
         "depth": [dataclasses.replace(settled, verdict="inconclusive")],
         "depth_long": [settled],
         "depth_wide": [settled, other],
+        "depth_wide_short": [other],
     }
     for name, claims in runs.items():
         finish_run(claims=claims)
         ledger.main(["publish", "run", "--name", name])
     assert ledger.main(["build"]) == 0
     page = Path("docs/findings.md").read_text(encoding="utf-8")
-    assert "with a verdict: 1 of 2.\n\nFurther runs: [depth_long](results.md#depth_long).\n" in page
+    further = ", ".join(f"[{n}](results.md#{n})" for n in ("depth_long", "depth_wide_short"))
+    assert f"with a verdict: 1 of 2.\n\nFurther runs: {further}.\n" in page
     assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
 
 
