@@ -146,7 +146,7 @@ def _overview(runs: list[tuple[Path, Results]]) -> list[str]:
         claims = [(c.statement, c.kind, c.label) for c in without_repeats(name, by_name).claims]
         for claim in claims or [("No claim is judged.", "", "")]:
             lines.append(f"| {link} | {' | '.join(map(escape_markdown, claim))} |")
-    repeats = "A claim that several runs repeat is primary only in the run whose name the others extend."
+    repeats = "A repeated claim is primary only in the run whose name the others extend."
     return ["## Verdicts", f"In all: {tally}. {repeats}", "\n".join(lines)]
 
 
