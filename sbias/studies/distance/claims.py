@@ -1,7 +1,7 @@
 """The distance study's published figures, and the rule that judges each cell."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -87,13 +87,17 @@ def primary_hypotheses(rows: Sequence[Row], cells: Sequence[tuple[str, str]]) ->
     return [_family(rows, each, each is cnns) for each in (cnns, resnets) if each]
 
 
+def claims(rows: Sequence[Row], titles: Mapping[str, str], models: Sequence[str]) -> list[Claim]:
+    """The primary claims, and then one for each model on each data set."""
+    cells = [(name, model) for name in titles for model in models]
+    each = (cell_hypothesis(rows, name, model, titles[name]) for name, model in cells)
+    return judge([*primary_hypotheses(rows, cells), *each])
+
+
 def judge_again(stored: Results) -> list[Claim]:
     if not stored.claims:
         return []
-    titles = titles_of(stored.rows)
-    cells = [(name, model) for name in titles for model in stored.config["models"]]
-    each = (cell_hypothesis(stored.rows, name, model, titles[name]) for name, model in cells)
-    return judge([*primary_hypotheses(stored.rows, cells), *each])
+    return claims(stored.rows, titles_of(stored.rows), stored.config["models"])
 
 
 def _family(rows: Sequence[Row], cells: Sequence[tuple[str, str]], are_cnns: bool) -> Hypothesis:

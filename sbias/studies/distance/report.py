@@ -10,7 +10,6 @@ from sbias.protocol.findings import Findings
 from sbias.protocol.study import Study
 from sbias.protocol.task import TWINS
 from sbias.reporting import figures, verdicts
-from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim, Row
 from sbias.reporting.tables import Table
@@ -31,13 +30,9 @@ def findings(study: Study, outcomes: list[Outcome], notes: Sequence[str]) -> Fin
         f"{study.task.sources[dataset].title}, {model}": (dataset, model)
         for dataset, model in itertools.product(study.task.sources, study.config.models)
     }
-    primary, cells = [], []
-    if not study.task.own:
-        primary = judge(distance_claims.primary_hypotheses(rows, list(pairs.values())))
-        cells = judge(
-            distance_claims.cell_hypothesis(rows, dataset, model, study.task.titles[dataset])
-            for dataset, model in pairs.values()
-        )
+    titles, models = study.task.titles, study.config.models
+    claims = [] if study.task.own else distance_claims.claims(rows, titles, models)
+    cells = [claim for claim in claims if not claim.primary]
     distances_table = (
         _own_table(rows, pairs) if study.task.own else _distance_table(rows, pairs, cells)
     )
@@ -46,7 +41,7 @@ def findings(study: Study, outcomes: list[Outcome], notes: Sequence[str]) -> Fin
     sections = _sections(study, outcomes, rows, pairs)
     for measure in (distance_claims.gap, distance_claims.ratio):
         rows += [measure(rows, *pair) for pair in pairs.values()]
-    return Findings(summary, rows, primary + cells, tables, sections, notes)
+    return Findings(summary, rows, claims, tables, sections, notes)
 
 
 def _summary(claims: Sequence[Claim]) -> str:

@@ -15,13 +15,14 @@ from sbias.protocol.study import check_list
 from sbias.protocol.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.protocol.tickets import Chain, PruningStudy
 from sbias.studies.lottery import report
+from sbias.studies.lottery.claims import CONTROLS
 from sbias.studies.lottery.learners import Untrained
 from sbias.studies.lottery.questions import FEW_TICKETS, Guard, Questions
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
 
-_CONTROLS = ("random_mask", "dense", "fresh_weights", "biased_ticket")
+_OPTIONAL = tuple(arm for arm in CONTROLS if arm != "untrained")
 _shuffle_mask = jax.jit(pruning.shuffle_mask)
 
 
@@ -44,9 +45,9 @@ class Lottery(PruningStudy):
         check_list("datasets", config.datasets, DIGIT_SETS)
         check_list("pruning.scope", [config.pruning.scope], pruning.SCOPES)
         if config.controls:
-            check_list("controls", config.controls, _CONTROLS)
+            check_list("controls", config.controls, _OPTIONAL)
         require(
-            not config.questions.ticket or set(config.controls) == set(_CONTROLS),
+            not config.questions.ticket or set(config.controls) == set(_OPTIONAL),
             "The open questions need every control. Turn them off with --config.questions.ticket=",
         )
         return Request(config.datasets, needs_twin=True, judges_claims=True)
