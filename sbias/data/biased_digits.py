@@ -24,6 +24,7 @@ class Selection(NamedTuple):
     test_rows: Sequence[np.ndarray]
     counts: dict[str, tuple[int, int]]  # per split and class
     validates_on_test: bool  # which of the two the validation examples are held out of
+    unused_in_test: tuple[int, int] = (0, 0)  # how many of counts["test"] are training images
 
 
 def two_digits(digits: mnist.Digits, max_train: int, max_test: int) -> Selection:
@@ -61,6 +62,15 @@ def two_bins(digits: mnist.Digits, max_train: int, max_test: int) -> Selection:
         "test": splits.apportion(splits.capped(sum(in_test), max_test), in_test),
     }
     return Selection((first, second), train, test, counts, validates_on_test=False)
+
+
+def testing_on_unused(selection: Selection, max_test: int) -> Selection:
+    """The test split goes on into the training images that no other split uses, up to its cap."""
+    own, unused = selection.counts["test"], [len(pile) for pile in _unused(selection, seed=0)]
+    room = splits.capped(sum(own) + sum(unused), max_test) - sum(own)
+    added = splits.apportion(room, unused) if room else (0, 0)
+    counts = selection.counts | {"test": (own[0] + added[0], own[1] + added[1])}
+    return selection._replace(counts=counts, unused_in_test=added)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -108,12 +118,18 @@ def source(
     )
 
 
-def _spare(selection: Selection, seed: int) -> Split:
+def _unused(selection: Selection, seed: int) -> list[np.ndarray]:
     piles = []
     for label, rows in enumerate(selection.train_rows):
         validating = 0 if selection.validates_on_test else selection.counts["val"][label]
         unused = slice(selection.counts["train"][label], len(rows) - validating)
         piles.append(splits.shuffled(rows, seed, 0, label)[unused])
+    return piles
+
+
+def _spare(selection: Selection, seed: int) -> Split:
+    taken = zip(_unused(selection, seed), selection.unused_in_test, strict=True)
+    piles = [pile[count:] for pile, count in taken]
     return splits.planted(piles, [len(pile) for pile in piles], splits.UNBIASED)
 
 
@@ -126,6 +142,9 @@ def _draw(
     test = [splits.shuffled(rows, seed, 1, label) for label, rows in enumerate(selection.test_rows)]
     # The other splits never reach the bottom of the piles, whatever their size.
     val = [pile[::-1] for pile in (test if selection.validates_on_test else train)]
+    for label, unused in enumerate(_unused(selection, seed)):
+        own = selection.counts["test"][label] - selection.unused_in_test[label]
+        test[label] = np.concatenate([test[label][:own], unused])
     return Dataset(
         train=splits.planted(train, selection.counts["train"], correlation),
         val=splits.planted(val, selection.counts["val"], splits.UNBIASED),

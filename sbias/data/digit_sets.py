@@ -22,6 +22,11 @@ def load(entries: Mapping[str, Entry], choices: Choices) -> Catalog:
         name: entry.recipe.select(digits, choices.max_train, choices.max_test)
         for name, entry in entries.items()
     }
+    if choices.test_on_unused:
+        selected = {
+            name: biased_digits.testing_on_unused(selection, choices.max_test)
+            for name, selection in selected.items()
+        }
     pool = biased_digits.pool_of(digits, list(selected.values()))
     sources = {}
     for name, entry in entries.items():
@@ -34,6 +39,11 @@ def load(entries: Mapping[str, Entry], choices: Choices) -> Catalog:
         notes = [f"The data is not MNIST but {digits.source}, so published figures do not apply."]
     if digits.is_extract and folders.data_folder(choices.directory)[1]:
         notes.append("The data folder does not hold full MNIST.")
+    notes += [
+        f"{added:,} of {sources[name].title}'s test images are training ones that a seed leaves out."
+        for name, selection in selected.items()
+        if (added := sum(selection.unused_in_test))
+    ]
     selectors = {entry.recipe.select for entry in entries.values()}
     if digits.is_extract and two_digits in selectors:
         notes.append("The extract holds every two and six, so the two-digit sets lose nothing.")

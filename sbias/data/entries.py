@@ -39,6 +39,7 @@ class Choices:
     photo_train: int = 140
     photo_val: int = 40
     photo_test: int = 120
+    test_on_unused: bool = False
 
     def __post_init__(self) -> None:
         for field in ("max_train", "max_test"):

@@ -140,6 +140,10 @@ def _options(fields: dict[str, Any], request: Request) -> dict[str, Any]:
 
 
 def _own(fields: dict[str, Any], request: Request, frame: Framing | None) -> Catalog:
+    require(
+        not fields.get("test_on_unused"),
+        "data.test_on_unused is for the built-in digits. Leave it off with your own data.",
+    )
     options = _options(fields, request)
     catalog = load_own(frame=frame, **options)
     source, changes, notes = catalog.sources[OWN], dict[str, Any](), []
