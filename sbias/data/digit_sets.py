@@ -40,7 +40,7 @@ def load(entries: Mapping[str, Entry], choices: Choices) -> Catalog:
     if digits.is_extract and folders.data_folder(choices.directory)[1]:
         notes.append("The data folder does not hold full MNIST.")
     notes += [
-        f"{added:,} of {sources[name].title}'s test images are training ones that a seed leaves out."
+        f"{sources[name].title} is also tested on {added:,} training images that a seed leaves out."
         for name, selection in selected.items()
         if (added := sum(selection.unused_in_test))
     ]

@@ -57,7 +57,7 @@ def _chosen(rows: list[Row], k: int, arm: str) -> Row:
 
 
 def _peak(rows: list[Row], k: int, arms: Sequence[str], primary: bool) -> Hypothesis:
-    peak, control = find(rows, selection="oracle", arm="evolution", k=k), ""
+    peak, control = find(rows, selection="oracle", arm="evolution", k=k), "published 75%"
     if "random_survivors" in arms:
         lucky = find(rows, selection="oracle", arm="random_survivors", k=k)
         control = f"random survivors {lucky.amount(lucky.mean)}"
