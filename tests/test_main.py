@@ -147,6 +147,11 @@ def test_a_start_that_saved_nothing_does_not_block_other_settings(finished):
     assert run(finished, "--config.seeds=1,2")[0]["seeds"] == [1, 2]
 
 
+def test_own_data_cannot_be_tested_on_unused_digits(tmp_path):
+    flags = [f"--config.data.path={tmp_path}", "--config.data.test_on_unused=True"]
+    assert "built-in digits" in error_of(*TINY, *flags, f"--workdir={tmp_path / 'run'}")
+
+
 def test_other_data_is_refused(finished, tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (3000, 28, 28), np.uint8)
     labels = (np.arange(3000) % 10).astype(np.uint8)

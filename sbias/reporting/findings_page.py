@@ -9,6 +9,7 @@ from sbias.reporting.results import JUDGED_AGAIN, SOURCE, Claim, Results
 from sbias.reporting.tables import anchor, escape_markdown
 from sbias.reporting.verdicts import INCONCLUSIVE
 
+_FOLLOW_UP = "_follow_up"
 _QUOTE = re.compile(r"(?m)(?:^>.*\n?)+")
 _INTRODUCTION = """# Findings
 
@@ -21,7 +22,7 @@ stay."""
 
 def findings_page(runs: Mapping[str, Results], notes: Mapping[str, str]) -> str:
     """Both are by the name of a run's folder. A note's block quotes are shown here too."""
-    runs = {name: without_repeats(name, runs) for name in runs}
+    runs = without_repeats(runs)
     shown = {name: run for name, run in runs.items() if _primary(run)}
     sections: dict[str, dict[str, Results]] = {}
     for name, run in shown.items():
@@ -38,17 +39,24 @@ def _primary(run: Results) -> list[Claim]:
     return [claim for claim in run.claims if claim.primary]
 
 
-def without_repeats(name: str, runs: Mapping[str, Results]) -> Results:
-    """A claim counts once: a study's run decides over those that extend its name, as `distance`
-    does over `distance_resnets`, whatever the verdicts."""
-    run = runs[name]
-    above = (n for n in runs if n.startswith(run.experiment) and name.startswith(f"{n}_"))
-    decided = {(c.id, c.statement) for other in above for c in _primary(runs[other])}
-    claims = [
-        dataclasses.replace(c, primary=False) if (c.id, c.statement) in decided else c
-        for c in run.claims
-    ]
-    return dataclasses.replace(run, claims=claims)
+def without_repeats(runs: Mapping[str, Results]) -> dict[str, Results]:
+    """A claim stays primary in one run. Names choose that run, and verdicts never do."""
+    once = {}
+    for name, run in runs.items():
+        above = (n for n in runs if n.startswith(run.experiment) and _decides(n, over=name))
+        decided = {(c.id, c.statement) for other in above for c in _primary(runs[other])}
+        claims = [
+            dataclasses.replace(c, primary=False) if (c.id, c.statement) in decided else c
+            for c in run.claims
+        ]
+        once[name] = dataclasses.replace(run, claims=claims)
+    return once
+
+
+def _decides(name: str, over: str) -> bool:
+    """`distance_follow_up` decides over `distance`, and both over `distance_resnets`."""
+    base = name.removesuffix(_FOLLOW_UP)
+    return over not in (name, base + _FOLLOW_UP) and f"{over}_".startswith(f"{base}_")
 
 
 def _topic(name: str, run: Results) -> str:

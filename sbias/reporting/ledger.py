@@ -140,13 +140,12 @@ def _overview(runs: list[tuple[Path, Results]]) -> list[str]:
     kinds = (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)
     tally = ", ".join(f"{verdicts.count(kind)} {kind}" for kind in kinds)
     lines = ["| Run | Claim | Kind | Verdict |", "| --- | --- | --- | --- |"]
-    by_name = {folder.name: results for folder, results in runs}
-    for name in by_name:
+    for name, run in without_repeats({folder.name: results for folder, results in runs}).items():
         link = f"[{escape_markdown(name)}](#{anchor(name)})"
-        claims = [(c.statement, c.kind, c.label) for c in without_repeats(name, by_name).claims]
+        claims = [(c.statement, c.kind, c.label) for c in run.claims]
         for claim in claims or [("No claim is judged.", "", "")]:
             lines.append(f"| {link} | {' | '.join(map(escape_markdown, claim))} |")
-    repeats = "A repeated claim is primary only in the run whose name the others extend."
+    repeats = "A repeated claim is primary in [one run](running.md#publishing-a-run) only."
     return ["## Verdicts", f"In all: {tally}. {repeats}", "\n".join(lines)]
 
 

@@ -55,6 +55,27 @@ def test_splits_are_disjoint_seeded_and_independent_of_the_knobs(catalog, name):
         assert same(twin.train[:2], data.train[:2])
 
 
+@pytest.mark.parametrize(("cap", "tested"), [(0, 7729), (2000, 2000), (100, 100)])
+def test_unused_digits_widen_the_test_set_and_leak_nowhere(cap, tested):
+    def color(**fields):
+        catalog = load_sources(["color_mnist"], str(mnist.EXTRACT), max_test=cap, **fields)
+        return catalog.sources["color_mnist"], " ".join(catalog.notes)
+
+    (usual, _), (wide, notes) = color(), color(test_on_unused=True)
+    before, data = usual.dataset(3), wide.dataset(3)
+    assert data.test.size == wide.sizes["test"] == tested
+    assert ("also tested on" in notes) == (tested > 1791)
+    assert same(data.train, before.train) and same(data.val, before.val)
+    assert set(before.test.row) <= set(data.test.row)
+    rows = np.concatenate([split.row for split in (data.train, data.val, data.test, wide.spare(3))])
+    assert len(set(rows)) == len(rows) == 2 * 5938 + 199 + before.test.size
+    assert np.abs(np.diff(np.reshape(counts(data, "test"), (2, 2)))).max() <= 1
+    label_of = {}
+    for split in (before.test, usual.spare(3)):
+        label_of |= zip(split.row, split.label, strict=True)
+    assert [label_of[row] for row in data.test.row] == data.test.label.tolist()
+
+
 def test_labels_and_splits_match_the_files(catalog):
     digits = mnist.load_mnist("")
     train = dict(zip(map(bytes, digits.train_images), digits.train_labels, strict=True))

@@ -118,6 +118,24 @@ def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results)
     assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
 
 
+def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results):
+    settled = dataclasses.replace(results.claims[0], origin="source", primary=True)
+    other = dataclasses.replace(settled, id="other", statement="Another claim.")
+    runs = {
+        "depth": [settled, other],
+        "depth_follow_up": [dataclasses.replace(settled, verdict="inconclusive")],
+        "depth_long": [settled],
+    }
+    for name, claims in runs.items():
+        finish_run(claims=claims)
+        ledger.main(["publish", "run", "--name", name])
+    assert ledger.main(["build"]) == 0
+    page = Path("docs/findings.md").read_text(encoding="utf-8")
+    assert "with a verdict: 1 of 2.\n\nFurther runs: [depth_long](" in page
+    assert page.count("Shallow nets keep shape") == 1
+    assert "#depth_follow_up): Shallow nets keep shape|–|–|inconclusive|" in page
+
+
 def test_older_results_get_the_commit_and_config_of_their_workdir(finish_run):
     finish_run()
     data = {"dir": "mnist", "path": str(Path("birds.csv").absolute())}
