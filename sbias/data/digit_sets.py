@@ -39,11 +39,8 @@ def load(entries: Mapping[str, Entry], choices: Choices) -> Catalog:
         notes = [f"The data is not MNIST but {digits.source}, so published figures do not apply."]
     if digits.is_extract and folders.data_folder(choices.directory)[1]:
         notes.append("The data folder does not hold full MNIST.")
-    notes += [
-        f"{sources[name].title} is also tested on {added:,} training images that a seed leaves out."
-        for name, selection in selected.items()
-        if (added := sum(selection.unused_in_test))
-    ]
+    if choices.test_on_unused:
+        notes += [_unused_note(sources[name].title, selected[name]) for name in sources]
     selectors = {entry.recipe.select for entry in entries.values()}
     if digits.is_extract and two_digits in selectors:
         notes.append("The extract holds every two and six, so the two-digit sets lose nothing.")
@@ -54,6 +51,12 @@ def load(entries: Mapping[str, Entry], choices: Choices) -> Catalog:
             "Run `python -m sbias.prepare mnist` for the full size."
         )
     return Catalog(sources, notes, digits.source, digest(pool.pixels, pool.labels, pool.is_test))
+
+
+def _unused_note(title: str, selection: Selection) -> str:
+    if added := sum(selection.unused_in_test):
+        return f"{title} is also tested on {added:,} training images that a seed leaves out."
+    return f"data.test_on_unused adds nothing to {title}: max_test is reached, or all are used."
 
 
 def _colors(shape: Sequence[int], choices: Choices) -> Backgrounds:

@@ -55,8 +55,10 @@ def without_repeats(runs: Mapping[str, Results]) -> dict[str, Results]:
 
 def _decides(name: str, over: str) -> bool:
     """`distance_follow_up` decides over `distance`, and both over `distance_resnets`."""
+    if over == name or over.startswith(name + _FOLLOW_UP):
+        return False
     base = name.removesuffix(_FOLLOW_UP)
-    return over not in (name, base + _FOLLOW_UP) and f"{over}_".startswith(f"{base}_")
+    return name.startswith(over + _FOLLOW_UP) or over.startswith(f"{base}_")
 
 
 def _topic(name: str, run: Results) -> str:

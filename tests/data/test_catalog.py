@@ -64,7 +64,7 @@ def test_unused_digits_widen_the_test_set_and_leak_nowhere(cap, tested):
     (usual, _), (wide, notes) = color(), color(test_on_unused=True)
     before, data = usual.dataset(3), wide.dataset(3)
     assert data.test.size == wide.sizes["test"] == tested
-    assert ("also tested on" in notes) == (tested > 1791)
+    assert (f"also tested on {tested - 1791:,}" if tested > 1791 else "adds nothing") in notes
     assert same(data.train, before.train) and same(data.val, before.val)
     assert set(before.test.row) <= set(data.test.row)
     rows = np.concatenate([split.row for split in (data.train, data.val, data.test, wide.spare(3))])

@@ -118,22 +118,23 @@ def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results)
     assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
 
 
-def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results):
+@pytest.mark.parametrize("last", ["depth_follow_up", "depth_follow_up_follow_up"])
+def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results, last):
     settled = dataclasses.replace(results.claims[0], origin="source", primary=True)
     other = dataclasses.replace(settled, id="other", statement="Another claim.")
     runs = {
         "depth": [settled, other],
-        "depth_follow_up": [dataclasses.replace(settled, verdict="inconclusive")],
+        "depth_follow_up": [settled],
         "depth_long": [settled],
-    }
+    } | {last: [dataclasses.replace(settled, verdict="inconclusive")]}
     for name, claims in runs.items():
         finish_run(claims=claims)
         ledger.main(["publish", "run", "--name", name])
     assert ledger.main(["build"]) == 0
     page = Path("docs/findings.md").read_text(encoding="utf-8")
-    assert "with a verdict: 1 of 2.\n\nFurther runs: [depth_long](" in page
+    assert "with a verdict: 1 of 2.\n\nFurther runs: " in page
     assert page.count("Shallow nets keep shape") == 1
-    assert "#depth_follow_up): Shallow nets keep shape|–|–|inconclusive|" in page
+    assert f"#{last}): Shallow nets keep shape|–|–|inconclusive|" in page
 
 
 def test_older_results_get_the_commit_and_config_of_their_workdir(finish_run):
