@@ -104,7 +104,7 @@ class Row:
 
     def _clipped(self, low: float, high: float) -> tuple[float, float]:
         most = 1 if self.in_percent or self.sampling else math.inf
-        least = 0 if is_fraction(self.metric) else -most
+        least = 0 if is_fraction(self.metric) or self.metric == "epoch" else -most
         return float(np.clip(low, least, most)), float(np.clip(high, least, most))
 
     @property

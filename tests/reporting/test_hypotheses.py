@@ -118,6 +118,11 @@ def test_no_interval_leaves_what_accuracies_can_be():
     assert dataclasses.replace(row, metric="accuracy_difference").ci95 == (-1, 1)
 
 
+def test_no_interval_reaches_before_the_first_epoch():
+    row = Row({}, "epoch", "val", "val", [0, 1], [0.1, 0.9])
+    assert row.ci95 == pytest.approx((0, 0.5 + 0.4 * stats.t.ppf(0.975, 1)))
+
+
 def test_claims_and_provenance_survive_the_file():
     claims = judge([stated(Above(gain(0.03, 0.05), by=0.02), origin=SOURCE, control="plain")])
     results = Results("e", "quick", "", {}, [], claims, commit="abc", config={"seeds": [0]})
