@@ -265,7 +265,7 @@ def test_fewer_controls_leave_the_other_arms_as_they_are(lottery, controls, name
         np.testing.assert_array_equal(flat(trained(run)["params"]), flat(trained(whole)["params"]))
     findings = study.findings(outcomes)
     assert findings.claims[0].control.startswith(named)
-    assert f"for {named}," in findings.summary
+    assert (f"for {named}," in findings.summary) == bool(controls)
     beaten = {claim.id.partition("_beats_")[2] for claim in findings.claims} - {""}
     assert beaten == {"untrained"} | arms & {"biased_ticket", "dense"}
 

@@ -151,7 +151,7 @@ def _sections(
                     "distance",
                     "Distance from the initial weights",
                     "At the end of training: means, 95% intervals and each seed.",
-                    figures.interval_plot(ends, "Distance", columns=columns),
+                    figures.interval_plot(ends, "Distance", {"initial weights": 0.0}, columns),
                     main=True,
                 ),
                 views.averages_table(rows, cells, "last"),

@@ -38,20 +38,24 @@ class LotteryReport:
 
     def findings(self) -> Findings:
         claims = [] if self._task.own else self._peaks.claims(self._titles)
-        pooled, control = self._peaks.pooled, self._peaks.controls[0]
-        summary = " ".join(
-            f"On {title}, tickets peak at {pooled(name, 'ticket', 'val').text()} when the "
-            f"step is chosen on validation data, against "
-            f"{pooled(name, control, 'val').text()} for {BRIEFLY[control]}, and end at "
-            f"{pooled(name, 'ticket', 'last').text()}. Before any training they score "
-            f"{pooled(name, 'untrained', 'last').text()}."
-            for name, title in self._titles.items()
-        )
+        summary = " ".join(self._summary(name, title) for name, title in self._titles.items())
         tables = [self._tickets_table(), self._controls_table("val")]
         sections = self._sections()
         if answered := answers.Answers.each(self._rows, self._titles):
             sections.append(answers.section(answered, self._accuracy, self._task.chance))
         return Findings(summary, self._rows, claims, tables, sections, self._notes())
+
+    def _summary(self, dataset: str, title: str) -> str:
+        def level(arm: str, selection: str) -> str:
+            return self._peaks.pooled(dataset, arm, selection).text()
+
+        trained = [arm for arm in self._peaks.controls if arm != "untrained"]
+        against = next((f", against {level(arm, 'val')} for {BRIEFLY[arm]}" for arm in trained), "")
+        return (
+            f"On {title}, tickets peak at {level('ticket', 'val')} when the step is chosen on "
+            f"validation data{against}, and end at {level('ticket', 'last')}. Before any training "
+            f"they score {level('untrained', 'last')}."
+        )
 
     def _notes(self) -> list[str]:
         train, words = self._study.config.train, self._task.words
@@ -168,6 +172,7 @@ class LotteryReport:
                         "s/p is s levels of pruning factor p.",
                         columns=2,
                         chance=chance,
+                        log_x=True,
                     ),
                     *(views.averages_table(self._rows, labelled, s) for s in ("val", "last")),
                 ],
@@ -185,6 +190,7 @@ class LotteryReport:
                         "Epoch 0 is before any training.",
                         columns=min(len(self._depths), 3),
                         chance=chance,
+                        log_x=True,
                     ),
                     Picture(
                         "peaks",
