@@ -1,5 +1,7 @@
 """The lottery's arms for the thesis's open questions."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -44,6 +46,21 @@ def test_every_listed_cell_is_trained_and_reported(asked):
     assert find(findings.rows, arm="untrained").values[0] == expected
     first = one(outcomes, arm="ticket").record.curves["val_correct"][0]
     np.testing.assert_array_equal(untrained.last["val_correct"], first)
+
+
+@pytest.mark.parametrize("every", [1, 3, 7])
+def test_a_trial_has_the_batches_of_plain_training(asked, every):
+    study, outcomes = asked
+    job, rounds = one(outcomes, seed=1, arm="ticket").job, 9
+    plain = study.learner("color_mnist", steps_per_round=every)
+    trial, key = tickets.recast(plain, learners.Trial), jax.random.key(1)
+    assert rounds * every * plain.batch_size > job.data.train.size
+    order = trial.order(key, job.data.train.size, rounds)
+    inputs = Inputs(key, job.pool, job.data, job.knobs._replace(order=order))
+    planned = (jax.vmap(partial(each.plan, inputs))(np.arange(rounds)) for each in (trial, plain))
+    jax.tree.map(np.testing.assert_array_equal, *planned)
+    if every == job.learner.steps_per_round:
+        np.testing.assert_array_equal(job.knobs.order[0], order[0][: job.rounds])
 
 
 def test_searches_see_the_few_examples_alone_and_keep_the_tickets_density(asked):

@@ -1,6 +1,7 @@
 """Ways to find and to train a ticket, beside magnitude pruning and plain training."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,34 @@ class Untrained(PrunedClassifier):
 
     def step(self, state: State, item: Any, inputs: Inputs) -> tuple[State, jax.Array]:
         return state, jnp.float32(0)
+
+
+class OrderedTicket(NamedTuple):
+    """A `Ticket`, and the batches of all its rounds."""
+
+    mask: Mask
+    variables: Variables
+    order: tuple[Any, Any]  # positions and weights, each (rounds, steps, batch_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial(PrunedClassifier):
+    """Trains the `OrderedTicket` in `Inputs.knobs`, on the batches of any `Classifier`.
+
+    A round is a few steps, which take less time than it would to shuffle an epoch for them.
+    """
+
+    @functools.partial(jax.jit, static_argnames=("self", "examples", "rounds"))
+    def order(self, key: jax.Array, examples: int, rounds: int) -> tuple[jax.Array, jax.Array]:
+        steps = rounds * self.steps_per_round
+        plan = batches.shuffled(
+            stream(key, "order"), examples, self.batch_size, jnp.int32(0), steps
+        )
+        return jax.tree.map(lambda part: part.reshape(rounds, -1, self.batch_size), plan)
+
+    def plan(self, inputs: Inputs[OrderedTicket], round_index: jax.Array) -> Any:
+        positions, weights = inputs.knobs.order
+        return inputs.data.train.take(positions[round_index]), weights[round_index]
 
 
 class GuardedTicket(NamedTuple):

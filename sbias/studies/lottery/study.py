@@ -16,7 +16,7 @@ from sbias.protocol.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.protocol.tickets import Chain, PruningStudy
 from sbias.studies.lottery import report
 from sbias.studies.lottery.claims import CONTROLS
-from sbias.studies.lottery.learners import Untrained
+from sbias.studies.lottery.learners import OrderedTicket, Trial, Untrained
 from sbias.studies.lottery.questions import FEW_TICKETS, Guard, Questions
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import stream
@@ -114,14 +114,15 @@ class Lottery(PruningStudy):
         return outcomes
 
     def _trial_jobs(self, dataset: str, few: Mapping[int, list[Ticket]]) -> Iterator[Job]:
-        learner = self.learner(dataset, steps_per_round=self._every)
+        learner = tickets.recast(self.learner(dataset, steps_per_round=self._every), Trial)
         untrained = tickets.recast(learner, Untrained)
         rounds, pool = -(-self.steps(dataset) // self._every), self.task.sources[dataset].pool
         for seed in self.config.seeds:
             data = self.twin(dataset, "biased", seed)
+            order = jax.device_get(learner.order(jax.random.key(seed), data.train.size, rounds))
             trials = [*self._trial_tickets(dataset, seed), *few.get(seed, ())]
             for cell, ticket in zip(self._trial_cells(dataset), trials, strict=True):
-                yield Job(cell, seed, learner, rounds, pool, data, ticket)
+                yield Job(cell, seed, learner, rounds, pool, data, OrderedTicket(*ticket, order))
                 if cell["arm"] == "ticket" and self._untrained:
                     yield Job(cell | {"arm": "untrained"}, seed, untrained, 1, pool, data, ticket)
 
