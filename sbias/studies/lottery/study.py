@@ -122,7 +122,8 @@ class Lottery(PruningStudy):
             order = jax.device_get(learner.order(jax.random.key(seed), data.train.size, rounds))
             trials = [*self._trial_tickets(dataset, seed), *few.get(seed, ())]
             for cell, ticket in zip(self._trial_cells(dataset), trials, strict=True):
-                yield Job(cell, seed, learner, rounds, pool, data, OrderedTicket(*ticket, order))
+                ordered = OrderedTicket(ticket.mask, ticket.variables, order)
+                yield Job(cell, seed, learner, rounds, pool, data, ordered)
                 if cell["arm"] == "ticket" and self._untrained:
                     yield Job(cell | {"arm": "untrained"}, seed, untrained, 1, pool, data, ticket)
 
