@@ -56,7 +56,7 @@ def test_a_trial_has_the_batches_of_plain_training(asked, every):
     trial, key = tickets.recast(plain, learners.Trial), jax.random.key(1)
     assert rounds * every * plain.batch_size > job.data.train.size
     order = trial.order(key, job.data.train.size, rounds)
-    inputs = Inputs(key, job.pool, job.data, job.knobs._replace(order=order))
+    inputs = Inputs(key, job.pool, jax.device_put(job.data), job.knobs._replace(order=order))
     planned = (jax.vmap(partial(each.plan, inputs))(np.arange(rounds)) for each in (trial, plain))
     jax.tree.map(np.testing.assert_array_equal, *planned)
     if every == job.learner.steps_per_round:
