@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sbias.methods.registry import METHODS
 from sbias.protocol.episodes import SELECTIONS, Setting
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row
@@ -10,6 +11,7 @@ from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
 from sbias.studies.bias_demo import claims as bias_demo
 from sbias.studies.cartpole import claims as cartpole
 from sbias.studies.cartpole_search import claims as cartpole_search
+from sbias.studies.compare import claims as compare
 from sbias.studies.evo_heads import claims as evo_heads
 from sbias.studies.few_labels import claims as few_labels
 from sbias.studies.irm_cmnist import claims as irm_cmnist
@@ -220,3 +222,22 @@ def test_the_search_picks_the_largest_shortfall_among_settings_that_learn():
     choice = cartpole_search.choice(rows, settings, weights)
     assert "3 of 4 settings qualify. Winner: contrast 0.1." in choice
     assert choice.endswith("λ = 1.")
+
+
+@pytest.mark.parametrize(
+    ("datasets", "ending"),
+    [
+        (["two_bin_mnist"], "group on Two-bin MNIST at correlation 1."),
+        (["two_bin_mnist", "color_mnist"], "group in all 2 conditions."),
+        (["own"], "group."),
+    ],
+)
+def test_a_comparison_names_its_condition_lest_it_pass_for_a_repeat(datasets, ending):
+    rows = [
+        row(value, metric, split, "val", dataset=name, correlation=1.0, arm=arm)
+        for name in datasets
+        for arm, value in {"erm": 0.5, "dfr": 0.9}.items()
+        for metric, split in (("worst_group_accuracy", "test"), ("accuracy", "val"))
+    ]
+    (claim,) = compare.claims(rows, {arm: METHODS[arm] for arm in ("erm", "dfr")}, [])
+    assert claim.verdict == YES and claim.statement.endswith(ending)

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbias.data.dataset import Dataset, Split
+from sbias.data.own.load import OWN
 from sbias.data.source import Source
 from sbias.methods import groups
 from sbias.methods.needs import Method, Need
 from sbias.methods.registry import METHODS
 from sbias.methods.trials import Setting
 from sbias.methods.tunable import Tunable
-from sbias.protocol.findings import ESCAPE, OUR_CONTROL
+from sbias.protocol.findings import ESCAPE, OUR_CONTROL, titles_of
 from sbias.reporting import verdicts
 from sbias.reporting.hypotheses import Above, Hypothesis, all_of
 from sbias.reporting.hypotheses import judge as judge_together
@@ -257,6 +258,9 @@ def _beats_plain(pairs: Sequence[tuple[Row, Row]], methods: Mapping[str, Method]
     plain = pairs[least][1]
     chosen = " or ".join(dict.fromkeys(_cure_title(cure, methods) for cure, _ in pairs))
     where = f" in all {len(pairs)} conditions" if len(pairs) > 1 else ""
+    if len(pairs) == 1 and "correlation" in plain.cell and plain.cell["dataset"] != OWN:
+        (title,) = titles_of([plain]).values()
+        where = f" on {title} at correlation {plain.cell['correlation']:g}"
     return Hypothesis(
         "cure_beats_plain",
         f"Validation's best cure, {chosen}, lifts the worst group{where}.",
