@@ -123,7 +123,7 @@ def _scale_x(ax: Axes, xs: list[np.ndarray], log_x: bool) -> None:
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     elif log_x and (x > 0).any():
         # Step 0, before any training, has no place on a purely logarithmic axis.
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(x[x > 0].min())), linscale=0.4)
+        ax.set_xscale("symlog", linthresh=10 ** np.round(np.log10(x[x > 0].min())), linscale=0.4)
     else:
         whole = bool((x == x.round()).all())
         ax.xaxis.set_major_locator(
