@@ -44,7 +44,13 @@ def without_repeats(runs: Mapping[str, Results]) -> dict[str, Results]:
     once = {}
     for name, run in runs.items():
         above = (n for n in runs if n.startswith(run.experiment) and _decides(n, over=name))
-        decided = {(c.id, c.statement) for other in above for c in _primary(runs[other])}
+        # A narrower run cannot promote a claim, and a follow-up cannot make one vanish.
+        decided = {
+            (c.id, c.statement)
+            for other in above
+            for c in runs[other].claims
+            if c.primary or not other.endswith(_FOLLOW_UP)
+        }
         claims = [
             dataclasses.replace(c, primary=False) if (c.id, c.statement) in decided else c
             for c in run.claims

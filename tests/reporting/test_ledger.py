@@ -118,6 +118,20 @@ def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results)
     assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "counted"), [("depth", "depth_long", 0), ("depth_follow_up", "depth", 1)]
+)
+def test_a_claim_is_primary_or_not_as_in_the_main_run(finish_run, results, first, second, counted):
+    for name, primary in {first: False, second: True}.items():
+        finish_run(
+            claims=[dataclasses.replace(results.claims[0], origin="source", primary=primary)]
+        )
+        ledger.main(["publish", "run", "--name", name])
+    assert ledger.main(["build"]) == 0
+    page = Path("docs/findings.md").read_text(encoding="utf-8")
+    assert f"with a verdict: {counted} of {counted}." in page
+
+
 @pytest.mark.parametrize("last", ["depth_follow_up", "depth_follow_up_follow_up"])
 def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results, last):
     settled = dataclasses.replace(results.claims[0], origin="source", primary=True)
