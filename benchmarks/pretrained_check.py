@@ -17,7 +17,7 @@ import jax
 import matplotlib.cbook
 import numpy as np
 
-from sbias.data.own import decoding
+from sbias.data.own.images import decoding
 from sbias.models import image_text
 from sbias.models.extraction import extractor
 from sbias.models.pretrained import Pretrained

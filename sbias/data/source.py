@@ -41,7 +41,8 @@ class Source:
     # The table's columns as text, without those of files, labels, splits, subjects and predictions.
     columns: "pd.DataFrame | None" = dataclasses.field(default=None, repr=False)
     paths: Sequence[Path] = dataclasses.field(default=(), repr=False)  # where images are files
-    subjects: np.ndarray | None = dataclasses.field(default=None, repr=False)  # ids from 0
+    # Ids from 0, equal within a subject or a cluster of copies. None: all rows are independent.
+    units: np.ndarray | None = dataclasses.field(default=None, repr=False)
     pictures: np.ndarray | None = dataclasses.field(default=None, repr=False)  # equal for copies
     environments: np.ndarray | None = dataclasses.field(default=None, repr=False)  # ids from 0
     leaking: tuple[str, ...] = ()  # columns that look like subjects, and cross a split

@@ -89,9 +89,9 @@ class Task:
         return views.words(self.source())
 
     @property
-    def subjects(self) -> np.ndarray | None:
+    def units(self) -> np.ndarray | None:
         """Of own data, for the rows whose intervals count them."""
-        return self.source().subjects
+        return self.source().units
 
     @property
     def titles(self) -> dict[str, str]:
@@ -170,9 +170,7 @@ class Task:
         rows = []
         for seeds in by_cell(outcomes):
             names = self.source(seeds[0].cell.get("dataset", "")).group_names
-            rows += accuracy.accuracy_rows(
-                seeds, names, selections=selections, subjects=self.subjects
-            )
+            rows += accuracy.accuracy_rows(seeds, names, selections=selections, subjects=self.units)
         return rows
 
     def steps_per_epoch(self, name: str = "") -> int:

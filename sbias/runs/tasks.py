@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.framing import Framing
-from sbias.data.own.listing import MAX_SIDE, MIN_SIDE
+from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
 from sbias.data.own.load import OWN, has_pixels, load_own
 from sbias.data.own.options import Options
 from sbias.data.source import Source

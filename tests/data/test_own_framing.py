@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from sbias.data.framing import Framing, White
-from sbias.data.own import decoding
 from sbias.data.own.arrays import from_arrays
+from sbias.data.own.images import decoding
 from sbias.data.own.load import load_own
 from sbias.errors import UserError
 from tests.data import samples

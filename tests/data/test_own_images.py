@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from sbias.data.framing import Framing
-from sbias.data.own import decoding
+from sbias.data.own.images import decoding
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError
 from tests.data import own_samples, samples

@@ -59,7 +59,7 @@ def test_a_subject_in_the_files_names_is_noticed_and_kept_whole(form, tmp_path):
     save_images(tmp_path, names)
     assert load(tmp_path, pattern="{label}/**").leaking == ("id_in_file_name",)
     source = load(tmp_path, pattern="{label}/**", subject="id_in_file_name")
-    assert np.bincount(source.subjects).tolist() == [3] * 12 and not source.leaking
+    assert np.bincount(source.units).tolist() == [3] * 12 and not source.leaking
 
 
 def test_mere_numbering_is_no_subject(tmp_path):

@@ -49,7 +49,7 @@ def test_a_subject_in_two_given_splits_is_named_or_refused():
     assert advice(cure) == [{"subject": "who", "split_column": "none"}]
     assert "60 subjects are in two of the given splits" in refusal(path, subject="who")
     (source,) = readings(path, subject="who")
-    assert source.subjects.tolist() == WHO.tolist()
+    assert source.units.tolist() == WHO.tolist()
     assert not load(stored(who=WHO, split=np.array(SPLITS)[WHO % 3])).leaking
 
 

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbias.data.own import cache
-from sbias.data.own.listing import MAX_FILE_PIXELS, check_count, stamp_of
+from sbias.data.own.images import cache
+from sbias.data.own.images.content import MAX_FILE_PIXELS
+from sbias.data.own.listing import check_count, stamp_of
 from sbias.data.own.options import Options
 from sbias.data.own.table import Stored, Table, frame_of
 from sbias.data.own.values import SPLIT_WORDS, text_of

@@ -7,6 +7,7 @@ import numpy as np
 
 from sbias.data.own import listing as limits
 from sbias.data.own.advice import choices, flags
+from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
 from sbias.data.own.listing import Listing
 from sbias.data.own.options import Options
 from sbias.data.own.planting import BIASES
@@ -25,9 +26,9 @@ def check_options(options: Options) -> None:
         "data.attribute, not both.",
     )
     require(
-        options.image_size == 0 or limits.MIN_SIDE <= options.image_size <= limits.MAX_SIDE,
-        f"data.image_size must be 0 (automatic) or lie between {limits.MIN_SIDE} and "
-        f"{limits.MAX_SIDE:,}, not {options.image_size}.",
+        options.image_size == 0 or MIN_SIDE <= options.image_size <= MAX_SIDE,
+        f"data.image_size must be 0 (automatic) or lie between {MIN_SIDE} and "
+        f"{MAX_SIDE:,}, not {options.image_size}.",
     )
     require(
         not (options.plant and options.prediction),

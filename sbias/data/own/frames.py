@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from sbias.data.own import arrays, cache, parquet
+from sbias.data.own import arrays, parquet
 from sbias.data.own import features as embeddings
+from sbias.data.own.images import cache
 from sbias.data.own.listing import check_count
 from sbias.data.own.values import text_of
 from sbias.errors import UserError, require

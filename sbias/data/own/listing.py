@@ -8,22 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sbias.data.own.images.content import Content
 from sbias.errors import require
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_IMAGES = 2_000_000
-MAX_FILE_PIXELS = 64_000_000
-MIN_SIDE, MAX_SIDE = 4, 1024  # of what the network sees
 MAX_CLASSES = 1000
 MAX_GROUPS = 100_000
 MAX_LINE = 1_000_000  # characters; this and the next two hold for text tables
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
-
-# A file, a file's bytes, or pixels of any depth.
-Content = Path | bytes | np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)

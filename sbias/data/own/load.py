@@ -8,8 +8,10 @@ import numpy as np
 
 from sbias.data.entries import Catalog
 from sbias.data.framing import Framing
-from sbias.data.own import cache, checks, names, notes, planting
+from sbias.data.own import checks, names, notes, planting
 from sbias.data.own.drawer import Drawer
+from sbias.data.own.images import cache
+from sbias.data.own.images.content import Images
 from sbias.data.own.listing import Listing
 from sbias.data.own.options import Options
 from sbias.data.own.partition import Partition
@@ -43,7 +45,8 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
 
     plant, framing, pixel_notes = None, None, list[str]()
     if listing.features is None:
-        stream, hashes, framing, pixel_notes = cache.decoded(listing, options, frame)
+        images = Images(len(label), listing.contents, listing.place)
+        stream, hashes, framing, pixel_notes = cache.decoded(images, options, frame)
         pool = cache.placed(stream, options.resident_mb)
         held = "images at {}×{}".format(*pool.shape[1:3])
     else:
@@ -72,7 +75,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         twin_correlation=None,
         no_twin=drawer.why_no_twin(),
         framing=framing,
-        subjects=listing.subjects,
+        units=listing.subjects,
         pictures=np.unique(hashes, return_inverse=True)[1] if has_pixels else None,
         environments=listing.environments,
         leaking=tuple(leaks),

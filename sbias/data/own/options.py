@@ -13,7 +13,7 @@ _SHARED = (
     "symbol_brightness",
     "texture_brightness",
 )
-_OF_STUDIES = ("by_class", "val_from_train")
+_OF_STUDIES = ("by_class", "val_from_train", "legacy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Options:
     label: str = ""
     attribute: str = ""  # "none": ignore it
     subject: str = ""  # its rows stay in one split; "none": no column is one
+    copies: str = "near"  # which images count as one unit: near, exact or none
     environment: str = ""
     prediction: str = ""  # the answers of a model trained elsewhere, which are judged as they are
+    classes: str = ""  # in the order in which that model numbers or scores them
     names: str = ""  # for coded values, as in "y 0=landbird,y 1=waterbird"
     # Which rows are used, and for what.
     keep: str = ""  # conditions such as "modality=X-ray,age>=18"
@@ -48,6 +50,7 @@ class Options:
     image_size: int = 0  # 0: the images' own if they share a small one, else 64
     framing: str = "auto"
     levels: float = 0.0  # the value that is white; 0: automatic
+    channels: str = ""  # the bands or pages of an image to use
     resident_mb: int = 0  # images beyond this are streamed from disk; 0: by the device's memory
     # A planted bias.
     plant: str = ""  # color, shape, texture or box
@@ -58,6 +61,8 @@ class Options:
     # What a study may ask for; these are not in the config.
     by_class: bool = False  # whether the attribute has no say in making, capping or ordering splits
     val_from_train: bool = False  # whether given validation rows go unused, and others are cut
+    # Read the data as it was read before there were units, to open a model that was trained then.
+    legacy: bool = False
 
     @property
     def ignores_attribute(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from sbias.data.framing import Framing, White
-from sbias.data.own import decoding
+from sbias.data.own.images import decoding
 from sbias.errors import UserError, require
 
 _Lone = str | os.PathLike | bytes | Image.Image

@@ -238,7 +238,7 @@ def _doubts_of_the_gap(evidence: Evidence) -> Iterator[str]:
             "longer, or use a pretrained backbone."
         )
     elif _gap_says(evidence) != NONE_FOUND:
-        units = "examples" if evidence.source.subjects is None else "subjects"
+        units = "examples" if evidence.source.units is None else "subjects"
         seeds = "" if evidence.is_given else ", or more seeds,"
         yield (
             f"That is too little to tell a shortcut from none. More test {units} in the smallest "

@@ -50,7 +50,7 @@ class Evidence:
         """Each seed's test examples."""
         return [
             accuracy.sample_of(
-                run.job.data, "test", run.record.last["test_count"], self.source.subjects
+                run.job.data, "test", run.record.last["test_count"], self.source.units
             )
             for run in self.runs
         ]
@@ -85,18 +85,16 @@ class Evidence:
 
     def group_rows(self, readings: Sequence[dict[str, np.ndarray]], **keys: str) -> list[Row]:
         names = {group: self.source.group_names[group] for group in self.named_groups}
-        return accuracy.group_rows(self.runs, readings, "last", names, self.source.subjects, **keys)
+        return accuracy.group_rows(self.runs, readings, "last", names, self.source.units, **keys)
 
     @functools.cached_property
     def rows(self) -> list[Row]:
         runs, source, gaps = self.runs, self.source, [each.gap() for each in self.sides]
         last = [accuracy.one_predictor(run.record.last, 0) for run in runs]
-        rows = accuracy.reading_rows(runs, last, "last", (), source.subjects) + self.group_rows(
-            last
-        )
+        rows = accuracy.reading_rows(runs, last, "last", (), source.units) + self.group_rows(last)
         if not self.is_given:
             names, chosen = source.group_names, ("val", "oracle")
-            rows += accuracy.accuracy_rows(runs, names, selections=chosen, subjects=source.subjects)
+            rows += accuracy.accuracy_rows(runs, names, selections=chosen, subjects=source.units)
         on_test = {
             "class_mean_accuracy": [each.class_mean() for each in self._whole_sides],
             "favoured_accuracy": [each.side(FAVOURED) for each in self.sides],

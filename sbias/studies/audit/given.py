@@ -38,10 +38,10 @@ def evidence(source: Source, answers: np.ndarray) -> Evidence:
         if claims.is_correlated(found):
             return found
     # The table need not hold what the model learned from, so no correlation in it clears nothing.
-    first, second = _halves(data, source.subjects)
+    first, second = _halves(data, source.units)
     signs, (counts, correct) = _pulled(data, first, answers), _tally(data, second, answers)
     half = dataclasses.replace(data, test=second)
-    sample = accuracy.sample_of(half, "test", counts, source.subjects)
+    sample = accuracy.sample_of(half, "test", counts, source.units)
     return Evidence(source, runs, signs, scored, Sides.of(signs, sample, correct))
 
 

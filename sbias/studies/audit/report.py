@@ -96,7 +96,7 @@ class Report:
     def _groups(self, groups: Sequence[int]) -> Table:
         signs = self.evidence.signs
         sizes = {split: self.evidence.counts(split).ravel() for split in SPLITS}
-        if self.source.subjects is not None:
+        if self.source.units is not None:
             sizes["test subjects"] = self.evidence.test_subjects
         return Table(
             "Groups" if len(groups) == signs.size else "The least accurate groups",

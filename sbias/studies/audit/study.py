@@ -185,7 +185,7 @@ def _probe_rows(evidence: Evidence, readings: list[Reading]) -> list[Row]:
         probed.append(sample.average(by_group, np.ones(len(by_group))))
     return [
         accuracy.estimate_row(runs, "attribute_accuracy", "test", "last", probed),
-        *accuracy.rows_on_test(runs, refits, "last", (), evidence.source.subjects, arm="refit"),
+        *accuracy.rows_on_test(runs, refits, "last", (), evidence.source.units, arm="refit"),
         *evidence.group_rows(refits, arm="refit"),
     ]
 

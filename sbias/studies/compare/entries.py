@@ -60,7 +60,7 @@ def entry(arm: Arm, outcomes: Iterable[Outcome]) -> Entry:
         counts = [getattr(run.record, part) for run in winners]
         readings = [accuracy.one_predictor(c, c["val_scores"].argmax()) for c in counts]
         rows += accuracy.reading_rows(
-            winners, readings, chosen_by, source.group_names, source.subjects
+            winners, readings, chosen_by, source.group_names, source.units
         )
     rows.append(accuracy.seed_row(winners, SELECTION, "val", "val", list(map(_score, winners))))
     has_failed = list(map(bool, failures))

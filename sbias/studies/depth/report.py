@@ -37,7 +37,7 @@ def findings(
 ) -> Findings:
     """`places` are the data sets and alphas at which the two depths are compared."""
     titles = study.task.titles
-    rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, study.task.subjects)]
+    rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, study.task.units)]
     compared = depth_claims.comparisons(rows, places)
     swept = list(titles) if sum(map(bool, alphas)) > 1 else []
     rows += [

@@ -53,7 +53,7 @@ class Material:
             answer = source.predictions[drawn.row]
             if (answer[split != TRAIN] >= 0).any():  # those on training images then say little
                 answer = np.where(split == TRAIN, -1, answer)
-        subject = drawn.row if source.subjects is None else source.subjects[drawn.row]
+        subject = drawn.row if source.units is None else source.units[drawn.row]
         subject = _with_copies(subject, source.pictures, drawn.row)
         half = deal(drawn.label * 3 + split, subject, 2, self.seed)
         doubt = np.where(answer < 0, np.nan, answer != drawn.label)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sbias.data.own.decoding import decode
+from sbias.data.own.images.decoding import decode
 from sbias.models import image_text
 from sbias.protocol.backbones import Backbone
 from sbias.studies.discover.examples import Examples

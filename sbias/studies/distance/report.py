@@ -25,7 +25,7 @@ def findings(study: Study, outcomes: list[Outcome], notes: Sequence[str]) -> Fin
     for seeds in by_cell(outcomes):
         distances = [run.record.curves["distance"][-1] for run in seeds]
         rows.append(accuracy.seed_row(seeds, "distance", "train", "last", distances))
-        rows += accuracy.accuracy_rows(seeds, selections=("last",), subjects=study.task.subjects)
+        rows += accuracy.accuracy_rows(seeds, selections=("last",), subjects=study.task.units)
     pairs = {
         f"{study.task.sources[dataset].title}, {model}": (dataset, model)
         for dataset, model in itertools.product(study.task.sources, study.config.models)

@@ -115,7 +115,7 @@ class EvoHeads(GridStudy):
         )
 
     def _rows(self, seeds: list[Outcome]) -> list[Row]:
-        names, subjects = self.source.group_names, self.source.subjects
+        names, subjects = self.source.group_names, self.source.units
         if seeds[0].cell["arm"] == "erm":
             return accuracy.accuracy_rows(seeds, names, subjects=subjects)
         rows = accuracy.accuracy_rows(seeds, names, among=HEADS, subjects=subjects)

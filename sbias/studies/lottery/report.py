@@ -28,7 +28,7 @@ class LotteryReport:
     def __init__(self, study: PruningStudy, depths: Mapping[str, Cell], outcomes: list[Outcome]):
         self._study, self._task, self._depths, self._outcomes = study, study.task, depths, outcomes
         self._titles, self._accuracy = study.task.titles, study.task.words.test_accuracy
-        subjects, self._in_full = study.task.subjects, study.config.train.test_untrained
+        subjects, self._in_full = study.task.units, study.config.train.test_untrained
         self._rows = [row for seeds in by_cell(outcomes) for row in _cell_rows(seeds, subjects)]
         if not self._in_full:
             trials = by_cell(matching(outcomes, arm="ticket"))

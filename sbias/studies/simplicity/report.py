@@ -38,7 +38,7 @@ class SimplicityReport:
         rows = []
         for seeds in by_cell(trained):
             epochs = [epochs_axis(run)[-1] for run in seeds]
-            rows += tickets.last_rows(seeds, self._task.subjects)
+            rows += tickets.last_rows(seeds, self._task.units)
             rows.append(seed_row(seeds, "epochs", "train", "last", epochs))
         emptied = {chain: survival.emptied(rows, chain) for chain in self._study.chains()}
         survived = {chain: self._survival(rows, chain, emptied[chain]) for chain in emptied}

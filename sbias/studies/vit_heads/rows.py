@@ -80,7 +80,7 @@ def cell_rows(
     `source` is the user's own, if any, and `names` are those of the groups.
     """
     samples = [{split: _sample(run, split, source) for split in _SPLITS} for run in seeds]
-    subjects, tested = source.subjects if source else None, [each["test"] for each in samples]
+    subjects, tested = source.units if source else None, [each["test"] for each in samples]
     rows = []
     for heads, arm in ARMS.items():
         for selection in SELECTIONS if heads in _WITH_ORACLE else ("last", "val"):
@@ -100,7 +100,7 @@ def _sample(run: Outcome, split: str, source: Source | None) -> Sample:
     if source is None:
         return Sample.independent(counts)
     # Biased splits of own data repeat the images of small groups, and a repeat counts once.
-    units = np.arange(len(source.pool)) if source.subjects is None else source.subjects
+    units = np.arange(len(source.pool)) if source.units is None else source.units
     data = run.job.knobs["biased"] if split.startswith("biased_") else run.job.data
     return accuracy.sample_of(data, split.removeprefix("biased_"), counts, units)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sbias.data.framing import White
-from sbias.data.own.decoding import BYTE, INTEGER, REAL
+from sbias.data.own.images.decoding import BYTE, INTEGER, REAL
 from sbias.errors import require
 
 BY_TYPE = -1.0  # as `data.levels`: 16-bit pixels span their whole range, whatever they hold

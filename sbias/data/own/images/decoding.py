@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
 
 from sbias.data.framing import Framing, White
-from sbias.data.own.listing import MAX_FILE_PIXELS, Content
+from sbias.data.own.images.content import MAX_FILE_PIXELS, Content
 from sbias.errors import UserError, require
 
 BYTE, INTEGER, REAL = range(3)  # types of pixel, as positions in a `White`

@@ -16,8 +16,8 @@ import jax
 import numpy as np
 
 from sbias.data.framing import Framing
-from sbias.data.own import decoding, levels
-from sbias.data.own.listing import MIN_SIDE, Content, Listing, stamp_of
+from sbias.data.own.images import decoding, levels
+from sbias.data.own.images.content import MIN_SIDE, Content, Images
 from sbias.data.own.options import Options
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError, require
@@ -59,17 +59,17 @@ def writing(partial: Path | None = None) -> Iterator[None]:
                 partial.unlink()
 
 
-def decoded(listing: Listing, options: Options, framing: Framing | None = None) -> Decoded:
+def decoded(images: Images, options: Options, framing: Framing | None = None) -> Decoded:
     """The images in a backbone's `framing`, or else whole, as `options.image_size` says."""
     require(
         options.levels >= 0 or options.levels == levels.BY_TYPE,
         f"data.levels must be 0 (automatic) or the value that is white, not {options.levels}.",
     )
-    keys = _keys(listing)
+    keys = _keys(images)
     with writing(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # about damaged EXIF data
-        facts = _facts(listing, keys)
-        white = levels.white(facts, float(options.levels), listing.place)
+        facts = _facts(images, keys)
+        white = levels.white(facts, float(options.levels), images.place)
         framing = (framing or _whole(facts)).at(options.image_size)
         framing = dataclasses.replace(framing, white=white)
         shape, about = (*framing.shape, 3), (_VERSION, dataclasses.astuple(framing))
@@ -77,7 +77,7 @@ def decoded(listing: Listing, options: Options, framing: Framing | None = None) 
 
         def decode(entries: np.ndarray) -> Iterator[Batch]:
             _require_room(len(entries) * store.array_bytes)
-            return _each(listing, entries, lambda content: decoding.decode(content, framing))
+            return _each(images, entries, lambda content: decoding.decode(content, framing))
 
         slots, hashes = store.fill(keys, decode, "Decoding images")
     pool = StreamedPool.of(store.values, shape, slots, hashes)
@@ -93,20 +93,22 @@ def placed(pool: StreamedPool, resident_mb: int) -> np.ndarray | StreamedPool:
     return pool if math.prod(pool.shape) > limit else pool[:]
 
 
-def _keys(listing: Listing) -> np.ndarray:
-    """A file has the same key in every listing, until it changes."""
-    if len(listing.files):
-        stamps = (stamp_of([Path(file)]) for file in listing.files)
-    else:
-        stamps = (f"{listing.stamp} {entry}" for entry in range(len(listing.labels)))
-    return np.fromiter((hashed(stamp.encode()) for stamp in stamps), np.uint64)
+def _keys(images: Images) -> np.ndarray:
+    """By content, since a file can change and keep its size and time."""
+
+    def key(content: Content) -> int:
+        if isinstance(content, np.ndarray):
+            return hashed(repr((content.shape, content.dtype)).encode() + content.tobytes())
+        return hashed(content if isinstance(content, bytes) else content.read_bytes())
+
+    return np.fromiter(map(key, images.contents()), np.uint64, images.size)
 
 
-def _facts(listing: Listing, keys: np.ndarray) -> np.recarray:
+def _facts(images: Images, keys: np.ndarray) -> np.recarray:
     """Reads every header, so that a wrong or huge file is refused before any is decoded."""
 
     def inspect(entries: np.ndarray) -> Iterator[Batch]:
-        return _each(listing, entries, lambda content: np.array(decoding.inspect(content), _FACTS))
+        return _each(images, entries, lambda content: np.array(decoding.inspect(content), _FACTS))
 
     store = Store.of(folder(), (_VERSION, "facts"), (), _FACTS)
     return store.load(keys, inspect, "Checking images").view(np.recarray)
@@ -131,7 +133,7 @@ def _require_room(size: int) -> None:
 
 
 def _each(
-    listing: Listing, entries: np.ndarray, function: Callable[[Content], np.ndarray]
+    images: Images, entries: np.ndarray, function: Callable[[Content], np.ndarray]
 ) -> Iterator[Batch]:
     """`function` of those images in order, on all cores, with few in memory at a time."""
 
@@ -142,13 +144,13 @@ def _each(
                 results.append(function(content))
             except Exception as error:  # Pillow raises errors of many types on broken files
                 raise UserError(
-                    f"The image of {listing.place(entry)} cannot be read: {error}. "
+                    f"The image of {images.place(entry)} cannot be read: {error}. "
                     "Replace or remove it."
                 ) from None
         return results
 
     wanted = np.isin(np.arange(entries[-1] + 1), entries)
-    contents = itertools.compress(enumerate(listing.contents()), wanted)
+    contents = itertools.compress(enumerate(images.contents()), wanted)
     workers, batches = (
         min(usable_cores(), 16),
         iter(lambda: list(itertools.islice(contents, 8)), []),

@@ -1,0 +1,23 @@
+"""What holds a user's images, and the limits on them. Importing this loads no decoder."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_FILE_PIXELS = 64_000_000
+MIN_SIDE, MAX_SIDE = 4, 1024  # of what the network sees
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".avif"),
+    *(".tif", ".tiff", ".pgm", ".ppm", ".dcm", ".dicom"),
+)
+
+# A file, a file's bytes, or pixels of any depth.
+Content = Path | bytes | np.ndarray
+
+
+class Images(NamedTuple):
+    size: int
+    contents: Callable[[], Iterator[Content]]
+    place: Callable[[int], str]  # where the user finds an image, such as "row 7 of birds.csv"
