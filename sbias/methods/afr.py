@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from sbias.data.dataset import Split
-from sbias.methods import groups
+from sbias.methods import cuts
 from sbias.methods.knobs import Knobs
 from sbias.methods.last_layer import LastLayer
 from sbias.methods.needs import Method, Need
@@ -32,8 +32,11 @@ class Afr(LastLayer):
 
     @classmethod
     def obstacle(cls, problem: Problem) -> str:
-        if np.bincount(problem.data.train.label).min() < _ONE_IN:
-            return f"Holding out a part of every class takes {_ONE_IN} training examples of each."
+        if problem.fewest_units(problem.data.train) < _ONE_IN:
+            return (
+                f"Holding out a part of every class takes {_ONE_IN} training examples of each, "
+                "which are not of one subject or copies of one image."
+            )
         return ""
 
     def plan(self, inputs: Inputs[Knobs], round_index: jax.Array) -> Any:
@@ -57,9 +60,8 @@ class Afr(LastLayer):
 
 def hold_out(given: Supplies) -> dict[str, Split]:
     train = given.data.train
-    held = groups.by_set(train.label, given.seed)[::_ONE_IN]
-    rest = np.setdiff1d(np.arange(train.size), held)
-    return {"held_out": train.take(held), "not_held_out": train.take(rest)}
+    held, rest = cuts.one_in(_ONE_IN, train.label, given.units_of(train), given.seed)
+    return {"held_out": train.take(held), "not_held_out": train.take(np.sort(rest))}
 
 
 METHOD = Method(

@@ -7,12 +7,15 @@ on what the attribute looks like. It must only act on the same inputs in every i
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import betainc
 
 from sbias.data.dataset import Dataset, Split
 from sbias.errors import require
+from sbias.methods import cuts
 from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
+from sbias.methods.supplies import Supplies
 from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable
 from sbias.training.classifier import Variables
@@ -24,9 +27,18 @@ Trust = dict[str, jax.Array]
 _VARIANCE_FLOOR = 1e-6  # an input that never varies within a group is not thereby suspect
 
 
-def group_members(data: Dataset, examples: Split) -> jax.Array:
-    """As (classes, attributes, examples): 1 where an example is in a group."""
+def independent(data: Dataset, examples: Split, units: np.ndarray | None) -> dict[str, np.ndarray]:
+    """A knob that marks one example of each unit, since the F test takes them as independent."""
+    if units is None:
+        return {}
+    return {"independent": cuts.first_of_unit(data.group(examples), units[examples.row])}
+
+
+def group_members(data: Dataset, examples: Split, counted: jax.Array | None = None) -> jax.Array:
+    """As (classes, attributes, examples): 1 where an example is in a group, and `counted`."""
     groups = jax.nn.one_hot(data.group(examples), data.num_groups, axis=0)
+    if counted is not None:
+        groups *= counted
     return groups.reshape(data.num_classes, data.num_attributes, -1)
 
 
@@ -92,7 +104,8 @@ class Distrust(Tunable):
     def init_variables(self, inputs: Inputs[Knobs]) -> Variables:
         data, examples = inputs.data, inputs.knobs.unbiased
         images = _with_channels(data.images(inputs.pool, examples))
-        trust = find_trust(images, group_members(data, examples), inputs.knobs["significance"])
+        members = group_members(data, examples, inputs.knobs.get("independent"))
+        trust = find_trust(images, members, inputs.knobs["significance"])
         return {**super().init_variables(inputs), "method": trust}
 
     def forward(self, variables: Variables, images: jax.Array) -> tuple[jax.Array, Variables]:
@@ -116,6 +129,11 @@ def check_significance(significance: float) -> None:
     require(0 < significance < 1, f"significance must lie in (0, 1), not {significance}.")
 
 
+def _prepare(given: Supplies) -> dict[str, np.ndarray]:
+    assert given.unbiased is not None
+    return independent(given.data, given.unbiased, given.units)
+
+
 METHOD = Method(
     "distrust",
     Distrust,
@@ -123,4 +141,5 @@ METHOD = Method(
     grid(significance=(0.05, 0.3, 0.001)),
     "Distrust",
     trains_on_validation=True,
+    prepare=_prepare,
 )

@@ -1,13 +1,10 @@
-"""Which groups go against the bias, and cuts that respect groups. All of it runs on the host."""
+"""Which groups go against the bias. All of it runs on the host."""
 
 import dataclasses
 
 import numpy as np
 
-from sbias.data import splits
 from sbias.data.dataset import Dataset, Split
-
-_HALVES = 7  # a random stream that no data set uses
 
 
 def group_table(data: Dataset, examples: Split) -> np.ndarray:
@@ -41,15 +38,3 @@ def without_attributes(data: Dataset) -> Dataset:
         for examples in (data.train, data.val, data.test)
     )
     return dataclasses.replace(data, train=train, val=val, test=test, num_attributes=1)
-
-
-def by_set(sets: np.ndarray, seed: int) -> np.ndarray:
-    """Positions in the order of `sets`, shuffled within each. Every nth is a stratified sample."""
-    order = splits.shuffled(np.arange(len(sets)), seed, _HALVES)
-    return order[np.argsort(sets[order], kind="stable")]
-
-
-def halves(examples: Split, sets: np.ndarray, seed: int) -> tuple[Split, Split]:
-    """Two parts, which divide each of the examples' `sets` as evenly as it can be."""
-    order = by_set(sets, seed)
-    return examples.take(order[::2]), examples.take(order[1::2])

@@ -108,9 +108,11 @@ class Method:
             return "There are no minority examples: every training example agrees with the bias."
         if Need.VALIDATION_LABELS in self.needs and groups.lacks_minority(data, data.val):
             return "The validation set is not unbiased: all of it agrees with the training bias."
-        fewest = np.bincount(data.val.label, minlength=data.num_classes).min()
-        if self.halves_validation(problem.has_spare) and fewest < 2:
-            return "Training and selecting on separate validation examples takes two of each class."
+        if self.halves_validation(problem.has_spare) and problem.fewest_units(data.val) < 2:
+            return (
+                "Training and selecting on separate validation examples takes two of each class, "
+                "which are not of one subject or copies of one image."
+            )
         return ""
 
     def halves_validation(self, has_spare: bool) -> bool:
@@ -124,8 +126,7 @@ class Method:
         """
         data, spare, knobs = given.data, given.spare, Knobs()
         if self.halves_validation(spare is not None):
-            sets = data.val.label if by_class else data.group(data.val)
-            lent, kept = groups.halves(data.val, sets, given.seed)
+            lent, kept = given.validation_halves(by_class)
             data, spare = dataclasses.replace(data, val=kept), lent if spare is None else spare
             if self.trains_on_validation:
                 knobs["unbiased"] = lent
@@ -136,5 +137,7 @@ class Method:
             if given.environments is None:
                 knobs["environment_of_group"] = groups.minority_groups(data).astype(np.int32)
         if self.prepare:
-            knobs |= self.prepare(dataclasses.replace(given, data=data))
+            knobs |= self.prepare(
+                dataclasses.replace(given, data=data, unbiased=knobs.get("unbiased"))
+            )
         return data, knobs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sbias.data.dataset import Dataset, Render, Split
-from sbias.methods import groups
+from sbias.methods import cuts
 
 _MOST_EXAMPLES = 10_000  # that the statistics are taken from
 
@@ -21,7 +21,7 @@ def standardised(data: Dataset, pool: Any) -> Dataset:
     if units(data.look):
         return data
     sample = data.train.take(
-        groups.by_set(data.train.label, 0)[:: -(-data.train.size // _MOST_EXAMPLES)]
+        cuts.by_set(data.train.label, 0)[:: -(-data.train.size // _MOST_EXAMPLES)]
     )
     features = np.asarray(data.images(pool, sample))
     mean = np.mean([features[sample.label == y].mean(0) for y in np.unique(sample.label)], 0)

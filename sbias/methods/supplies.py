@@ -8,7 +8,7 @@ import numpy as np
 
 from sbias.data.dataset import Dataset, Split
 from sbias.errors import require
-from sbias.methods import groups
+from sbias.methods import cuts, groups
 from sbias.methods.knobs import Sets
 
 
@@ -22,6 +22,21 @@ class Supplies:
     # The weak backbone's features as they are, for a method that needs them.
     weak: Callable[[Split], np.ndarray] | None = None
     patch_columns: slice | None = None  # of the features: a ViT's mean patch token
+    units: np.ndarray | None = None  # `Source.units`
+    unbiased: Split | None = None  # the half of the validation set that the method trains on
+
+    def units_of(self, examples: Split) -> np.ndarray | None:
+        return cuts.units_of(examples.row, self.units)
+
+    def one_in(self, n: int, examples: Split, sets: np.ndarray) -> tuple[Split, Split]:
+        """About one in `n` examples of each of their `sets`, and the rest. No unit is in both."""
+        taken, rest = cuts.one_in(n, sets, self.units_of(examples), self.seed)
+        return examples.take(taken), examples.take(rest)
+
+    def validation_halves(self, by_class: bool) -> tuple[Split, Split]:
+        """To train on, and to select with. `by_class` cuts without a look at the attributes."""
+        val = self.data.val
+        return self.one_in(2, val, val.label if by_class else self.data.group(val))
 
     def features(self, examples: Split) -> np.ndarray:
         """What the method's network reads, as (examples, inputs): frozen features, or pixels."""

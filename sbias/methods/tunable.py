@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from sbias.data.dataset import Dataset, Split
-from sbias.methods import selection, standardised
+from sbias.methods import cuts, selection, standardised
 from sbias.methods.knobs import Knobs
 from sbias.models.network import Network
 from sbias.training import evaluation
@@ -31,6 +31,12 @@ class Problem(NamedTuple):
     has_weak_backbone: bool = False
     has_class_token: bool = False  # of a frozen ViT, whose last heads can be masked
     has_patch_mean: bool = False  # among the frozen features
+    units: np.ndarray | None = None  # `Source.units`
+
+    def fewest_units(self, examples: Split) -> int:
+        """Of the class that has the fewest independent examples among these."""
+        units = cuts.units_of(examples.row, self.units)
+        return int(cuts.count_units(examples.label, units, self.data.num_classes).min())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,11 +25,14 @@ View = Callable[[Split], np.ndarray]  # examples -> (examples, features)
 _NEGLIGIBLE = 1e-4  # of the largest singular value
 
 
-def guess_attributes(view: View, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def guess_attributes(
+    view: View, data: Dataset, units: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """For training and validation examples, the class whose training mean lies nearest.
 
     A training example is left out of its own class's mean, which puts that mean n / (n − 1) times
-    as far away. Nearest means are the limit of a class-balanced probe under a strong penalty.
+    as far away. With `units`, those of the pool's rows, its whole unit is left out of every mean.
+    Nearest means are the limit of a class-balanced probe under a strong penalty.
     """
     x, labels = view(data.train), data.train.label
     classes, own, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -40,6 +43,17 @@ def guess_attributes(view: View, data: Dataset) -> tuple[np.ndarray, np.ndarray]
 
     held_out = squared_distances(x)
     held_out[np.arange(len(x)), own] *= (counts / np.maximum(counts - 1, 1))[own] ** 2
+    if units is not None:
+        _, unit, sizes = np.unique(units[data.train.row], return_inverse=True, return_counts=True)
+        for index, mean in enumerate(means):
+            members = np.flatnonzero((own == index) & (sizes[unit] > 1))
+            present, place = np.unique(unit[members], return_inverse=True)
+            offsets = np.zeros((len(present), x.shape[1]))
+            np.add.at(offsets, place, x[members] - mean)
+            without = mean - offsets / (counts[index] - np.bincount(place)).clip(1)[:, None]
+            moved = np.flatnonzero(np.isin(unit, present))
+            gaps = x[moved] - without[np.searchsorted(present, unit[moved])]
+            held_out[moved, index] = (gaps**2).sum(1)
     return classes[held_out.argmin(1)], classes[squared_distances(view(data.val)).argmin(1)]
 
 
@@ -77,7 +91,7 @@ class WeakGroups(Leace):
 def _prepare(given: Supplies, view: View | None) -> dict[str, Any]:
     assert view  # the method's needs see to that
     train = given.data.train
-    guesses, val_guesses = guess_attributes(view, given.data)
+    guesses, val_guesses = guess_attributes(view, given.data, given.units)
     eraser = fit_projection(given.features(train), train.label, guesses, given.data.num_classes)
     errors = np.int32((guesses != train.label).sum())
     return {"eraser": eraser, "errors": errors, **given.inferred(guesses, val_guesses)}

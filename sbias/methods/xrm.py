@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from sbias.methods import group_dro
+from sbias.methods import cuts, group_dro
 from sbias.methods.needs import Method, Need
 from sbias.methods.supplies import Supplies
 
@@ -37,19 +37,26 @@ def guess_attributes(given: Supplies) -> tuple[np.ndarray, np.ndarray]:
         return np.pad((x - mean) / length, ((0, 0), (0, 1)), constant_values=1)
 
     x, val_x = with_bias(x), with_bias(given.features(val))
+    classes, units = given.data.num_classes, given.units_of(train)
     twins = max(
-        (train_twins(x, train.label, given.data.num_classes, rate, given.seed) for rate in _RATES),
+        (train_twins(x, train.label, classes, rate, given.seed, units=units) for rate in _RATES),
         key=lambda twins: (len(np.unique(twins.labels)), (twins.labels != train.label).sum()),
     )
     return cross_mistakes(twins, x, train.label), cross_mistakes(twins, val_x, val.label)
 
 
 def train_twins(
-    x: np.ndarray, labels: np.ndarray, classes: int, rate: float, seed: int, steps: int = _STEPS
+    x: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    rate: float,
+    seed: int,
+    steps: int = _STEPS,
+    units: np.ndarray | None = None,
 ) -> Twins:
     """Full-batch descent from zero, on a cross-entropy in which the current classes weigh alike."""
     random, everyone = np.random.default_rng(seed), np.arange(len(x))
-    owner = random.permutation(len(x)) % 2
+    owner = cuts.whole_units(random.permutation(len(x)) % 2 == 1, labels, units, seed).astype(int)
     kernels = np.zeros((x.shape[1], 2, classes), x.dtype)
     velocity = np.zeros_like(kernels)
     probabilities = np.full((len(x), 2, classes), 1 / classes, x.dtype)

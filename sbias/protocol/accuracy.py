@@ -97,7 +97,7 @@ def accuracy_rows(
 ) -> list[Row]:
     """Every average of one cell under each selection rule, and each named group's accuracy.
 
-    With the source's `subjects`, intervals count those and not examples.
+    With `Source.units` as `subjects`, intervals count units and not examples.
     """
     rows = []
     for selection in selections:

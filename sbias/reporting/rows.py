@@ -32,9 +32,9 @@ class Row:
 
     A value is NaN where it is undefined or its seed diverged; it is then left out of the mean.
     `counts` gives the number of examples behind each value, for accuracies on small groups, and
-    `subjects` the number of subjects among them. `sampling` says for each value how far below and
-    above it the truth may lie (95%), because the examples are a sample. `labels` says which
-    labels a method used to "train" and to "select".
+    `subjects` the number of units among them: subjects, or clusters of copies. `sampling` says for
+    each value how far below and above it the truth may lie (95%), because the examples are a
+    sample. `labels` says which labels a method used to "train" and to "select".
     """
 
     cell: dict[str, Any]
@@ -161,13 +161,13 @@ class Row:
         return self._remarked(self.amount(self.mean) + bounds)
 
     def size_text(self) -> str:
-        """Such as "n = 16", or "n = 4–9 subjects" where seeds differ; empty without counts."""
+        """Such as "n = 16", or "n = 4–9 units" where seeds differ; empty without counts."""
         sizes = self.subjects or self.counts
         if not sizes or not self.finite:
             return ""
         used = np.array(sizes)[np.isfinite(self.values)]
         span = "–".join(f"{size:,}" for size in sorted({used.min(), used.max()}))
-        return f"n = {span} subjects" if self.subjects else f"n = {span}"
+        return f"n = {span} units" if self.subjects else f"n = {span}"
 
     def _bounds(self, interval: tuple[float, float]) -> str:
         return f" [{self.number(interval[0])}, {self.number(interval[1])}]"

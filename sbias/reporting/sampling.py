@@ -1,7 +1,8 @@
 """How far an accuracy may be from the truth, because its test set is only a sample.
 
 Runs record counts per group, not which examples were right. So a subject's examples are taken to
-be right or wrong together, which can only widen an interval.
+be right or wrong together, which can only widen an interval. A cluster of copies counts as a
+subject too.
 """
 
 import dataclasses

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
-from sbias.methods import first_edition, groups
+from sbias.methods import first_edition
 from sbias.methods.needs import Method, Need
 from sbias.methods.standardised import standardised
 from sbias.methods.supplies import Supplies
@@ -44,7 +44,7 @@ def test_no_method_is_given_the_examples_that_select_or_test_it(method, spare):
 
 def test_halves_divide_every_group_and_differ_by_seed():
     data = problem(val=[[5, 4], [3, 4], [4, 7]]).data
-    cuts = [groups.halves(data.val, data.group(data.val), seed) for seed in (0, 1)]
+    cuts = [Supplies(data, POOL, seed).validation_halves(by_class=False) for seed in (0, 1)]
     first, second = (np.bincount(data.group(half)) for half in cuts[0])
     assert abs(first - second).max() == 1 and list(first + second) == [5, 4, 3, 4, 4, 7]
     assert set(cuts[0][0].row) != set(cuts[1][0].row)

@@ -44,7 +44,7 @@ def test_a_worst_group_shows_its_size():
     worst = row(estimates, "worst_group_accuracy", counts=[16, 16, 99], diverged=[2])
     assert worst.text() == "25.0% [10.2, 49.5] (n = 16; 1 of 3 diverged)"
     worst = row(estimates[:2], "worst_group_accuracy", counts=[80, 90], subjects=[16, 18])
-    assert worst.text().endswith("(n = 16–18 subjects)")
+    assert worst.text().endswith("(n = 16–18 units)")
 
 
 def test_a_mean_of_rows_on_one_test_set_is_no_surer_than_each():

@@ -67,6 +67,7 @@ class Condition:
             has_weak_backbone=task.weak is not None,
             has_class_token=task.backbone.has_class_token,
             has_patch_mean=task.backbone.patch_columns is not None,
+            units=self.source.units,
         )
         require(
             tuning.chooser.sets != selection.INFERRED or task.weak or self._problem.has_patch_mean,
@@ -136,8 +137,10 @@ class Condition:
             data = standardised(data, source.pool)
         environments = self.source.environments if self._problem.has_environments else None
         weak = functools.partial(self._weak_features, seed)
-        patches = self.task.backbone.patch_columns
-        return Supplies(data, source.pool, seed, self.spare(seed), environments, weak, patches)
+        patches, spare = self.task.backbone.patch_columns, self.spare(seed)
+        return Supplies(
+            data, source.pool, seed, spare, environments, weak, patches, self.source.units
+        )
 
     @functools.cached_property
     def _masked_tokens(self) -> Source:
@@ -156,7 +159,7 @@ class Condition:
             return given.classes_to_select()
         view = given.patch_mean if given.patch_columns else given.weak
         assert view
-        _, guesses = weak_groups.guess_attributes(view, given.data)
+        _, guesses = weak_groups.guess_attributes(view, given.data, given.units)
         return given.inferred(None, guesses)["selection_sets"]
 
     def spare(self, seed: int) -> Split | None:

@@ -17,15 +17,16 @@ from sbias.training.learner import Inputs, stream
 class FewLabels(Classifier):
     """Its knobs:
 
-    labels        how many validation examples it may use; every prefix of them is balanced
+    labels        how many validation examples it may use; every prefix keeps the groups' shares
     significance  of `find_trust`; 0 erases nothing
     scramble      erases as many inputs, but at random
     share         of each batch that is drawn from those examples
+    independent   which of them `find_trust` counts; all, without this knob
     """
 
     def members(self, inputs: Inputs) -> jax.Array:
         usable = jnp.arange(inputs.data.val.size) < inputs.knobs["labels"]
-        return group_members(inputs.data, inputs.data.val) * usable
+        return group_members(inputs.data, inputs.data.val, inputs.knobs.get("independent")) * usable
 
     def trust(self, inputs: Inputs, images: jax.Array) -> Trust:
         """From the validation `images`."""

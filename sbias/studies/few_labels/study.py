@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.errors import require
-from sbias.methods.distrust import check_significance
+from sbias.methods.distrust import check_significance, independent
 from sbias.protocol.findings import Findings
 from sbias.protocol.study import GridStudy, check_list
 from sbias.protocol.task import DIGIT_SETS, Request, Task
@@ -101,6 +101,7 @@ class FewLabelsStudy(GridStudy):
             "significance": np.float32(self.config.significance * arm.erases),
             "scramble": np.bool_(arm.scramble),
             "share": np.float32(arm.share),
+            **independent(data, data.val, source.units),
         }
         learner, epochs = self._learners[name, arm.learner], self.config.train.epochs
         return Job(cell, seed, learner, epochs, source.pool, data, knobs)
