@@ -2,13 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from sbias.methods.group_balanced import GroupBalanced
 from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
 from sbias.methods.trials import grid
-from sbias.methods.tunable import Problem, cross_entropy, means_by, training_groups
+from sbias.methods.tunable import cross_entropy, means_by, training_groups
 from sbias.training.classifier import Batch, Variables
 from sbias.training.learner import Inputs
 
@@ -17,15 +16,8 @@ class GroupDro(GroupBalanced):
     """Draws groups equally often, with η = knobs["step_size"].
 
     Each step sets q_g ∝ q_g · exp(η L_g) from the groups' losses, then descends Σ q_g L_g.
+    An empty group has no loss, so its weight passes to the others.
     """
-
-    @classmethod
-    def obstacle(cls, problem: Problem) -> str:
-        data = problem.data
-        counts = np.bincount(data.group(data.train), minlength=data.num_groups)
-        empty = [name for name, n in zip(problem.group_names, counts, strict=True) if n == 0]
-        named = "; ".join(empty if len(empty) <= 4 else [*empty[:4], "…"])
-        return f"An empty training group has no loss to minimise: {named}." if empty else ""
 
     def init_variables(self, inputs: Inputs[Knobs]) -> Variables:
         _, count = training_groups(inputs.data.train, inputs)

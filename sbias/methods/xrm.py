@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from sbias.data.dataset import Split
 from sbias.methods import cuts, group_dro
+from sbias.methods.knobs import Sets
 from sbias.methods.needs import Method, Need
 from sbias.methods.supplies import Supplies
 
@@ -86,11 +88,27 @@ def cross_mistakes(twins: Twins, x: np.ndarray, labels: np.ndarray) -> np.ndarra
     return np.where(first != labels, first, second).astype(np.int32)
 
 
+def _prepare(given: Supplies) -> dict[str, Sets]:
+    """Two groups in each class: the examples that both heads get right, and the others."""
+
+    def two_per_class(examples: Split, guesses: np.ndarray) -> Sets:
+        # In this order the groups of two classes are numbered by class and guess, as true ones are.
+        second = (guesses != examples.label) ^ (examples.label > 0)
+        count = 2 * given.data.num_classes
+        return Sets.of(len(given.pool), count, (examples, 2 * examples.label + second))
+
+    train, val = guess_attributes(given)
+    return {
+        "inferred_groups": two_per_class(given.data.train, train),
+        "selection_sets": two_per_class(given.data.val, val),
+    }
+
+
 METHOD = Method(
     "xrm",
     group_dro.GroupDro,
     [Need.FEATURES],
     group_dro.METHOD.settings,
     "XRM with GroupDRO",
-    prepare=lambda given: given.inferred(*guess_attributes(given)),
+    prepare=_prepare,
 )

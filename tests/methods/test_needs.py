@@ -50,7 +50,7 @@ def test_halves_divide_every_group_and_differ_by_seed():
     assert set(cuts[0][0].row) != set(cuts[1][0].row)
 
 
-_MINORITY = ("group_balanced", "lff", "afr", "leace")
+_MINORITY = ("group_balanced", "group_dro", "lff", "afr", "leace")
 _GROUPS = ("group_balanced", "group_dro", "irm", "vrex", "leace", "distrust")
 _HALVING = ("dfr", "distrust", "divdis", "validation_only", "both_sets", "evolution")
 
@@ -60,12 +60,12 @@ _HALVING = ("dfr", "distrust", "divdis", "validation_only", "both_sets", "evolut
     [
         (problem(BIASED[:2]), {}),
         (problem(), {"evolution": "the data have 3"}),
-        (problem([[9, 0], [2, 9]]), {"group_dro": "no loss to minimise: group 1."}),
+        (problem([[9, 0], [2, 9]]), {}),
         (
             problem([[9, 0], [0, 9]]),
             dict.fromkeys(_MINORITY, "no minority")
             | dict.fromkeys(("irm", "vrex"), "one environment")
-            | {"group_dro": "group 1; group 2", "jtt": "no errors"},
+            | {"jtt": "no errors"},
         ),
         (problem([[9], [9]]), dict.fromkeys(_GROUPS, "no attribute")),
         (

@@ -214,3 +214,15 @@ def test_selection_offers_every_mask_and_its_controls_one():
     assert shortcut < both < shape - 0.2
     assert worst["all_heads"] == [both] * 3
     assert worst["random_heads"] in ([shortcut] * 3, [shape] * 3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_xrm_infers_two_groups_in_each_class(classes):
+    given = planted(classes, train=200)
+    train, knobs = given.data.train, METHODS["xrm"].prepare(given)
+    assert [sets.count for sets in knobs.values()] == [2 * classes] * 2
+    found, guesses = knobs["inferred_groups"].of_row[train.row], xrm.guess_attributes(given)[0]
+    assert len(set(found)) == len(set(zip(found, guesses == train.label, strict=True))) > classes
+    np.testing.assert_array_equal(found // 2, train.label)
+    if classes == 2:  # as in the published runs
+        np.testing.assert_array_equal(found % 2, guesses)

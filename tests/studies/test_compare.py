@@ -170,7 +170,10 @@ def test_each_seed_picks_a_sound_trial_on_validation_data_and_failures_are_expla
     setting = "upweight=20, first_epochs=2, learning_rate=0.0003, weight_decay=0.001"
     edges = "lowest upweight, highest first_epochs, lowest learning rate, highest weight decay"
     assert ["JTT", setting, edges, "1, 2", "2, 2"] in chosen["body"]
-    assert "no errors" in refused["caption"] and "two on blue; six on red" in refused["caption"]
+    assert (
+        "no errors" in refused["caption"]
+        and "GroupDRO. There are no minority" in refused["caption"]
+    )
 
 
 @pytest.mark.parametrize(
