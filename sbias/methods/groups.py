@@ -26,6 +26,11 @@ def conflicting(data: Dataset, examples: Split) -> np.ndarray:
     return minority_groups(data)[data.group(examples)]
 
 
+def pooled(data: Dataset, examples: Split) -> np.ndarray:
+    """Two groups in each class: 2 · label, plus 1 for an example that conflicts with the bias."""
+    return np.asarray(2 * examples.label + conflicting(data, examples))
+
+
 def lacks_minority(data: Dataset, examples: Split) -> bool:
     """Whether training has a known bias, with which all of `examples` agree."""
     return bool(minority_groups(data).any() and not conflicting(data, examples).any())

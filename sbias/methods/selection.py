@@ -12,6 +12,7 @@ from sbias.methods.knobs import Sets
 from sbias.training.learner import Metrics
 
 GROUPS, CLASSES, INFERRED = "groups", "classes", "inferred groups"
+POOLED = "pooled groups"  # two in each class: its bias-aligned and its bias-conflicting examples
 
 
 class Rule(NamedTuple):
@@ -40,6 +41,7 @@ def _plain(correct: jax.Array, count: jax.Array) -> jax.Array:
 RULES = {
     "group_mean_accuracy": Rule("mean accuracy over groups", GROUPS, _mean),
     "worst_group_accuracy": Rule("worst-group accuracy", GROUPS, _worst),
+    "pooled_group_mean_accuracy": Rule("mean accuracy over pooled groups", POOLED, _mean),
     "accuracy": Rule("plain accuracy", CLASSES, _plain),
     "worst_class_accuracy": Rule("worst-class accuracy", CLASSES, _worst),
     "inferred_group_mean_accuracy": Rule("mean accuracy over inferred groups", INFERRED, _mean),

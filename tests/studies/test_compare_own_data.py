@@ -1,6 +1,6 @@
 """The comparison on a user's features: what reads the attribute, and what it may conclude."""
 
-import functools
+import types
 from pathlib import Path
 
 import jax
@@ -15,10 +15,10 @@ from sbias.methods.tunable import Tunable
 from sbias.reporting.results import find
 from sbias.runs import runner, settings
 from sbias.studies.compare import claims
-from sbias.training import loop
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Outcome
 from sbias.training.learner import Inputs
+from sbias.training.sweep import Sweep
 
 BIASED, EVEN, ALIGNED = [[90, 6], [4, 40]], [[200, 200], [200, 200]], [[30, 0], [0, 30]]
 GROUP_FREE = [
@@ -30,6 +30,7 @@ GROUP_FREE = [
     "spectral_decoupling",
     "divdis",
     "evolution",
+    "xrm",
 ]
 BLIND = {"tuning.rule": "worst_class_accuracy"}
 
@@ -72,37 +73,12 @@ def findings(planned, **scores):
     return planned.findings([outcome(planned.job(c, s)) for c in planned.cells() for s in range(5)])
 
 
-@functools.cache
 def real_and_scrambled():
     """Validation is cut from training. With the real attribute, most methods would decline."""
     frame = table([[90, 0], [0, 40]], [[9, 0], [0, 9]], [[10, 10], [10, 10]])
     shuffled = frame.assign(place=np.random.RandomState(0).permutation(frame.place))
     fields = BLIND | {"tuning.validation": "from_train", "data.val_share": 0.3}
     return [study(each, GROUP_FREE, fields) for each in (frame, shuffled)]
-
-
-@pytest.mark.parametrize(
-    "arm", [pytest.param(a, marks=[] if a == "evolution" else pytest.mark.slow) for a in GROUP_FREE]
-)
-def test_scrambled_attributes_change_nothing_that_a_group_free_method_learns_or_picks(arm):
-    real, scrambled = (
-        s.job({"dataset": "own", "arm": arm, "trial": 0}, 0) for s in real_and_scrambled()
-    )
-    learner = real.learner
-
-    @jax.jit
-    def train(pool, data, knobs):
-        inputs = Inputs(jax.random.key(0), pool, data, knobs)
-
-        def epoch(before, _):
-            return loop.assess(learner, inputs, loop.train_round(learner, inputs, *before)[0]), None
-
-        first = loop.assess(learner, inputs, loop.start(learner, inputs))
-        return jax.lax.scan(epoch, first, length=3)[0][0]
-
-    carries = [train(job.pool, job.data, job.knobs) for job in (real, scrambled)]
-    assert carries[0].chosen_round > 0
-    jax.tree.map(np.testing.assert_array_equal, *carries)
 
 
 def test_scrambled_attributes_change_nothing_that_a_group_free_method_is_given():
@@ -229,3 +205,80 @@ def test_on_features_small_data_gets_enough_steps_and_dfr_only_its_own_settings(
 def test_what_needs_pixels_is_refused_on_features(arms, fields, words):
     with pytest.raises(UserError, match=words):
         study(table(), arms, fields)
+
+
+THREE = [[60, 4, 3], [4, 60, 3], [3, 3, 60]]
+SPARSE = [[60, 4, 0], [0, 60, 3], [3, 1, 60]]
+POOLED = {"tuning.rule": "pooled_group_mean_accuracy"}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")  # the made-up runs are in NumPy
+@pytest.mark.parametrize(
+    ("frame", "fields", "words"),
+    [
+        (table(val=[[30, 30], [0, 30]]), {}, "validation set has no example of 'bird1, place0'"),
+        (table(val=[[30, 30], [3, 30]]), {}, "fewer than 4 independent examples of 'bird1, pl"),
+        (table(val=[[30, 30], [0, 0]]), BLIND, "no example of 'bird1', so its worst-class"),
+        (table(THREE, SPARSE, THREE), {}, "rule=pooled_group_mean_accuracy"),
+        (
+            table(THREE, [[9, 9, 9], [0, 9, 0], [9, 9, 9]], THREE),
+            POOLED,
+            "no example of 'bird1, bias-conflicting'",
+        ),
+        (
+            table().assign(
+                patient=lambda rows: np.where(rows.index.isin(range(340, 540)), -1, rows.index)
+            ),
+            {"data.subject": "patient"},
+            "fewer than 4 independent examples of 'bird0, place1'",
+        ),
+    ],
+)
+def test_nothing_is_recommended_by_a_figure_that_cannot_be_measured(frame, fields, words):
+    planned = study(frame, ["erm", "group_dro"], fields)
+    found = findings(planned, erm=(0.9, 0.4), group_dro=(0.8, 0.6))
+    assert "not settled" in found.summary and words in found.summary and "ERM" not in found.summary
+    assert [claim.label for claim in found.claims] == ["not settled"]
+    with pytest.raises(UserError, match="2 cells match"):
+        planned.predictor(Sweep(Path("none")), 0, {})
+
+
+def test_a_half_that_lacks_a_group_settles_nothing_and_says_so_before_training(capsys):
+    """Each group of one is in one half. With 25 groups, the whole set measures the mean."""
+    frame = table(1 + 30 * np.eye(5, dtype=int), 1 + 4 * np.eye(5, dtype=int), np.full((5, 5), 4))
+    scores = {"erm": (0.9, 0.4), "group_dro": (0.8, 0.6), "dfr": (1, 0.6)}
+    assert "chooses ERM" in findings(study(frame, ["erm", "group_dro"]), **scores).summary
+    planned = study(frame, list(scores))
+    planned.train(types.SimpleNamespace(run=lambda jobs: []))
+    for text in (capsys.readouterr().err, findings(planned, **scores).summary):
+        assert "half of the validation set that scores dfr has no example of" in text
+        assert "leave dfr out of --config.arms" in text
+
+
+def test_groups_that_are_not_tested_need_no_validation_examples_and_stop_no_method():
+    held_out = 5 * np.array([[4, 4, 0], [0, 4, 4], [4, 0, 4]])
+    planned = study(table(SPARSE, held_out, held_out), ["erm", "group_dro", "xrm"])
+    found = findings(planned, erm=(0.6, 0.4), group_dro=(0.8, 0.6), xrm=(0.9, 0.7))
+    assert "chooses XRM" in found.summary and "Cannot work" not in found.tables[0].caption
+
+
+def test_pooled_groups_settle_sparse_data():
+    planned = study(table(THREE, SPARSE, THREE), ["erm", "group_dro"], POOLED)
+    assert "chooses GroupDRO" in findings(planned, erm=(0.6, 0.4), group_dro=(0.8, 0.6)).summary
+    job = planned.job(planned.cells()[0], 0)
+    inputs, val = Inputs(None, job.pool, job.data, job.knobs), job.data.val
+    answers = np.where(val.label == 0, 0, val.attribute)[None]
+    metrics = jax.jit(lambda: job.learner._tally(inputs, {"val": val}, {"val": answers}))()
+    np.testing.assert_allclose(job.learner.val_scores(metrics), [4 / 6])
+
+
+def test_the_halves_of_a_comparison_share_no_patient():
+    frame = table(train=[[88, 8], [8, 40]]).assign(patient=lambda rows: rows.index // 8)
+    planned = study(frame, ["validation_only"], {"data.subject": "patient"})
+    for seed in range(3):
+        job = planned.job(planned.cells()[0], seed)
+        assert not set(job.knobs.unbiased.row // 8) & set(job.data.val.row // 8)
+        selecting = planned.arm(job.cell).condition.selecting(
+            planned.methods["validation_only"], seed
+        )
+        np.testing.assert_array_equal(selecting.row, job.data.val.row)

@@ -19,6 +19,7 @@ from sbias.reporting.hypotheses import Above, Hypothesis, all_of
 from sbias.reporting.hypotheses import judge as judge_together
 from sbias.reporting.results import Claim, Results, Row, difference, select
 from sbias.reporting.rows import describe
+from sbias.studies.compare.doubts import Doubt, opposed
 from sbias.studies.compare.entries import SELECTION, Entry
 from sbias.training.jobs import Cell, cell_name
 
@@ -30,7 +31,6 @@ METRICS = {
 }
 KNOBS = {"rate_factor": "learning rate", "added_decay": "weight decay"}
 _PLAIN = ("erm", "class_balanced")  # the first of these in a run is what a cure must beat
-_MOST_NAMED = 4
 _FAINT_BIAS = 0.05  # training lacks less than this share of conflicting examples
 # Validation counts as biased unless it goes this part of the way from training to no bias.
 _STILL_BIASED = 0.25
@@ -47,19 +47,20 @@ class Judgement:
     claims: Sequence[Claim] = ()  # only the one that says why nothing is settled
 
 
-def judge(entries: Sequence[Entry], rule: str, datasets: Sequence[Dataset]) -> Judgement:
-    """`entries` share one condition, and `datasets` are its seeds' splits."""
+def judge(entries: Sequence[Entry], rule: str, data: Dataset, doubt: Doubt | None) -> Judgement:
+    """`entries` share one condition, and `data` is its first seed's."""
     condition, metric = entries[0].arm.condition, rule if rule in METRICS else WORST
     title, ranked = condition.title, [entry for entry in entries if entry.measured]
     prefix = cell_name(condition.cell)
-    warnings = _validation_warnings(ranked, datasets[0], condition.source)
-    if why := next(filter(None, (unsettled(data, condition.source) for data in datasets)), ""):
+    warnings = _validation_warnings(ranked, data, condition.source)
+    if doubt:
+        why = doubt.reason
         claim = Claim(
             f"{prefix}/best",
             f"On {title}, one method escapes the shortcut best.",
             "",
             why,
-            "The test set has examples of every class that go against the bias.",
+            doubt.rule,
             verdicts.INCONCLUSIVE,
             "not settled",
         )
@@ -69,28 +70,6 @@ def judge(entries: Sequence[Entry], rule: str, datasets: Sequence[Dataset]) -> J
     summary = " ".join([_headline(title, ranked, metric), *warnings])
     ranked.sort(key=lambda entry: -entry.test(metric).mean)
     return Judgement(title, metric, ranked, "", summary, warnings)
-
-
-def unsettled(data: Dataset, source: Source) -> str:
-    """Why this test set cannot tell a cure from the shortcut; or ""."""
-    if data.num_attributes == 1:
-        return (
-            "The data name no attribute, so no test figure shows whether a method follows a "
-            "shortcut. Name its column in data.attribute."
-        )
-    tested = groups.group_table(data, data.test)
-    against = groups.minority_groups(data).reshape(tested.shape)
-    blind = (tested * against).sum(1) == 0
-    lacking = np.flatnonzero((blind & against.any(1)) | (tested.sum(1) == 0))
-    if not lacking.size:
-        return ""
-    names = [source.class_names[label] for label in lacking[:_MOST_NAMED]]
-    if lacking.size > _MOST_NAMED:
-        names.append(f"{lacking.size - _MOST_NAMED:,} more")
-    return (
-        f"The test set has no example of {' or '.join(names)} in which {_opposed(source)}, so a "
-        "model that takes the shortcut could score as well as a cured one. Add such test examples."
-    )
 
 
 def conflicting_shares(data: Dataset) -> tuple[float, float, float]:
@@ -163,17 +142,12 @@ def _validation_warnings(ranked: Sequence[Entry], data: Dataset, source: Source)
         return []
     examples = groups.conflicting(data, data.val).sum()
     text = (
-        f"The validation set is about as biased as training: {_opposed(source)} in {validated:.1%} "
+        f"The validation set is about as biased as training: {opposed(source)} in {validated:.1%} "
         f"of a class there (n = {examples:,} in all), and in {trained:.1%} in training."
     )
     if relying := [e.title for e in ranked if Need.VALIDATION_LABELS in e.arm.method.needs]:
         text += f" This handicaps the methods that need unbiased data: {', '.join(relying)}."
     return [text]
-
-
-def _opposed(source: Source) -> str:
-    attribute, label = source.attribute_title or "the attribute", source.label_title or "the label"
-    return f"{attribute} goes against {label}"
 
 
 def claims(

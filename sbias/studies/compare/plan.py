@@ -54,6 +54,7 @@ class Condition:
         self._supplied: dict[tuple[str, int], tuple[object, Dataset, Knobs]] = {}
         self._supplies = functools.cache(self._new_supplies)
         self._selection_sets = functools.cache(self._new_selection_sets)
+        self.guesses = functools.cache(self._new_guesses)
         self.steps = tuning.steps(task.steps_per_epoch(name))
         self._backbone = task.backbone.to_train(self.source)
         self._problem = Problem(
@@ -83,13 +84,14 @@ class Condition:
     def dataset(self, seed: int, source: Source | None = None) -> Dataset:
         return (source or self.source).dataset(seed, **{**self.task.bias, **self._bias})
 
-    def arm(self, method: Method) -> Arm:
+    def arm(self, method: Method, was_trained: bool = False) -> Arm:
+        """No obstacle of today counts for a method that `was_trained`, so that its model opens."""
         problem = self._problem
         if self._is_blind(method):
             blind = groups.without_attributes(problem.data)
             problem = problem._replace(data=blind, group_names=self.source.class_names)
         labels = self._labels(method)
-        if obstacle := method.obstacle(problem):
+        if not was_trained and (obstacle := method.obstacle(problem)):
             return Arm(self, method, labels, obstacle)
         settings = self.task.training.settings() | {
             "steps_per_round": self.steps,
@@ -109,6 +111,9 @@ class Condition:
             if self._tuning.group_free:
                 by_class = self._tuning.chooser.sets == selection.CLASSES
                 knobs["selection_sets"] = (by_class and own_sets) or self._selection_sets(seed)
+            elif self._tuning.chooser.sets == selection.POOLED:
+                pooled = data.val, groups.pooled(data, data.val)
+                knobs["selection_sets"] = Sets.of(len(given.pool), 2 * data.num_classes, pooled)
             self._supplied[method.name, seed] = given.pool, data, knobs
         return self._supplied[method.name, seed]
 
@@ -157,10 +162,22 @@ class Condition:
         given = self._supplies(Reads.BACKBONE, seed)
         if self._tuning.chooser.sets == selection.CLASSES:
             return given.classes_to_select()
+        return given.inferred(None, self.guesses(seed)[1])["selection_sets"]
+
+    def _new_guesses(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The inferred attributes of training and validation examples."""
+        given = self._supplies(Reads.BACKBONE, seed)
         view = given.patch_mean if given.patch_columns else given.weak
         assert view
-        _, guesses = weak_groups.guess_attributes(view, given.data, given.units)
-        return given.inferred(None, guesses)["selection_sets"]
+        return weak_groups.guess_attributes(view, given.data, given.units)
+
+    def halves_validation(self, method: Method) -> bool:
+        return method.halves_validation(self._problem.has_spare)
+
+    def selecting(self, method: Method, seed: int) -> Split:
+        """The half of the validation set that scores such a method. This computes no features."""
+        given = Supplies(self.dataset(seed), self.source.pool, seed, units=self.source.units)
+        return given.validation_halves(self._is_blind(method))[1]
 
     def spare(self, seed: int) -> Split | None:
         """Unused training images, unless they are too few to stand for the target data."""

@@ -1,5 +1,8 @@
 """Ranks cures for a shortcut under the same seeds, tuning budget and selection rule."""
 
+import functools
+import sys
+
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -13,12 +16,12 @@ from sbias.protocol.findings import Curves, Findings
 from sbias.protocol.predictor import Predictor, chosen_cell
 from sbias.protocol.study import GridStudy, check_list
 from sbias.protocol.task import Request, Task
-from sbias.studies.compare import chosen, claims, report
+from sbias.studies.compare import chosen, claims, doubts, report
 from sbias.studies.compare.entries import entry
 from sbias.studies.compare.plan import Arm, Condition
 from sbias.studies.compare.tuning import Tuning
 from sbias.training import loop
-from sbias.training.jobs import Cell, Job, Outcome, matching
+from sbias.training.jobs import Cell, Job, Outcome, cell_name, matching
 from sbias.training.learner import Inputs, Metrics
 from sbias.training.sweep import Sweep
 
@@ -86,6 +89,24 @@ class Compare(GridStudy):
     def job(self, cell: Cell, seed: int) -> Job:
         return self.arm(cell).job(cell["trial"], seed)
 
+    def train(self, sweep: Sweep) -> list[Outcome]:
+        for condition, doubt in self._doubts.items():
+            if doubt:  # now, since the user may prefer to mend the data first
+                print(f"{condition.title} will not be settled. {doubt.reason}", file=sys.stderr)
+        return super().train(sweep)
+
+    @functools.cached_property
+    def _doubts(self) -> dict[Condition, doubts.Doubt | None]:
+        return {
+            condition: doubts.find(
+                condition,
+                [arm.method for arm in self._arms if arm.condition is condition and arm.trials],
+                self._tuning.chooser,
+                self.config.seeds,
+            )
+            for condition in self._conditions
+        }
+
     def curves(self, outcome: Outcome) -> Curves:
         """Those of the predictor that does best on validation data at each point."""
         best = accuracy_curves(outcome.record, "val").argmax(1)
@@ -93,16 +114,24 @@ class Compare(GridStudy):
         return Curves(np.arange(len(best)), y)
 
     def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
-        cell = chosen_cell([arm.cell for arm in self._arms if arm.trials], wanted)
-        return chosen.predictor(self.arm(cell), seed, sweep)
+        # The checkpoints say which arms have models: an earlier release had other obstacles.
+        cells = [
+            arm.cell
+            for arm in self._arms
+            if (sweep.directory / cell_name({**arm.cell, "trial": 0})).exists()
+        ]
+        if not any(wanted.items() <= cell.items() for cell in cells):
+            cells = [arm.cell for arm in self._arms if arm.trials]
+        arm = self.arm(chosen_cell(cells, wanted))
+        return chosen.predictor(arm.condition.arm(arm.method, was_trained=True), seed, sweep)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         entries = [entry(arm, matching(outcomes, **arm.cell)) for arm in self._arms]
         judgements, tables = [], []
         for condition in self._conditions:
             among = [each for each in entries if each.arm.condition is condition]
-            datasets = [condition.dataset(seed) for seed in self.config.seeds]
-            judged = claims.judge(among, self._tuning.rule, datasets)
+            data = condition.dataset(self.config.seeds[0])
+            judged = claims.judge(among, self._tuning.rule, data, self._doubts[condition])
             judgements.append(judged)
             tables += [
                 report.ranking(judged, among),

@@ -59,7 +59,7 @@ class Tuning:
         """Whether no attribute takes part in selecting, nor in cutting the data."""
         if self.edition == 1 and self.rule == "accuracy":
             return False  # its halves were cut by group
-        return self.chooser.sets != selection.GROUPS
+        return self.chooser.sets not in (selection.GROUPS, selection.POOLED)
 
     @property
     def standardises(self) -> bool:
