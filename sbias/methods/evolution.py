@@ -19,7 +19,7 @@ from sbias.methods.needs import Method, Need
 from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable
 from sbias.models.network import Network
-from sbias.training.classifier import Batch, Classifier, State, Variables, tally
+from sbias.training.classifier import Batch, Classifier, State, Variables
 from sbias.training.learner import Inputs, Metrics, stream
 
 # The predictors are the k heads, and then the two ways of combining them.
@@ -183,8 +183,10 @@ class BredHeads(Tunable):
     def between(
         self, state: State, metrics: Metrics, inputs: Inputs[Knobs], round_index: jax.Array
     ) -> State:
-        breeding = {"val": inputs.knobs.unbiased}
-        fitness = tally(inputs.data, breeding, self._answers(state.variables, inputs, breeding))
+        breeding = inputs.knobs.unbiased
+        hits = self._answers(state.variables, inputs, {"val": breeding})["val"] == breeding.label
+        # Counted as one group, since breeding needs no attribute.
+        fitness = {"val_correct": hits.sum(1, keepdims=True), "val_count": jnp.int32(breeding.size)}
         rules = Rules(random_survivors=inputs.knobs.get("random_survivors", False))
         ruled = Inputs(inputs.key, inputs.pool, inputs.data, rules)
         return self._heads.between(state, fitness, ruled, round_index)
