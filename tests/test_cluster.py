@@ -6,10 +6,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 from sbias.errors import UserError
 from sbias.runs import runner, settings
-from sbias.runs.cluster import Cluster
+from sbias.runs.cluster import Cluster, join
 from sbias.training.checkpoints import load_record, load_tree, newest_round
 from sbias.training.team import Part, Stopped
 from tests.toy import GRID, STAGES, error_of, outputs, run
@@ -72,6 +75,13 @@ def test_two_processes_equal_one_and_a_kill_loses_no_checkpoint(tmp_path, capsys
     assert all((f / f"round-{n}.npz").exists() for f, n in zip(folders, saved, strict=True))
     run(GRID, tmp_path / "whole", f"--config.train.epochs={epochs}")
     assert outputs(killed) == outputs(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("address", ["127.0.0.2:7070", "localhost:7070", "[::1]:7070"])
+def test_the_coordinator_listens_on_the_named_address_alone(address):
+    with mock.patch("sbias.runs.cluster.jax") as jax:
+        join(address, Part(0, 2))
+    assert jax.distributed.initialize.call_args.kwargs["coordinator_bind_address"] == address
 
 
 class Store(dict):

@@ -6,6 +6,7 @@ on its own devices and saves to the shared workdir. They meet after every stage 
 
 import contextlib
 import itertools
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +17,6 @@ from jax._src.distributed import global_state
 from sbias.errors import UserError, first_line
 from sbias.training.team import Part, Stopped, Team
 
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _POLL_SECONDS = 0.05
 
 
@@ -25,13 +25,18 @@ def join(coordinator: str | None = None, process: Part | None = None) -> "Cluste
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
     jax.config.update("jax_cpu_collectives_implementation", None)  # unused, and opens ports
     if coordinator and process:
-        private = coordinator.rpartition(":")[0] in _LOOPBACK
+        if process.number == 0:  # JAX crashes where it cannot listen, so this must come first
+            print(
+                f"Listening on {coordinator} alone. That must be an address of this machine which "
+                "the other processes reach, with a free port.",
+                file=sys.stderr,
+            )
         jax.distributed.initialize(
             coordinator,
             process.of,
             process.number,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator if private else None,
+            coordinator_bind_address=coordinator,  # JAX's default is every interface
         )
     else:
         try:
