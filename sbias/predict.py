@@ -1,9 +1,11 @@
 """Classifies images, and prints CSV: file, class, and a probability for each class.
 
   python -m sbias.predict MODEL IMAGE_OR_FOLDER... [--arm=NAME] [--seed=N] [--KEY=VALUE ...]
+                          [--trust_code]
 
 MODEL is a folder that model.save wrote, or the workdir of an audit or a comparison. The flags
 choose among a workdir's models, by the keys of its cells. Folders are searched to any depth.
+Python code in the model, or code that the workdir names, runs only with --trust_code.
 """
 
 import contextlib
@@ -71,11 +73,13 @@ def rows(model: "Model", files: Iterator[Path], complain: Complain) -> Iterator[
 
 
 def parse(arguments: Sequence[str]) -> tuple[list[Path], dict[str, Any]]:
-    """The paths, and the choice of a cell and seed, whose keys only the workdir knows."""
+    """The paths, and the keywords of `load_model`, of which only the workdir knows the cell's."""
     paths, choice, remaining = list[str](), dict[str, Any](), iter(arguments)
     for argument in remaining:
         if argument == "--":
             paths += remaining
+        elif argument == "--trust_code":
+            choice["trust_code"] = True
         elif argument.startswith("--"):
             key, equals, text = argument[2:].partition("=")
             choice[key] = text if equals else next(remaining, "")
@@ -84,6 +88,7 @@ def parse(arguments: Sequence[str]) -> tuple[list[Path], dict[str, Any]]:
         else:
             paths.append(argument)
     require(len(paths) >= 2 and "workdir" not in choice, _USAGE)
+    require(isinstance(choice.get("trust_code", False), bool), "--trust_code takes no value.")
     return list(map(local_path, paths)), choice
 
 

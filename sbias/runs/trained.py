@@ -8,7 +8,7 @@ from sbias.host import compute
 from sbias.host.files import local_path
 from sbias.protocol.predictor import Predictor, chosen_cell
 from sbias.protocol.study import Study
-from sbias.runs import runner, stored
+from sbias.runs import runner, stored, trust
 from sbias.runs import workdir as workdirs
 from sbias.runs.saved import folder
 from sbias.runs.saved.model import Model
@@ -18,29 +18,33 @@ from sbias.training.sweep import Listener, Sweep
 __all__ = ["Model", "load_model"]
 
 
-def load_model(workdir: Path | str, *, seed: int | None = None, **cell: Any) -> Model:
+def load_model(
+    workdir: Path | str, *, seed: int | None = None, trust_code: bool = False, **cell: Any
+) -> Model:
     """A model that `Model.save` wrote, or one seed's model in the workdir of a run.
 
     Of a comparison, name a cell, such as `arm="dfr"`. An audit gives its model as trained, or with
     `arm="refit"` its refitted one. The seed is the run's first unless given. Opening a workdir
-    reads the run's data, and runs any file of the user's that its config names.
+    reads the run's data. Python code in a saved model, or code that a workdir names, runs only
+    with `trust_code=True`.
     """
     path = local_path(workdir)
     require(not path.is_file(), f"{path} is a file. Give the folder of a saved model or of a run.")
     if folder.holds_model(path) and not (path / "checkpoints").exists():
-        return Model(_saved(path, cell if seed is None else cell | {"seed": seed}))
-    return Model(_from_workdir(path, seed, cell))
+        return Model(_saved(path, cell if seed is None else cell | {"seed": seed}, trust_code))
+    return Model(_from_workdir(path, seed, cell, trust_code))
 
 
-def _saved(path: Path, wanted: Cell) -> Predictor:
-    predictor = folder.load(path)
+def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:
+    predictor = folder.load(path, trust_code)
     chosen_cell([predictor.cell | {"seed": predictor.seed}], wanted)
     return predictor
 
 
 @compute.in_float32()
-def _from_workdir(workdir: Path, seed: int | None, wanted: Cell) -> Predictor:
+def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: bool) -> Predictor:
     manifest, config = workdirs.require_manifest(workdir), stored.stored_config(workdir)
+    trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
     require(
         runner.study_class(config).predictor is not Study.predictor,
         f"{workdir} holds a run of {config.experiment}, and load_model opens runs of audit and "

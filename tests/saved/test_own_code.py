@@ -126,7 +126,8 @@ def test_own_classes_are_saved_with_what_they_use_and_no_more(define, tmp_path, 
     code = (tmp_path / "model/own_code.py").read_text()
     assert "private" not in code and "Nearest" not in code and "._src" not in code
     assert '"runs_own_code": true' in (tmp_path / "model/model.json").read_text()
-    assert (sbias.load_model("model").predict_proba(IMAGES) == model.predict_proba(IMAGES)).all()
+    loaded = sbias.load_model("model", trust_code=True)
+    assert (loaded.predict_proba(IMAGES) == model.predict_proba(IMAGES)).all()
 
 
 def test_another_process_needs_no_data_cache_or_compiler(saved, tmp_path, monkeypatch):
@@ -140,9 +141,9 @@ def test_another_process_needs_no_data_cache_or_compiler(saved, tmp_path, monkey
     script = """
 import os, sys
 from sbias.predict import main
-main(["own", "new.png"]), main(["model", "new.png"])
+main(["--trust_code", "own", "new.png"]), main(["model", "new.png"])
 reading, writing = os.pipe()
-os.close(reading), os.dup2(writing, 1), main(["own", "new.png"])
+os.close(reading), os.dup2(writing, 1), main(["--trust_code", "own", "new.png"])
 """
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, env=os.environ | bare, capture_output=True, text=True)
@@ -156,7 +157,8 @@ def test_classes_without_source_are_saved_compiled_and_left_as_they_were(monkeyp
     code = in_a_notebook(monkeypatch, keeps_source=False)
     model, members = model_of(code), dict(vars(code.Adjusted))
     model.save("model")
-    assert (sbias.load_model("model").predict_proba(IMAGES) == model.predict_proba(IMAGES)).all()
+    loaded = sbias.load_model("model", trust_code=True)
+    assert (loaded.predict_proba(IMAGES) == model.predict_proba(IMAGES)).all()
     assert all(vars(code.Adjusted)[name] is member for name, member in members.items())
 
 

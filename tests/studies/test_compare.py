@@ -63,7 +63,7 @@ def test_a_loaded_model_scores_what_the_run_reported(example, monkeypatch, tmp_p
     folder, _, results = example
     monkeypatch.chdir(folder)
     model, source = (
-        load_model("runs/mine", arm="focal", seed=0),
+        load_model("runs/mine", trust_code=True, arm="focal", seed=0),
         study().task.sources["color_mnist"],
     )
     data = source.dataset(0)
@@ -95,12 +95,12 @@ def test_loading_names_what_is_missing(example, tmp_path, monkeypatch):
         ({"arm": "erm"}, "unfinished"),
     ]:
         with pytest.raises(UserError, match=words):
-            load_model("runs/mine", **choice)
+            load_model("runs/mine", trust_code=True, **choice)
     with pytest.raises(UserError, match="no workdir"):
         load_model("runs")
     Path("mine.py").write_text(OWN_FILE.replace("32", "33"), encoding="utf-8")
     with pytest.raises(UserError, match=r"not what .* was trained with"):
-        load_model("runs/mine", arm="focal")
+        load_model("runs/mine", trust_code=True, arm="focal")
 
 
 def test_every_shipped_method_runs_with_the_same_budget():

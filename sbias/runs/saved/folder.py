@@ -17,6 +17,7 @@ from sbias.errors import UserError, first_line, require
 from sbias.host.files import write_atomically
 from sbias.protocol import plugins
 from sbias.protocol.predictor import Predictor
+from sbias.runs import trust
 from sbias.runs.saved import program, recipes
 
 FORMAT = 1
@@ -56,8 +57,10 @@ def save(predictor: Predictor, folder: Path, overwrite: bool) -> None:
                 raise ValueError("rebuilt from its description, it computes something else")
 
 
-def load(folder: Path) -> Predictor:
+def load(folder: Path, trust_code: bool = False) -> Predictor:
     description = _read_description(folder)
+    if description.get("runs_own_code"):  # without which `_rebuild` runs none
+        trust.check(f"The model in {folder}", [str(folder / OWN_CODE)], trust_code)
     try:
         predictor = _rebuild(folder, description)
         program.check_whole(predictor)
