@@ -1,9 +1,11 @@
 """Runs a study.
 
   sbias --config=NAME[:PRESET] [--workdir=DIR] [--config.FIELD=VALUE ...]
+  sbias --workdir=DIR [--config.FIELD=VALUE ...]
 
 NAME is a config that ships with sbias, a config file, or a study as path/to/file.py:Name.
 PRESET is smoke, quick (the default) or paper. The same command again resumes.
+Without --config, the run in DIR is repeated with the settings that it stored.
 """
 
 import contextlib
@@ -12,18 +14,20 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from absl import flags
 from ml_collections import ConfigDict
 
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
-from sbias.runs import settings, specs
+from sbias.runs import repeating, settings, specs
 from sbias.runs.exits import exit_codes
 from sbias.training.team import Part
 
 _OPTIONS = {
     "workdir": "where the run is kept (default: runs/NAME-PRESET)",
+    "data_from": "the workdir of an earlier run, whose data fields this one takes",
     "shard": "I/N: train only part I of N, counted from 0",
     "coordinator": "HOST:PORT of process 0, to run distributed without Slurm, MPI or a TPU",
     "process": "I/N: which process this is, counted from 0; goes with --coordinator",
@@ -34,6 +38,7 @@ _SWITCHES = {
     "dry_run": "list the fields and cells, and train nothing",
     "tensorboard": "also write the curves to WORKDIR/tensorboard",
     "rebuild": "write a finished run's results and report again",
+    "trust_code": "run the Python code that the stored settings of a workdir name",
 }
 
 
@@ -116,19 +121,50 @@ def _dry_run(config: ConfigDict) -> None:
         print(f"  {cell_name(cell)}")
 
 
+def plan(values: flags.FlagValues, overrides: dict[str, str]) -> repeating.Plan:
+    """The config that the flags ask for."""
+    spec, trusted = values.config, values.trust_code
+    if not spec:
+        require(
+            values.workdir and not values.data_from and _has_settings(local_path(values.workdir)),
+            "Choose a study with --config=NAME, where NAME is one of: "
+            f"{', '.join(settings.shipped_configs())}.\n"
+            "To repeat a run, give only its --workdir: the folder that holds its config.json.",
+        )
+        return repeating.same_run(local_path(values.workdir), overrides, trusted)
+    if values.data_from:
+        return repeating.same_data(spec, local_path(values.data_from), overrides, trusted)
+    return repeating.Plan(settings.load_config(spec, overrides), settings.command(spec, overrides))
+
+
+def _has_settings(workdir: Path) -> bool:
+    return (workdir / "config.json").is_file()
+
+
 def _execute(arguments: Sequence[str]) -> None:
     values, overrides = parse(arguments)
-    known = ", ".join(settings.shipped_configs())
     if values.help:
+        known = ", ".join(settings.shipped_configs())
         lines = (f"  --{name:12} {text}" for name, text in (_OPTIONS | _SWITCHES).items())
         print(__doc__, *lines, f"\nConfigs: {known}", sep="\n")
         return
-    require(values.config, f"Choose a study with --config=NAME, where NAME is one of: {known}.")
     shard, process = _part("shard", values.shard), _part("process", values.process)
     _check_division(values)
-    config = settings.load_config(values.config, overrides)
-    workdir = local_path(values.workdir or specs.default_workdir(values.config, config.preset))
+    asked = plan(values, overrides)
+    given = values.workdir or specs.default_workdir(values.config, asked.config.preset)
+    workdir = local_path(given).absolute() if asked.folder else local_path(given)
+    with asked.in_its_folder():
+        _run(asked.config, asked.command, workdir, values, shard, process)
 
+
+def _run(
+    config: ConfigDict,
+    command: str,
+    workdir: Path,
+    values: flags.FlagValues,
+    shard: Part | None,
+    process: Part | None,
+) -> None:
     # JAX takes seconds to import, so the cheap mistakes are caught before it.
     with _importing():
         from sbias.host import backend
@@ -145,7 +181,6 @@ def _execute(arguments: Sequence[str]) -> None:
     if values.dry_run:
         _dry_run(config)
         return
-    command = settings.command(values.config, overrides)
     if shard:
         runner.run_shard(config, workdir, shard, command=command, tensorboard=values.tensorboard)
         print(f"Shard {shard} is finished. Once all are, --merge in place of --shard reports.")

@@ -2,7 +2,8 @@
 
 Runs are kept in runs/published/NAME, so the same command again resumes. --config.runtime.* and the
 fields that say where data lies are passed on to the studies that have them. --judge_only trains
-nothing, and judges the stored rows by today's rules.
+nothing, and judges the stored rows by today's rules. A command that names Python code, other than a
+shipped config, needs --trust_code.
 """
 
 import argparse
@@ -21,12 +22,11 @@ from sbias.errors import UserError, require
 from sbias.host import backend
 from sbias.host.files import local_path, write_atomically
 from sbias.reporting import ledger
-from sbias.reporting.results import Results, portable
-from sbias.runs import earlier, rejudging, runner, settings
+from sbias.reporting.paths import portable
+from sbias.reporting.results import Results
+from sbias.runs import earlier, rejudging, runner, settings, specs, trust
 from sbias.runs import workdir as workdirs
 from sbias.runs.exits import exit_codes
-
-_PROGRAM = ["python", "-m", "sbias.main"]
 
 
 def _published(root: Path, names: Sequence[str]) -> dict[str, Results]:
@@ -43,10 +43,21 @@ def _flags(command: str) -> tuple[str, dict[str, str]]:
         words = shlex.split(command)
     except ValueError:
         words = []
-    require(words[:3] == _PROGRAM, f"Its command is not one of sbias: {command!r}.")
+    require(tuple(words[:3]) == settings.PROGRAM, f"Its command is not one of sbias: {command!r}.")
     values, overrides = sbias_main.parse(words[3:])
-    require(values.config, f"Its command names no config: {command!r}.")
+    require(
+        values.config,
+        f"Its command names no config: {command!r}. A run that was given absolute paths records "
+        "only its workdir. Run it with relative ones and --rebuild, and publish it again.",
+    )
     return values.config, overrides
+
+
+def _named_code(command: str) -> list[str]:
+    spec, overrides = _flags(command)
+    if not specs.is_shipped(spec):
+        return [spec, *trust.named_code(overrides)]
+    return trust.named_code(settings.load_config(spec, overrides).to_dict())
 
 
 def todays_command(published: Results) -> str:
@@ -108,6 +119,7 @@ def _execute(arguments: Sequence[str]) -> None:
     parser.add_argument("--dry_run", action="store_true", help="only check and list the commands")
     parser.add_argument("--judge_only", action="store_true", help="judge the stored rows again")
     parser.add_argument("--any_data", action="store_true", help="go on with other data than before")
+    parser.add_argument("--trust_code", action="store_true", help="run code that a command names")
     fields = [word for word in arguments if word.startswith("--config.")]
     args = parser.parse_intermixed_args([word for word in arguments if word not in fields])
     _, local = sbias_main.parse(fields)
@@ -119,6 +131,7 @@ def _execute(arguments: Sequence[str]) -> None:
     for name, old in runs.items():
         print(f"{name}: {old.command}", flush=True)
         try:
+            trust.check("Its command", _named_code(old.command), args.trust_code)
             config = _config(todays_command(old), local)
             backend.configure(deterministic=settings.is_deterministic(config))
             if args.dry_run:

@@ -3,7 +3,7 @@
   python -m sbias.show WORKDIR [CELL]
 
 CELL is any part of a checkpoint's name, such as arm=erm/seed-0. The first checkpoint that matches
-has its arrays listed. Pruned runs also show the density of each layer.
+has its arrays listed. Pruned runs also show the density of each layer. No code of the run's is run.
 """
 
 import collections
@@ -20,7 +20,7 @@ from sbias.methods.pruning import layer_counts
 from sbias.reporting.results import Results
 from sbias.reporting.tables import Table
 from sbias.reporting.terminal import summary_text
-from sbias.runs import locks, shards
+from sbias.runs import locks, repeating, shards
 from sbias.runs import workdir as workdirs
 from sbias.runs.exits import exit_codes, until_reader_leaves
 from sbias.runs.settings import flatten
@@ -34,7 +34,7 @@ def describe(workdir: Path, wanted: str = "") -> Iterator[str]:
     state = "finished" if manifest.get("finished") else state
     yield f"{settings['experiment']} ({settings['preset']}): {state}\n{manifest['command']}"
     if manifest.get("finished"):
-        yield summary_text(Results.read(workdir / "results.json"))
+        yield summary_text(repeating.placed(Results.read(workdir / "results.json"), workdir))
     elif (gaps := shards.missing(workdir, manifest)) is not None:
         yield f"Missing shards:\n{shards.describe(gaps)}" if gaps else "All shards await --merge."
     root = workdir / "checkpoints"

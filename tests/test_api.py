@@ -2,6 +2,8 @@
 
 import asyncio
 import concurrent.futures
+import dataclasses
+import json
 import shlex
 import subprocess
 import sys
@@ -60,8 +62,10 @@ def test_importing_and_reading_results_need_no_jax():
 def test_a_call_equals_the_command_that_it_records():
     results = sbias.run(TOY, seeds=np.arange(2), overrides={"train": {"epochs": 3}})
     assert results.workdir == Path("runs/config-smoke").absolute()
-    main.main([*shlex.split(results.command)[3:], "--workdir=other"])
-    assert sbias.Results.read("other").to_json() == results.to_json()
+    recorded = json.loads((results.workdir / "config.json").read_text())["command"]
+    main.main([*shlex.split(recorded)[3:], "--workdir=other"])
+    other = sbias.Results.read("other")
+    assert dataclasses.replace(other, command=results.command).to_json() == results.to_json()
     assert results.rows[0].seeds == (0, 1)
 
 

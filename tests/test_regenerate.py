@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -13,7 +14,7 @@ from sbias.reporting.results import JUDGED_AGAIN, Results
 from sbias.runs import runner
 from sbias.runs.rejudging import judged_again, late_rules
 from sbias.training.team import Stopped
-from tests.toy import GRID, STAGES, run
+from tests.toy import run
 
 CHECKOUT = Path(__file__).parent.parent
 RELEASE = CHECKOUT / "tests" / "release_1"
@@ -28,14 +29,16 @@ def keep_compiled_programs(monkeypatch):
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
     root = tmp_path_factory.mktemp("published")
-    for name, config in (("first", GRID), ("second", STAGES)):
-        run(config, root / name, "--config.seeds=3,4")
+    for name, preset in (("first", "smoke"), ("second", "quick")):
+        with contextlib.chdir(CHECKOUT):  # a command with an absolute path is not recorded
+            run(f"--config=tests/toy/config.py:{preset}", root / name, "--config.seeds=3,4")
         ledger.publish(root / name, root / "checkout", name)
     return root / "checkout"
 
 
 @pytest.fixture
-def root(published, tmp_path):
+def root(published, tmp_path, monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
     return shutil.copytree(published, tmp_path / "checkout")
 
 
@@ -59,9 +62,9 @@ def test_it_restores_every_result_and_resumes_after_a_stop(root, published, monk
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
         patch.setattr(runner, "run", stop_the_second)
-        regenerate.main([f"--root={root}"])
+        regenerate.main([f"--root={root}", "--trust_code"])
     saved = {path: path.stat().st_mtime_ns for path in root.glob("runs/*/*/checkpoints/*/*/*")}
-    regenerate.main([f"--root={root}", "--config.runtime.checkpoint_seconds=9"])
+    regenerate.main([f"--root={root}", "--trust_code", "--config.runtime.checkpoint_seconds=9"])
     assert saved and all(path.stat().st_mtime_ns == time for path, time in saved.items())
     assert results(root) == results(published)
     assert "## second" in (root / "docs" / "results.md").read_text()
@@ -72,12 +75,12 @@ def test_other_data_and_foreign_commands_replace_nothing(root, published):
     edit(root, "second", command="echo hello")
     before = results(root)
     with pytest.raises(SystemExit, match=r"(?s)first: .*other data.*second: .*not one of sbias"):
-        regenerate.main([f"--root={root}"])
+        regenerate.main([f"--root={root}", "--trust_code"])
     assert results(root) == before
-    regenerate.main(["first", f"--root={root}", "--any_data"])
+    regenerate.main(["first", f"--root={root}", "--trust_code", "--any_data"])
     assert results(root)[0] == results(published)[0]
     with pytest.raises(SystemExit, match="would change the results"):
-        regenerate.main([f"--root={root}", "--config.seeds=1"])
+        regenerate.main([f"--root={root}", "--trust_code", "--config.seeds=1"])
 
 
 def test_every_published_command_is_still_valid(capsys, monkeypatch):
@@ -89,13 +92,13 @@ def test_every_published_command_is_still_valid(capsys, monkeypatch):
 def test_judging_trains_nothing_and_invents_no_commit(root, published):
     shutil.copytree(RELEASE / "lottery", root / "results" / "old")
     edit(root, "old", figures=[])
-    regenerate.main([f"--root={root}", "--judge_only"])
+    regenerate.main([f"--root={root}", "--trust_code", "--judge_only"])
     first, old, second = once = results(root)
     assert [first, second] == results(published) and not (root / "runs").exists()
     assert first["config"]["seeds"] == [3, 4] and "runtime" not in first["config"]
     assert old["commit"] is None and old["config"]["tickets"] and JUDGED_AGAIN in old["notes"]
     assert any(claim["primary"] for claim in old["claims"])
-    regenerate.main([f"--root={root}", "--judge_only"])
+    regenerate.main([f"--root={root}", "--trust_code", "--judge_only"])
     assert results(root) == once
 
 

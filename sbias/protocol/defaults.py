@@ -34,6 +34,8 @@ def base_config(experiment: str, preset: str) -> ConfigDict:
     config.preset = preset
     config.seeds = tuple(range(by_preset(preset, smoke=2, quick=5, paper=5)))
     config.precision = "float32"  # or "bfloat16", for the operands of products and convolutions
+    config.report = ConfigDict()
+    config.report.images = True  # False: no picture of an example in report.html or figures/
     # How a run is computed. These never change its results, so a resumed run may differ in them.
     config.runtime = ConfigDict()
     config.runtime.devices = 0  # 0: every accelerator, or else every CPU core

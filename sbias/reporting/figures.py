@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sbias.reporting.intervals import interval_plot as interval_plot
     from sbias.reporting.style import new_figure as new_figure
 
+MATRIX = "matrix"  # the id of an image in a figure that shows numbers, and no example
 _MODULES = {
     "bundle_panels": "curves",
     "curve_panels": "curves",

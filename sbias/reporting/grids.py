@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from sbias.errors import require
 from sbias.reporting import style
+from sbias.reporting.figures import MATRIX
 
 
 def sample_grid(
@@ -83,6 +84,7 @@ def heatmap(
     crowded = 0.075 * max((len(str(label)) for label in column_labels), default=0) > cell_width
     for ax, matrix in zip(axes, matrices, strict=True):
         image = ax.imshow(matrix, cmap=colours, vmin=low, vmax=high, aspect="auto")
+        image.set_gid(MATRIX)
         slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         ax.set_xticks(range(shape[1]), column_labels, **slant)
         ax.set_yticks(range(shape[0]), row_labels)

@@ -16,7 +16,8 @@ from typing import Any
 from sbias.errors import UserError, require
 from sbias.host.files import local_path, write_atomically
 from sbias.reporting.findings_page import findings_page, without_repeats
-from sbias.reporting.results import Claim, Results, portable
+from sbias.reporting.paths import portable
+from sbias.reporting.results import Claim, Results
 from sbias.reporting.tables import Table, anchor, escape_markdown
 from sbias.reporting.terminal import data_text
 from sbias.reporting.verdicts import INCONCLUSIVE, MIN_SEEDS, NOT_REPRODUCED, REPRODUCED
@@ -70,9 +71,7 @@ def publish(workdir: Path, root: Path, name: str | None = None, replace: bool = 
     if (target / "results.json").exists():
         replaced = Results.read(target / "results.json")
         require(
-            replace
-            or (replaced.experiment, replaced.preset, replaced.command)
-            == (results.experiment, results.preset, results.command),
+            replace or _origin(replaced) == _origin(results),
             f"{target} holds the {replaced.preset} run of {replaced.experiment}, made by "
             f"`{replaced.command}`. "
             "Choose another --name, or delete its results.json to replace it.",
@@ -85,6 +84,12 @@ def publish(workdir: Path, root: Path, name: str | None = None, replace: bool = 
         if path in earlier and f"figures/{path.name}" not in images:
             path.unlink()
     return target
+
+
+def _origin(run: Results) -> tuple[object, ...]:
+    """A command that names only a workdir can be that of any run."""
+    settings = (run.config, run.data) if "--workdir=" in run.command else None
+    return run.experiment, run.preset, run.command, settings
 
 
 def _published(root: Path) -> list[tuple[Path, Results]]:

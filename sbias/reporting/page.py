@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from sbias.errors import require
+from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
-from sbias.reporting.results import Results
+from sbias.reporting import paths
+from sbias.reporting.figures import MATRIX
+from sbias.reporting.results import Results, Step
 from sbias.reporting.rows import Row, describe
 from sbias.reporting.tables import Table
 from sbias.reporting.terminal import data_text
@@ -43,6 +45,16 @@ class Picture:
         stem = re.sub(r"[^A-Za-z0-9_.-]", "_", self.name)
         return f"figures/{stem}.{'gif' if isinstance(self.figure, bytes) else 'png'}"
 
+    @property
+    def shows_images(self) -> bool:
+        """Whether it may show examples. It asks the figure, so that no study can forget to say."""
+        from matplotlib.image import AxesImage, BboxImage, FigureImage
+
+        if isinstance(self.figure, bytes):
+            return True
+        drawn = self.figure.findobj(lambda a: isinstance(a, AxesImage | BboxImage | FigureImage))
+        return any(image.get_gid() != MATRIX for image in drawn)
+
 
 @dataclasses.dataclass(frozen=True)
 class Section:
@@ -58,19 +70,27 @@ class Report:
     summary: str
     results: Results
     sections: Sequence[Section] = ()
+    repeat: Step | None = None  # in place of the results' command
+    images: bool = True  # False leaves out the pictures that show examples
 
 
 def write_report(report: Report, settings: Mapping[str, Any], directory: Path) -> Results:
     """Writes figures/, report.html and results.json, and returns the results as written.
 
-    results.json comes last, so that its presence means the report is complete.
+    None of them has an absolute path. results.json comes last, so that its presence means the
+    report is complete.
     """
     directory = Path(directory)
+    report = paths.without_paths(report, paths.data_folders(settings))
     items = [item for section in report.sections for item in section.items]
     pictures = [item for item in items if isinstance(item, Picture)]
     files = [picture.file.lower() for picture in pictures]
     repeated = sorted({file for file in files if files.count(file) > 1})
     require(not repeated, f"Several pictures would be saved as {repeated}. Name each differently.")
+    if not report.images:
+        left_out = [picture for picture in pictures if picture.shows_images]
+        pictures = [picture for picture in pictures if picture not in left_out]
+        _remove_earlier(directory, left_out)
     results = dataclasses.replace(
         report.results,
         title=report.results.title or report.title,
@@ -82,7 +102,7 @@ def write_report(report: Report, settings: Mapping[str, Any], directory: Path) -
     )
     results_json = results.to_json()
     images = {picture.file: _encode(picture.figure) for picture in pictures}
-    html = _render(report, settings, images)
+    html = _render(report, paths.shown_settings(settings), images, directory)
     for picture in pictures:
         write_atomically(directory / picture.file, images[picture.file])
         if not isinstance(picture.figure, bytes):
@@ -90,6 +110,17 @@ def write_report(report: Report, settings: Mapping[str, Any], directory: Path) -
     write_atomically(directory / "report.html", html)
     write_atomically(directory / "results.json", results_json)
     return results
+
+
+def _remove_earlier(directory: Path, left_out: Sequence[Picture]) -> None:
+    """Also the pictures that this report no longer has. Ours are a PNG beside its PDF."""
+    pairs = [pdf.with_suffix(".png") for pdf in directory.glob("figures/*.pdf")]
+    for path in [*filter(Path.exists, pairs), *(directory / each.file for each in left_out)]:
+        try:
+            path.unlink(missing_ok=True)
+            path.with_suffix(".pdf").unlink(missing_ok=True)
+        except OSError as error:
+            raise UserError(f"Cannot remove {path}: {error.strerror}. Delete it.") from error
 
 
 def _encode(figure: "Figure | bytes") -> bytes:
@@ -111,7 +142,9 @@ def _pdf(figure: "Figure") -> bytes:
     return buffer.getvalue()
 
 
-def _render(report: Report, settings: Mapping[str, Any], images: dict[str, bytes]) -> str:
+def _render(
+    report: Report, settings: Mapping[str, Any], images: dict[str, bytes], directory: Path
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sbias.reporting"),
         autoescape=True,
@@ -123,6 +156,8 @@ def _render(report: Report, settings: Mapping[str, Any], images: dict[str, bytes
     return environment.get_template("report.html").render(
         report=report,
         results=report.results,
+        repeat=report.repeat or Step("", report.results.command),
+        from_workdir=paths.shown_workdir(directory) == Path(),
         data=data_text(report.results.data),
         images={
             file: f"data:image/{file[-3:]};base64,{base64.b64encode(image).decode()}"

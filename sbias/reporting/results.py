@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 __all__ = ["Claim", "Results", "Row", "difference", "find", "is_fraction", "select"]
 
 _FORMAT = 1
-_LOCAL = ("runtime", "data.dir", "data.photos", "data.resident_mb")
 JUDGED_AGAIN = "This run is older than its rules, which were applied to its stored rows."
 SOURCE, OURS = "source", "ours"  # who made a claim: the work that a study repeats, or the study
 
@@ -111,6 +109,8 @@ class Results:
     workdir: Path | None = dataclasses.field(default=None, compare=False)  # where it was read
     commit: str | None = None  # of the code that trained it, if that is known
     config: dict[str, Any] = dataclasses.field(default_factory=dict)  # apart from the machine's
+    # Whether the user's own call returned these, so that any code in their config is theirs.
+    is_own: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def report(self) -> Path | None:
@@ -128,11 +128,16 @@ class Results:
         require(-count <= table < count, f"There is no table {table}: this run has {count}.")
         return exports.latex(self.tables[table])
 
-    def model(self, *, seed: int | None = None, **cell: object) -> "Model":
+    def model(
+        self, *, seed: int | None = None, trust_code: bool = False, **cell: object
+    ) -> "Model":
         """One seed's trained model of a cell, as from `sbias.load_model`."""
         if self.workdir is None:
             raise UserError("These results have no workdir. Read them with Results.read(WORKDIR).")
-        return sbias.load_model(self.workdir, seed=seed, **cell)  # only now is JAX imported
+        # Only now is JAX imported.
+        return sbias.load_model(
+            self.workdir, seed=seed, trust_code=self.is_own or trust_code, **cell
+        )
 
     def __repr__(self) -> str:
         return exports.short_text(self)
@@ -205,17 +210,6 @@ class Results:
             raise UserError(
                 f"Cannot read {path}: {error.strerror}. Name the workdir of a finished run."
             ) from error
-
-
-def portable(value: Any, field: str = "") -> Any:
-    """Settings without what holds on this machine only. An absolute path keeps its last part."""
-    if isinstance(value, dict):
-        fields = {key: f"{field}.{key}".lstrip(".") for key in value}
-        return {key: portable(value[key], f) for key, f in fields.items() if f not in _LOCAL}
-    if isinstance(value, list):
-        return [portable(item, field) for item in value]
-    is_path = isinstance(value, str) and os.path.isabs(os.path.expanduser(value))
-    return Path(value).name if is_path and field != "data.pattern" else value
 
 
 def _row_to_dict(row: Row) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from sbias.reporting.paths import shortened
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart; its pale yellow is darkened.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#999933")
 INK = "#222222"
@@ -112,4 +114,5 @@ def percent_axes(axes: Iterable[Axes], name: str) -> None:
 
 
 def wrap(text: str, width: int) -> str:
-    return "\n".join(textwrap.fill(line, width) for line in str(text).split("\n"))
+    """A label as it is drawn. Once it is pixels, the page can no longer take a path out of it."""
+    return "\n".join(textwrap.fill(line, width) for line in shortened(str(text)).split("\n"))

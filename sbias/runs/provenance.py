@@ -19,6 +19,7 @@ def new_manifest(settings: dict[str, Any], data: dict[str, Any], command: str) -
         "format": FORMAT,
         "finished": False,
         "command": command,
+        "folder": str(Path.cwd()),  # where relative paths start
         "settings": settings,
         "data": data,
         "versions": {"sbias": sbias.__version__, "python": platform.python_version(), **versions},

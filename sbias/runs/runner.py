@@ -15,8 +15,19 @@ from sbias.host.files import local_path, write_atomically
 from sbias.protocol import plugins
 from sbias.protocol.study import GridStudy, Study
 from sbias.reporting.page import Report, write_report
-from sbias.reporting.results import Claim, Results, portable
-from sbias.runs import curves, locks, provenance, rejudging, settings, shards, specs, stored
+from sbias.reporting.paths import portable, shown_workdir
+from sbias.reporting.results import Claim, Results
+from sbias.runs import (
+    curves,
+    locks,
+    provenance,
+    rejudging,
+    repeating,
+    settings,
+    shards,
+    specs,
+    stored,
+)
 from sbias.runs import workdir as workdirs
 from sbias.runs.progress import Progress
 from sbias.runs.tasks import load_task
@@ -70,7 +81,8 @@ def run(
             if team.part.number == 0 and not done:
                 workdirs.write_manifest(workdir, manifest | {"finished": True})
             team.meet()
-            return Results.read(workdir / "results.json")
+            results = repeating.placed(Results.read(workdir / "results.json"), workdir)
+            return dataclasses.replace(results, is_own=True)
 
 
 def run_shard(
@@ -193,10 +205,11 @@ def _report(study: Study, outcomes: list[Outcome], workdir: Path, manifest: dict
         for outcome in outcomes
         if outcome.diverged
     ]
+    command, repeat = repeating.public_commands(manifest, workdir)
     results = Results(
         experiment=study.config.experiment,
         preset=study.config.preset,
-        command=manifest["command"],
+        command=command,
         data=manifest["data"],
         rows=findings.rows,
         claims=findings.claims,
@@ -214,5 +227,13 @@ def _report(study: Study, outcomes: list[Outcome], workdir: Path, manifest: dict
     for name, text in findings.files.items():
         write_atomically(workdir / name, text)
     curves.write_csv(workdir / "metrics.csv", study, outcomes)
-    report = Report(study.title, study.question, findings.summary, results, findings.sections)
+    report = Report(
+        study.title,
+        study.question,
+        findings.summary,
+        repeating.placed(results, shown_workdir(workdir)),
+        findings.sections,
+        repeat,
+        settings.shows_images(manifest["settings"]),
+    )
     write_report(report, manifest["settings"], workdir)

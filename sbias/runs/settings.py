@@ -16,6 +16,7 @@ from sbias.protocol.defaults import PRESETS
 from sbias.runs import earlier, limits, specs, values
 from sbias.runs.specs import shipped_configs
 
+PROGRAM = ("python", "-m", "sbias.main")
 _CHOICES = {"precision": ("float32", "bfloat16"), "runtime.path": ("auto", "cpu", "accelerator")}
 
 
@@ -62,8 +63,15 @@ def with_overrides(config: ConfigDict, overrides: Mapping[str, object]) -> Confi
 
 def command(spec: str, overrides: Mapping[str, object]) -> str:
     """The command that is recorded with results. It leaves out fields that do not shape them."""
+    return amended(shlex.join([*PROGRAM, f"--config={spec}"]), overrides)
+
+
+def amended(recorded: str, overrides: Mapping[str, object]) -> str:
+    """A recorded command with these fields set. A run of a config object has none."""
     shaping = [flag(f, v) for f, v in overrides.items() if not f.startswith("runtime.")]
-    return shlex.join(["python", "-m", "sbias.main", f"--config={spec}", *shaping])
+    replaced = tuple(flag(field, "") for field in overrides)
+    kept = [word for word in shlex.split(recorded) if not word.startswith(replaced)]
+    return shlex.join([*kept, *shaping]) if kept else ""
 
 
 def flag(field: str, value: object) -> str:
@@ -74,6 +82,11 @@ def flag(field: str, value: object) -> str:
 def is_deterministic(config: ConfigDict) -> bool:
     """A config that was written out by hand may lack the field."""
     return config.runtime.get("deterministic", False)
+
+
+def shows_images(fields: Mapping[str, Any]) -> bool:
+    """Settings that were stored earlier, or written out by hand, may lack the field."""
+    return flatten(fields).get("report.images", True)
 
 
 def overridden(config: ConfigDict) -> frozenset[str]:

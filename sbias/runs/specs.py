@@ -38,6 +38,16 @@ def split_spec(spec: str) -> tuple[str, str]:
     return name, last
 
 
+def is_shipped(spec: str) -> bool:
+    """Whether reading the spec runs only sbias's own code. Asking runs none."""
+    name, _, preset = spec.partition(":")
+    path = Path(name).expanduser()
+    if preset not in ("", *PRESETS) or path.stem not in shipped_configs():
+        return False
+    # Beside an installed sbias, a checkout has the same files in another place.
+    return _find(name).read_bytes() == (SHIPPED / f"{path.stem}.py").read_bytes()
+
+
 def default_workdir(spec: str, preset: str) -> Path:
     name = split_spec(spec)[0]
     return Path("runs", f"{plugins.name_in(name) or Path(name).stem}-{preset}")

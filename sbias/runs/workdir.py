@@ -12,7 +12,7 @@ from typing import Any
 from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
 from sbias.runs import earlier, locks
-from sbias.runs.settings import earlier_fields, flatten
+from sbias.runs.settings import earlier_fields, flatten, shows_images
 from sbias.training.team import Part
 
 FORMAT = 1
@@ -20,6 +20,7 @@ OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
 # Where data lies does not matter, since its fingerprint is compared.
 _FREE_FIELDS = (
     "runtime.",
+    "report.images",
     "data.dir",
     "data.photos",
     "data.cifar",
@@ -65,7 +66,7 @@ def enter(
             if not finished:
                 write_manifest(workdir, manifest)
             elif stored and _has_moved(stored, manifest):  # load_model reads the data there
-                write_manifest(workdir, stored | {"settings": manifest["settings"]})
+                write_manifest(workdir, stored | {k: manifest[k] for k in ("settings", "folder")})
         yield finished
 
 
@@ -154,9 +155,10 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
         f"Only more {extensions} extend this run. Choose another --workdir.",
     )
     outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
-    # Other names for coded values need no training, but another report.
-    names = {flatten(each["settings"]).get("data.names", "") for each in (stored, asked)}
-    return not changed and bool(stored.get("finished")) and outputs_exist and len(names) == 1
+    # Other names for coded values, or other pictures, need no training, but another report.
+    both = [each["settings"] for each in (stored, asked)]
+    looks = {(flatten(each).get("data.names", ""), shows_images(each)) for each in both}
+    return not changed and bool(stored.get("finished")) and outputs_exist and len(looks) == 1
 
 
 def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -183,8 +185,8 @@ def _listed(changed: dict[str, tuple[Any, Any]]) -> str:
 
 
 def _has_moved(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
-    old, new = (manifest["settings"].get("data", {}) for manifest in (stored, asked))
-    return any(new.get(field) != value for field, value in old.items())
+    old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
+    return any(new.get(f) != value for f, value in old.items() if f.startswith("data."))
 
 
 def _has_work(workdir: Path) -> bool:

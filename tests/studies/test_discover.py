@@ -10,7 +10,7 @@ from PIL import Image
 
 import sbias
 from sbias import main
-from sbias.runs import runner, settings
+from sbias.runs import provenance, runner, settings, workdir
 from tests.models import tiny_siglip
 
 N = 400
@@ -28,7 +28,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def study_of(step):
     values, overrides = main.parse(shlex.split(step.command)[3:])
     overrides.pop("model.backbone", None)  # which would be downloaded
-    return runner.load_study(settings.load_config(values.config, overrides))
+    return runner.load_study(main.plan(values, overrides).config)
 
 
 def test_a_hidden_background_is_found_and_its_groups_go_into_the_cure(tmp_path, tmp_path_factory):
@@ -96,7 +96,9 @@ def searched(table, **fields):
     fields = {f"data.{field}": value for field, value in fields.items()}
     table.to_csv("table.csv", index=False)
     fields |= {"data.path": "table.csv", "seeds": [0]}
-    findings = runner.load_study(settings.load_config("discover", fields)).findings([])
+    config = settings.load_config("discover", fields)
+    findings = runner.load_study(config).findings([])
+    workdir.write_manifest(Path(), provenance.new_manifest(config.to_dict(), {}, ""))
     Path("examples.csv").write_text(findings.files["examples.csv"], encoding="utf-8")
     return findings
 

@@ -1,6 +1,5 @@
 """What to do about the most harmful suspect, as commands that can be pasted."""
 
-import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from sbias.data.own import names
-from sbias.data.own.options import Options
 from sbias.data.own.values import key, title_key
 from sbias.data.source import Source
+from sbias.protocol import plugins
 from sbias.reporting.results import Step
 from sbias.studies.discover import claims
 from sbias.studies.discover.suspects import COLUMN, Suspect
@@ -18,7 +17,6 @@ from sbias.studies.discover.suspects import COLUMN, Suspect
 EXAMPLES = "examples.csv"
 _STRONG_BACKBONE = "facebook/dinov2-small"
 _CURES = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
-_CAPS = ("max_train", "max_test")
 _MOST_PLAIN_VALUES = 12  # more numbers than this may be refused as a measure
 
 
@@ -34,9 +32,7 @@ def advice(
     if not cases or cases[0].verdict == claims.CLEARED:
         return []
     case, data = cases[0], config.data
-    usual = dataclasses.asdict(Options())
-    fields = {f"data.{f}": data[f] for f in usual if f in data and data[f] != usual[f]}
-    fields = {f: value for f, value in fields.items() if f.removeprefix("data.") not in _CAPS}
+    fields: dict[str, object] = {}  # beyond those that --data_from takes from this run
     audit: dict[str, object] = {}
     compare: dict[str, object] = {}
     if source.planted:
@@ -52,17 +48,19 @@ def advice(
             f"--config.{field}={','.join(value) if isinstance(value, tuple) else value}"
             for field, value in (fields | own).items()
         ]
-        start = ["python", "-m", "sbias.main", f"--config={study}"]
+        start = ["python", "-m", "sbias.main", f"--config={study}", f"--data_from={workdir}"]
+        if plugins.is_spec(data.path):
+            flags.append("--trust_code")
         return shlex.join([*start, f"--workdir={workdir / study}", *flags])
 
     if not source.pool.shape[-1]:
         text = "Measure it group by group. To cure it, give the images or data.features to compare."
         return [Step(text, command("audit", audit))]
-    # Splits that will do for judging answers may not do for training.
-    if fields.pop("data.prediction", None) and (
-        not source.sizes["train"] or data.subject in source.leaking
-    ):
-        fields["data.split_column"] = "none"
+    if data.prediction:
+        fields["data.prediction"] = ""
+        # Splits that will do for judging answers may not do for training.
+        if not source.sizes["train"] or data.subject in source.leaking:
+            fields["data.split_column"] = "none"
     measure = "Measure its cost to plain training, group by group."
     if data.path and source.has_pixels:
         fields["model.backbone"] = _STRONG_BACKBONE
@@ -87,8 +85,7 @@ def _groups(data: ConfigDict, source: Source, suspect: Suspect, workdir: Path) -
         renames = (item for item in names.items(data.names) if item[1] in source.class_names)
         fields["data.names"] = ",".join(map("=".join, renames))
     if not is_plain:
-        joined = "|".join(filter(None, [data.join, str(workdir / EXAMPLES)]))
-        fields |= {"data.join": joined, "data.attribute": groups_column(source)}
+        fields |= {"data.join": workdir / EXAMPLES, "data.attribute": groups_column(source)}
         # examples.csv has only the rows in use.
         if data.skip_missing or sum(source.sizes.values()) < len(source.pool):
             fields["data.skip_blanks"] = True

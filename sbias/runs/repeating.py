@@ -1,0 +1,159 @@
+"""Commands that name a workdir in place of its settings or data, so that a report can show them.
+
+sbias --workdir=DIR                     repeats that run
+sbias --config=NAME --data_from=DIR     runs another study on its data
+"""
+
+import contextlib
+import dataclasses
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from sbias.errors import require
+from sbias.reporting import paths
+from sbias.reporting.results import Results, Step
+from sbias.runs import settings, stored, trust
+from sbias.runs import workdir as workdirs
+
+_JOIN = "data.join"
+_FOLDERS = ("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar")
+_FILES = (_JOIN, "data.features", "data.prediction")
+_OF_THE_STUDY = ("data.max_train", "data.max_test", "data.correlation", "data.alpha")
+# A run finds the same data without these flags if $SBIAS_DATA_DIR holds it.
+_OF_THE_MACHINE = ("--config.data.dir", "--config.data.photos")
+_IN_THE_WORKDIR = ("--data_from", "--workdir", f"--config.{_JOIN}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: ConfigDict
+    command: str  # to record
+    folder: Path | None = None  # where its relative paths start, if not here
+
+    @contextlib.contextmanager
+    def in_its_folder(self) -> Iterator[None]:
+        if self.folder is None:
+            yield
+            return
+        sys.path[:] = map(os.path.abspath, sys.path)  # or "" would import from that folder
+        with contextlib.chdir(self.folder):
+            yield
+
+
+def same_run(workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> Plan:
+    manifest = workdirs.require_manifest(workdir)
+    config = stored.stored_config(workdir)
+    kept = {f: v for f, v in settings.flatten(config.to_dict()).items() if f not in overrides}
+    trust.check(workdir, trust.named_code(kept), trust_code)
+    folder = _origin(manifest, kept)
+    typed = _anchored(overrides, Path.cwd()) if folder else overrides
+    command = settings.amended(manifest.get("command", ""), typed)
+    return Plan(settings.with_overrides(config, typed), command, folder)
+
+
+def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> Plan:
+    """A `data.join` among the overrides comes after the tables that the earlier run joined."""
+    manifest = workdirs.require_manifest(workdir)
+    earlier = settings.flatten(stored.stored_config(workdir).to_dict())
+    usual = settings.flatten(settings.load_config(spec).to_dict())
+    require(
+        "data.path" in usual or not earlier.get("data.path"),
+        f"{spec} takes no data of your own. Leave out --data_from.",
+    )
+    taken = {
+        field: value
+        for field, value in earlier.items()
+        if field.startswith(("data.", "report."))
+        and field not in _OF_THE_STUDY
+        and (field == _JOIN or field not in overrides)
+        and value != usual.get(field, value)
+    }
+    trust.check(workdir, trust.named_code(taken), trust_code)
+    if folder := _origin(manifest, taken):
+        taken = _anchored(taken, folder)
+    fields = {**taken, **overrides}
+    if taken.get(_JOIN) and overrides.get(_JOIN):
+        fields[_JOIN] = f"{taken[_JOIN]}|{overrides[_JOIN]}"
+    return Plan(settings.load_config(spec, fields), settings.command(spec, fields))
+
+
+def public_commands(manifest: Mapping[str, Any], workdir: Path) -> tuple[str, Step]:
+    """The command for results.json, and how the page says to repeat the run."""
+    given = shlex.split(manifest["command"])
+    words = [w for w in given if not (w.startswith(_OF_THE_MACHINE) and _is_absolute(w))]
+    is_portable = not any(map(_is_absolute, words))
+    fields = settings.flatten(manifest["settings"])
+    if given and given == words and is_portable and not fields.get("data.path"):
+        return manifest["command"], Step("", manifest["command"])
+    step = _by_workdir(workdir, trust.named_code(fields))
+    return shlex.join(words) if is_portable else step.command, step
+
+
+def placed(results: Results, workdir: Path) -> Results:
+    """With steps that call their run's workdir by this path."""
+
+    def moved(word: str, former: str) -> str:
+        flag, _, value = word.partition("=")
+        if flag in _IN_THE_WORKDIR and Path(value).is_relative_to(former):
+            return f"{flag}={workdir / Path(value).relative_to(former)}"
+        return word
+
+    def place(step: Step) -> Step:
+        if "--data_from=" not in step.command:
+            return step
+        words = shlex.split(step.command)
+        former = dict(word.partition("=")[::2] for word in words).get("--data_from", "")
+        return Step(step.text, shlex.join(moved(word, former) for word in words))
+
+    return dataclasses.replace(results, steps=list(map(place, results.steps)))
+
+
+def _by_workdir(workdir: Path, code: list[str]) -> Step:
+    if any(".py" not in spec for spec in code):
+        return Step("It uses objects from a notebook or script, so repeat the call there.", "")
+    words = [*settings.PROGRAM, f"--workdir={paths.shown_workdir(workdir)}"]
+    text = "The workdir's config.json has the settings, and says where the data is."
+    if code:
+        words.append("--trust_code")
+        text += f" With --trust_code, you let it run {', '.join(code)}."
+    return Step(text, shlex.join(words))
+
+
+def _is_absolute(word: str) -> bool:
+    value = word.partition("=")[2]
+    return paths.portable(value) != value or paths.shortened(value) != value
+
+
+def _origin(manifest: Mapping[str, Any], fields: Mapping[str, object]) -> Path | None:
+    """The folder where the run began, if that is another and has files that the fields name."""
+    folder = Path(manifest.get("folder", ""))
+    if folder.resolve() == Path.cwd():
+        return None
+    named = [*trust.named_code(fields), *(v for f, v in fields.items() if f.endswith("backbone"))]
+    named.append(fields.get("words.model", ""))
+    has_any = any(_is_in(folder, str(name)) for name in named)
+    return folder if has_any or _anchored(fields, folder) != fields else None
+
+
+def _anchored(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """With absolute paths for the data that is in this folder."""
+    found = dict(fields)
+    for field in found.keys() & {*_FOLDERS, *_FILES}:
+        parts = found[field].split("|") if field == _JOIN else [found[field]]
+        found[field] = "|".join(
+            str(folder / part) if _is_in(folder, part, field in _FILES) else part for part in parts
+        )
+    return found
+
+
+def _is_in(folder: Path, name: str, as_file: bool = False) -> bool:
+    """After a colon may come a table's key, or a name in a Python file."""
+    exists = os.path.isfile if as_file else os.path.exists
+    readings = filter(None, (name, name.rpartition(":")[0]))
+    return not os.path.isabs(name) and any(exists(folder / each) for each in readings)
