@@ -4,8 +4,10 @@ import jax
 import numpy as np
 import pytest
 
+from sbias.reporting.rows import Row
 from sbias.runs.runner import load_study
 from sbias.runs.settings import load_config
+from sbias.studies.few_labels.claims import claims
 from sbias.training.sweep import Sweep
 
 BUDGET = 24
@@ -40,3 +42,14 @@ def test_no_arm_sees_more_labels_than_its_budget(study, tmp_path):
         plain, changed_beyond, changed_within = trained[index :: len(arms)]
         np.testing.assert_array_equal(plain, changed_beyond)
         assert not np.allclose(plain, changed_within)
+
+
+def test_on_a_test_set_as_biased_as_training_the_shortcut_does_not_win():
+    accuracies = {"distrust": (0.85, 0.85), "val_only": (0.95, 0.6)}
+    rows = [
+        Row({"dataset": "own", "arm": arm, "labels": 50}, metric, "test", "last", range(5), [v] * 5)
+        for arm, values in accuracies.items()
+        for metric, v in zip(("accuracy", "group_mean_accuracy"), values, strict=True)
+    ]
+    primary = claims(rows, {"own": "Mine"}, list(accuracies), 50)[0]
+    assert primary.primary and primary.verdict == "reproduced"

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from sbias.data.own.load import OWN
 from sbias.protocol.findings import OUR_CONTROL, titles_of
 from sbias.reporting.hypotheses import Above, Hypothesis, Within, all_of, judge
-from sbias.reporting.results import Claim, Results, Row, difference, find
+from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.rows import mean_of
 from sbias.reporting.verdicts import STAYS
 
@@ -23,6 +24,15 @@ _UNLABELLED = ("erm", "unbiased")
 _GOALS, _GOAL_LABELS = {"color_mnist": 0.98, "two_bin_mnist": 0.90}, 199
 
 
+def metric_of(rows: Sequence[Row]) -> str:
+    """Where the attribute is the data's own, the test set may be as biased as training.
+
+    Plain accuracy would then reward the shortcut. Only a planted attribute has a flip rate.
+    """
+    is_planted = not select(rows, dataset=OWN) or select(rows, "flip_rate")
+    return "accuracy" if is_planted else "group_mean_accuracy"
+
+
 def claims(
     rows: list[Row], titles: Mapping[str, str], arms: Sequence[str], labels: int
 ) -> list[Claim]:
@@ -31,9 +41,12 @@ def claims(
     moving = [name for name in titles if name.startswith("jittered_") and "spectrum" in arms]
     primary = [name for name in titles if name in _GOALS] or ([] if moving else list(titles)[:1])
     hypotheses: list[Hypothesis] = []
+    metric = metric_of(rows)
     for name, title in titles.items():
         by_arm = {
-            arm: find(rows, dataset=name, arm=arm, labels=0 if arm in _UNLABELLED else labels)
+            arm: find(
+                rows, metric, dataset=name, arm=arm, labels=0 if arm in _UNLABELLED else labels
+            )
             for arm in arms
         }
         if "distrust" in arms:

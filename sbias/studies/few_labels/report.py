@@ -12,20 +12,23 @@ from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, find, select
 from sbias.reporting.tables import Table
-from sbias.studies.few_labels.claims import NAMES
+from sbias.studies.few_labels.claims import NAMES, metric_of
 from sbias.studies.few_labels.learner import FewLabels
 from sbias.training.jobs import Cell, Outcome, matching
 
 _Sources = Mapping[str, Source]
 _ERASING = ("distrust", "spectrum")
+_TITLES = {"accuracy": "Test accuracy", "group_mean_accuracy": "Mean test accuracy over groups"}
 
 
 def summary(sources: _Sources, cells: Sequence[Cell], rows: list[Row]) -> str:
     shown = [cell for cell in cells if cell["arm"] in (*_ERASING, "val_only", "unbiased")] or cells
+    metric = metric_of(rows)
+    measure = "" if metric == "accuracy" else ", as a mean over groups"
     return " ".join(
-        f"On {source.title}: "
+        f"On {source.title}{measure}: "
         + ", ".join(
-            f"{NAMES[cell['arm']]} {find(rows, **cell).text()}"
+            f"{NAMES[cell['arm']]} {find(rows, metric, **cell).text()}"
             for cell in shown
             if cell["dataset"] == name
         )
@@ -36,12 +39,14 @@ def summary(sources: _Sources, cells: Sequence[Cell], rows: list[Row]) -> str:
 
 def tables(sources: _Sources, cells: Sequence[Cell], rows: list[Row]) -> list[Table]:
     labels = {cell["arm"]: cell["labels"] for cell in cells}
+    metric = metric_of(rows)
+    kind = "unbiased" if metric == "accuracy" else "validation"
     return [
         views.rows_table(
-            f"Test accuracy with {max(labels.values())} unbiased labels",
+            f"{_TITLES[metric]} with {max(labels.values())} {kind} labels",
             rows,
             {NAMES[arm]: {"arm": arm, "labels": count} for arm, count in labels.items()},
-            {source.title: {"dataset": name} for name, source in sources.items()},
+            {source.title: {"dataset": name, "metric": metric} for name, source in sources.items()},
             "At the last epoch. Unbiased training, the ceiling, has every training image unbiased.",
         )
     ]
@@ -85,11 +90,12 @@ def _erased(sources: _Sources, runs: list[Outcome]) -> Section:
 
 def _by_labels(sources: _Sources, rows: list[Row]) -> Picture:
     counts = sorted({row.cell["labels"] for row in rows} - {0}) or [0]
+    metric = metric_of(rows)
     panels: dict[str, dict[str, figures.Curve]] = {}
     for name, source in sources.items():
         panels[source.title] = {}
         for arm, label in NAMES.items():
-            found = select(rows, "accuracy", "test", "last", dataset=name, arm=arm)
+            found = select(rows, metric, "test", "last", dataset=name, arm=arm)
             x = [row.cell["labels"] for row in found]
             if x == [0]:  # an arm that uses no labels is a level line
                 x, found = counts, found * len(counts)
@@ -97,6 +103,6 @@ def _by_labels(sources: _Sources, rows: list[Row]) -> Picture:
                 y = np.array([row.values for row in found]).T
                 panels[source.title][label] = figures.Curve(np.array(x), y)
     levels = {NAMES[row.cell["arm"]] for row in rows if not row.cell["labels"]}
-    title = "Test accuracy against the number of unbiased labels"
-    axes = ("Unbiased labels", "Test accuracy")
+    title = f"{_TITLES[metric]} against the number of unbiased labels"
+    axes = ("Unbiased labels", _TITLES[metric])
     return views.curves_picture("labels", title, panels, axes, columns=2, log_x=True, levels=levels)

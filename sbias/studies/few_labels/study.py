@@ -109,6 +109,11 @@ class FewLabelsStudy(GridStudy):
     def findings(self, outcomes: list[Outcome]) -> Findings:
         rows = self.task.rows(outcomes, selections=("last",))
         notes = ["The unbiased examples are spent on learning, so nothing is chosen on them."]
+        if not self.task.words.unbiased:
+            notes.append(
+                "Here they are the first examples of the validation set, which keeps the data's "
+                "own group shares. Methods are therefore compared by their mean over groups."
+            )
         if self.config.develop:
             notes.append("A development run: unused training images stand in for the test set.")
         headline = [c for c in self.cells() if c["labels"] in (0, self._counts[-1])]
