@@ -1,6 +1,5 @@
 """The comparison on a user's features: what reads the attribute, and what it may conclude."""
 
-import types
 from pathlib import Path
 
 import jax
@@ -207,6 +206,11 @@ def test_what_needs_pixels_is_refused_on_features(arms, fields, words):
         study(table(), arms, fields)
 
 
+class Idle(Sweep):
+    def run(self, jobs):
+        return []
+
+
 THREE = [[60, 4, 3], [4, 60, 3], [3, 3, 60]]
 SPARSE = [[60, 4, 0], [0, 60, 3], [3, 1, 60]]
 POOLED = {"tuning.rule": "pooled_group_mean_accuracy"}
@@ -243,13 +247,13 @@ def test_nothing_is_recommended_by_a_figure_that_cannot_be_measured(frame, field
         planned.predictor(Sweep(Path("none")), 0, {})
 
 
-def test_a_half_that_lacks_a_group_settles_nothing_and_says_so_before_training(capsys):
+def test_a_half_that_lacks_a_group_settles_nothing_and_says_so_before_training(capsys, tmp_path):
     """Each group of one is in one half. With 25 groups, the whole set measures the mean."""
     frame = table(1 + 30 * np.eye(5, dtype=int), 1 + 4 * np.eye(5, dtype=int), np.full((5, 5), 4))
     scores = {"erm": (0.9, 0.4), "group_dro": (0.8, 0.6), "dfr": (1, 0.6)}
     assert "chooses ERM" in findings(study(frame, ["erm", "group_dro"]), **scores).summary
     planned = study(frame, list(scores))
-    planned.train(types.SimpleNamespace(run=lambda jobs: []))
+    planned.train(Idle(tmp_path))
     for text in (capsys.readouterr().err, findings(planned, **scores).summary):
         assert "half of the validation set that scores dfr has no example of" in text
         assert "leave dfr out of --config.arms" in text
@@ -282,3 +286,16 @@ def test_the_halves_of_a_comparison_share_no_patient():
             planned.methods["validation_only"], seed
         )
         np.testing.assert_array_equal(selecting.row, job.data.val.row)
+
+
+def test_checkpoints_from_halves_that_shared_patients_are_not_mixed_with_new_ones(tmp_path):
+    frame = table(train=[[88, 8], [8, 40]]).assign(patient=lambda rows: rows.index // 8)
+    planned = study(frame, ["erm", "dfr"], {"data.subject": "patient"})
+    sweep = Idle(tmp_path / "checkpoints")
+    erm, dfr = (sweep.directory / f"dataset=own,arm={a},trial=0/seed-0" for a in planned.methods)
+    for stays in (False, True):  # first as an earlier release left them, then as this one does
+        for folder in (erm, dfr):
+            folder.mkdir(parents=True, exist_ok=True)
+        planned.train(sweep)
+        assert erm.exists() and dfr.exists() == stays
+    assert (tmp_path / "outdated_checkpoints" / dfr.parent.name / "seed-0").exists()

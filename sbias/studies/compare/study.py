@@ -16,7 +16,7 @@ from sbias.protocol.findings import Curves, Findings
 from sbias.protocol.predictor import Predictor, chosen_cell
 from sbias.protocol.study import GridStudy, check_list
 from sbias.protocol.task import Request, Task
-from sbias.studies.compare import chosen, claims, doubts, report
+from sbias.studies.compare import chosen, claims, doubts, outdated, report
 from sbias.studies.compare.entries import entry
 from sbias.studies.compare.plan import Arm, Condition
 from sbias.studies.compare.tuning import Tuning
@@ -93,6 +93,7 @@ class Compare(GridStudy):
         for condition, doubt in self._doubts.items():
             if doubt:  # now, since the user may prefer to mend the data first
                 print(f"{condition.title} will not be settled. {doubt.reason}", file=sys.stderr)
+        outdated.set_aside(self._arms, self._tuning.chooser, sweep)
         return super().train(sweep)
 
     @functools.cached_property
