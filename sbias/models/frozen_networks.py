@@ -97,8 +97,9 @@ class FrozenTransformer:
         self._positions = functools.cache(functools.partial(resize_positions, params["positions"]))
         self._blocks = [_Block(design, params[f"block{i}"]) for i in range(design.depth)]
         self._norm = _norm(design, params, "norm")
-        self._pool = None if design.has_class_token else _Block(design, params["pool"])
-        self._token = params["class_token" if design.has_class_token else "probe"]
+        self._pool = _Block(design, params["pool"]) if design.pooling == "probe" else None
+        # The mean of the patches needs neither.
+        self._token = params.get("class_token", params.get("probe", np.float32(0)))
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         design, patches = self._design, cut_patches(images, self._design.patch)
@@ -116,6 +117,8 @@ class FrozenTransformer:
             inner = [x[:, 0], attended[:, 0]]
             x = block.finish(x, attended)
         x = self._norm(x)
+        if design.pooling == "mean":
+            return x.mean(1)
         if self._pool:
             return self._pool.finish(None, self._pool.attend(token, x))[:, 0]
         parts = [x[:, 0], x[:, 1:].mean(1)] if design.pooling == "class_and_mean" else [x[:, 0]]

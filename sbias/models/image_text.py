@@ -17,8 +17,9 @@ from sbias.host.cache import cache_folder
 from sbias.host.files import write_cache
 from sbias.models import extraction, tensors, transformer_files
 from sbias.models.extraction import Extractor
+from sbias.models.model_files import ModelFiles
 from sbias.models.pretrained import Pretrained
-from sbias.models.pretrained_files import Weights, find_file, find_weights
+from sbias.models.pretrained_files import Weights, find_weights
 from sbias.models.text_tower import TextDesign, TextTower
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ class ImageText:
         """(n, features). Each phrase is computed once, and then kept on disk."""
         tokens = self.tokens(texts)
         folder = cache_folder("phrases").joinpath(self.weights.digest, *compute.float32_kind())
-        files = [folder / f"{hashlib.sha256(row.tobytes()).hexdigest()}.npy" for row in tokens]
+        keys = (repr(self._design).encode() + row.tobytes() for row in tokens)
+        files = [folder / f"{hashlib.sha256(key).hexdigest()}.npy" for key in keys]
         features = np.full((len(texts), self._design.features), np.nan, np.float32)
         for row, file in zip(features, files, strict=True):
             with contextlib.suppress(OSError, ValueError, EOFError):  # missing or cut short
@@ -71,7 +73,7 @@ class ImageText:
     def _text_features(self) -> Extractor:
         tower, file = TextTower(self._design), self.weights.file
         shapes = jax.eval_shape(tower.init, jax.random.key(0), self.tokens([""]))
-        found = transformer_files.arrange_text(tensors.load(file, text=True))
+        found = transformer_files.arrange_text(self.weights.load(text=True))
         variables = tensors.convert(found, dict(shapes), transformer_files.tensor_name, file)
         return extraction.text_extractor(tower, variables)
 
@@ -84,14 +86,14 @@ def load(name: str) -> ImageText:
         raise UserError(
             'Words need tokenizers. Install the extra: pip install ".[words]" in the checkout.'
         ) from None
-    weights = find_weights(name)
-    config = json.loads(find_file(name, "config.json").read_bytes())
+    weights, folder = find_weights(name), ModelFiles.of(name)
+    config = folder.read("config.json")
     require(
-        config.get("model_type") == "siglip",
+        config.get("model_type") == "siglip" and getattr(weights.design, "pooling", "") == "probe",
         f"{name} has no text tower that sbias can read. Use google/siglip-base-patch16-224.",
     )
     design = transformer_files.read_text_design(config)
-    files = [find_file(name, file) for file in ("tokenizer.json", "tokenizer_config.json")]
+    files = [folder.find(file) for file in ("tokenizer.json", "tokenizer_config.json")]
     try:
         tokenizer = Tokenizer.from_file(str(files[0]))
         padding = json.loads(files[1].read_bytes())["pad_token"]

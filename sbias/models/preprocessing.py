@@ -1,6 +1,7 @@
 """How a checkpoint wants its images resized and cropped, read from its own description."""
 
 import dataclasses
+import math
 from typing import Any
 
 from PIL.Image import Resampling
@@ -32,7 +33,7 @@ def from_timm(inputs: Json) -> Preprocessing:
 
 
 def from_transformers(inputs: Json) -> Preprocessing:
-    """`inputs` is a preprocessor_config.json."""
+    """`inputs` are an image processor's settings."""
     size, resample = inputs["size"], Resampling(inputs.get("resample", Resampling.BILINEAR)).value
     if inputs.get("crop_pct"):
         side = size if isinstance(size, int) else size["shortest_edge"]
@@ -44,6 +45,39 @@ def from_transformers(inputs: Json) -> Preprocessing:
     return Preprocessing(
         _sides(inputs["crop_size"]), shorter or _sides(size), resample, rounds_crop=False
     )
+
+
+def scaling(inputs: Json) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """An image processor's mean and deviation, for pixels in [0, 1]."""
+    mean, std = _by_channel(0.0), _by_channel(1.0)
+    if inputs.get("do_normalize", True):
+        mean, std = (_by_channel(inputs[key]) for key in ("image_mean", "image_std"))
+    white = 255 * (inputs.get("rescale_factor", 1 / 255) if inputs.get("do_rescale", True) else 1)
+    if math.isclose(white, 1, rel_tol=1e-6):
+        return mean, std
+    return tuple(x / white for x in mean), tuple(x / white for x in std)
+
+
+def obstacle(inputs: Json) -> str:
+    """Why an image processor does not say what its model saw, and the fix; "" if it does."""
+    size, crops = inputs["size"], inputs.get("do_center_crop") or inputs.get("crop_pct")
+    if not inputs.get("do_rescale", True) and max(scaling(inputs | {"do_rescale": True})[1]) <= 1:
+        return (
+            "has do_rescale=false, which leaves the range of its pixels open. In its JSON file, "
+            "set do_rescale to true, and rescale_factor to 1 if the model read pixels of 0 to 255."
+        )
+    if crops and not inputs.get("do_resize", True):
+        return "crops without resizing. In its JSON file, set do_resize to true, and give a size."
+    if not crops and isinstance(size, dict) and not size.get("height"):
+        return (
+            "gives images of many shapes, and sbias needs one. In its JSON file, set size to a "
+            "height and a width, or do_center_crop to true."
+        )
+    return ""
+
+
+def _by_channel(value: float | list[float]) -> tuple[float, ...]:
+    return tuple(value) if isinstance(value, list) else (value,) * 3
 
 
 def _sides(size: int | Json) -> tuple[int, int]:

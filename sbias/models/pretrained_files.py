@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -13,13 +11,15 @@ import numpy as np
 
 from sbias.errors import UserError, first_line, require
 from sbias.models import preprocessing, resnet_files, tensors, transformer_files
+from sbias.models.model_files import PROCESSORS, ModelFiles, is_hub_name
 from sbias.models.preprocessing import Json, Preprocessing
 from sbias.models.resnet import ResNetDesign
 from sbias.models.transformer import TransformerDesign
 
 Design = ResNetDesign | TransformerDesign
 _FILES = {"resnet": resnet_files, "vit": transformer_files}
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+# A missing file with such an ending is no name on the Hub.
+_SUFFIXES = (".safetensors", ".ckpt", ".pt", ".pth", ".bin", ".tar", ".pkl", ".onnx", ".h5", ".npz")
 _HEAD = re.compile(r"(^|\.)(fc|classifier)\.")
 _ORIGIN = {"saved": False}  # a saved model needs no field that says where its weights came from
 
@@ -35,6 +35,9 @@ class Weights:
     file: Path = dataclasses.field(default=Path(), metadata=_ORIGIN)
     digest: str = dataclasses.field(default="", metadata=_ORIGIN)
     notes: tuple[str, ...] = dataclasses.field(default=(), metadata=_ORIGIN)
+    shards: tuple[Path, ...] = dataclasses.field(default=(), metadata=_ORIGIN)  # that `file` lists
+    # Whether earlier releases computed other features from the same files.
+    is_read_anew: bool = dataclasses.field(default=False, metadata=_ORIGIN)
 
     @property
     def features(self) -> int:
@@ -51,109 +54,127 @@ class Weights:
 
     def read(self) -> dict[str, Any]:
         """Those variables, as NumPy arrays."""
-        return _variables(self.design, tensors.load(self.file), self.file)
+        return _variables(self.design, self.load(), self.file)
+
+    def load(self, text: bool = False) -> tensors.Tensors:
+        files = self.shards or [self.file]
+        found = tensors.load(files, text)
+        require(
+            tensors.digest(files) == self.digest,  # which keys the caches
+            f"{self.file} has changed during this run. Use a copy that nothing else writes to.",
+        )
+        return found
 
 
 def is_pretrained(name: str) -> bool:
-    is_folder = Path(name).expanduser().joinpath("config.json").is_file()
-    return name.lower().endswith(".safetensors") or bool(_HUB_NAME.fullmatch(name)) or is_folder
+    """Whether the name is meant for `find_weights`, even if that will refuse it."""
+    return bool(name) and (_is_file(name) or Path(name).expanduser().is_dir() or is_hub_name(name))
 
 
-def find_weights(name: str) -> Weights:
-    """Checks a .safetensors file, a model's folder, or a model of the Hub, fetched only once."""
-    path = Path(name).expanduser()
-    if name.lower().endswith(".safetensors") or path.is_file():
-        require(path.is_file(), f"There is no file {path}. Correct model.backbone.")
-        return _inspect(path.resolve(), None, own=True)
-    return _described(name)
+def find_weights(name: str, legacy: bool = False) -> Weights:
+    """Checks a .safetensors file, a model's folder, or a model of the Hub, fetched only once.
 
-
-def find_file(name: str, file: str) -> Path:
-    """One file of a model of the Hub, or of a model's folder."""
-    return _download(name, file) if _is_on_hub(name) else _in_folder(Path(name).expanduser(), file)
-
-
-def _is_on_hub(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name)) and not Path(name, "config.json").is_file()
-
-
-def _described(name: str) -> Weights:
-    find, own = functools.partial(find_file, name), not _is_on_hub(name)
+    `legacy` reads them as earlier releases did, for the models that those trained.
+    """
     try:
-        config = json.loads(find("config.json").read_bytes())
-        is_transformer = transformer_files.describes(config)
-        require(
-            is_transformer or resnet_files.describes(config),
-            f"{name} is not a model that sbias can read. {tensors.SUPPORTED}",
-        )
-        design = transformer_files.read_design(config) if is_transformer else None
-        if "model_type" in config and "architecture" not in config:
-            inputs = _transformers_inputs(json.loads(find("preprocessor_config.json").read_bytes()))
-        else:
-            inputs = _timm_inputs(config.get("pretrained_cfg", {}))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        file, folder = _file_and_folder(name)
+        named_folder = None if file else folder
+        folder = named_folder if legacy else folder
+        config = _supported_config(folder, legacy) if folder else {}
+        file, shards = (file, ()) if file else ModelFiles.of(name).weights()
+        digest, found = tensors.digest(shards or [file]), tensors.load(shards or [file])
+        weights = _described(folder, config, found, file, legacy)
+        earlier = _described(named_folder, config, found, file, legacy=True)
+    except UserError:  # a ValueError too, but it has its own cause and fix
+        raise
+    except OSError as error:
         raise UserError(
-            f"Cannot read the config.json or preprocessor_config.json of {name} "
+            f"Cannot read {error.filename}: {error.strerror}. Check its permissions."
+        ) from error
+    except (ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
+        raise UserError(
+            f"Cannot read the config.json or the other settings of {name} "
             f"({type(error).__name__}: {first_line(error)}). Download or save the model again."
         ) from error
-    return dataclasses.replace(_inspect(find("model.safetensors"), design, own), **inputs)
-
-
-def _timm_inputs(inputs: Json) -> Json:
-    scaling: Json = {key: tuple(inputs[key]) for key in ("mean", "std") if key in inputs}
-    return {"preprocessing": preprocessing.from_timm(inputs), **scaling}
-
-
-def _transformers_inputs(inputs: Json) -> Json:
-    mean, std = (0.0,) * 3, (1.0,) * 3
-    if inputs.get("do_normalize", True):
-        mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
-    return {"preprocessing": preprocessing.from_transformers(inputs), "mean": mean, "std": std}
-
-
-def _in_folder(folder: Path, file: str) -> Path:
-    require(
-        (folder / file).is_file(),
-        f"There is no {file} in {folder}. Correct model.backbone, or save both the model and its "
-        "processor there with save_pretrained.",
-    )
-    return (folder / file).resolve()
-
-
-def _download(name: str, file: str) -> Path:
-    try:
-        import huggingface_hub as hub
-    except ImportError:
-        raise UserError(
-            "Models of the Hub need huggingface_hub. Install the extra: "
-            'pip install ".[pretrained]" in the checkout.'
-        ) from None
-    cached = hub.try_to_load_from_cache(name, file)
-    try:
-        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(name, file))
-    except Exception as error:  # the client and its HTTP library raise many kinds
-        raise UserError(
-            f"Cannot fetch {file} of {name} from the Hugging Face Hub ({first_line(error)}).\n"
-            "Check the name and the network, or give the path of a model's folder or of a "
-            ".safetensors file."
-        ) from error
-
-
-def _inspect(file: Path, design: Design | None, own: bool) -> Weights:
-    """Without a design, the tensors must show a ResNet. `own`: the user may have trained it."""
-    found = tensors.load(file)
-    design = design or resnet_files.read_design(found, file)
-    _variables(design, found, file)
+    if isinstance(weights.design, ResNetDesign) and not legacy:
+        resnet_files.check_is_plain(found, file)
+    _variables(weights.design, found, file)
     notes: tuple[str, ...] = ()
-    if own and any(map(_HEAD.search, found)):
+    if not (folder and folder.is_on_hub) and any(map(_HEAD.search, found)):
         notes = (
             f"The classifier head in {file.name} is dropped: these results are of a new head on "
-            "its features, not of that model's own answers. To judge those, put them in a column "
-            "and name it in data.prediction.",
+            "its features. To judge that model's own predictions, put them in a column and name "
+            "it in data.prediction.",
         )
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    return Weights(design, file=file, digest=digest, notes=notes)
+    origin: Json = {"file": file, "shards": shards, "digest": digest, "notes": notes}
+    return dataclasses.replace(weights, is_read_anew=weights != earlier, **origin)
+
+
+def _is_file(name: str) -> bool:
+    path = Path(name).expanduser()
+    return path.is_file() or (path.suffix.lower() in _SUFFIXES and not path.is_dir())
+
+
+def _file_and_folder(name: str) -> tuple[Path | None, ModelFiles | None]:
+    """The file, if one is named, and the folder whose config.json describes the weights."""
+    if not _is_file(name):
+        return None, ModelFiles.of(name)
+    path = Path(name).expanduser()
+    require(path.is_file(), f"There is no file {path}. Correct model.backbone.")
+    folder = ModelFiles(str(path.parent), is_on_hub=False)
+    if path.name != "model.safetensors" or not folder.has("config.json"):
+        return path.resolve(), None
+    # A lone file is taken for a plain ResNet with ImageNet's preprocessing, which this may refute.
+    config = folder.read("config.json")
+    says_more = "pretrained_cfg" in config or (
+        config.get("model_type") == "resnet"
+        and (resnet_files.obstacle(config) or any(map(folder.has, PROCESSORS)))
+    )
+    return path.resolve(), folder if says_more else None
+
+
+def _supported_config(folder: ModelFiles, legacy: bool) -> Json:
+    config = folder.read("config.json")
+    if transformer_files.is_family(config):
+        obstacle = transformer_files.obstacle(config)
+    elif resnet_files.is_family(config):
+        obstacle = resnet_files.obstacle(config)
+        obstacle = obstacle or ("" if legacy else resnet_files.timm_obstacle(config))
+    else:
+        kind = config.get("architecture") or config.get("model_type")
+        obstacle = f"its type is {kind}" if kind else "its config.json names no type of model"
+    require(
+        not obstacle,
+        f"{folder.name} is not a model that sbias can read: {obstacle}. {tensors.SUPPORTED}",
+    )
+    if "architecture" not in config and not legacy:
+        obstacle = preprocessing.obstacle(folder.image_processor())
+        require(not obstacle, f"The image processor of {folder.name} {obstacle}")
+    return config
+
+
+def _described(
+    folder: ModelFiles | None, config: Json, found: tensors.Tensors, file: Path, legacy: bool
+) -> Weights:
+    """The network and its inputs. Without a folder, the tensors must show a ResNet."""
+    design: Design
+    if folder and transformer_files.is_family(config):
+        design = transformer_files.read_design(config)
+        has_head = any(name.endswith("head.probe") for name in found)
+        if transformer_files.averages_patches(config, found) and not (legacy and has_head):
+            design = dataclasses.replace(design, pooling="mean")
+    else:
+        design = resnet_files.read_design(found, file)
+    if not folder:
+        return Weights(design)
+    if "architecture" in config:
+        inputs = config.get("pretrained_cfg", {})
+        scaling: Json = {key: tuple(inputs[key]) for key in ("mean", "std") if key in inputs}
+        return Weights(design, preprocessing.from_timm(inputs), **scaling)
+    inputs = folder.image_processor(legacy)
+    if legacy:
+        inputs = {key: value for key, value in inputs.items() if "rescale" not in key}
+    return Weights(design, preprocessing.from_transformers(inputs), *preprocessing.scaling(inputs))
 
 
 def _variables(design: Design, found: tensors.Tensors, file: Path) -> dict[str, Any]:

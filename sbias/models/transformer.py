@@ -28,7 +28,7 @@ class TransformerDesign:
     patch: int  # pixels along a patch's side
     grid: int  # patches along the side of the stored position embeddings
     epsilon: float
-    pooling: str  # "class", "class_and_mean", or "probe", which has no class token
+    pooling: str  # "class" or "class_and_mean"; without a class token, "probe" or "mean"
     layer_scale: bool = False
     tanh_gelu: bool = False
 
@@ -36,7 +36,7 @@ class TransformerDesign:
 
     @property
     def has_class_token(self) -> bool:
-        return self.pooling != "probe"
+        return self.pooling in ("class", "class_and_mean")
 
     @property
     def features(self) -> int:
@@ -135,7 +135,9 @@ class Transformer(nn.Module):
             inner = [x[:, 0], attended[:, 0]]
             x = block.finish(x, attended)
         x = layer_norm(design, "norm")(x)
-        if not design.has_class_token:
+        if design.pooling == "mean":
+            return x.mean(1)
+        if design.pooling == "probe":
             pool, probe = Block(design, name="pool"), self._token("probe", len(x))
             return pool.finish(jnp.zeros_like(probe), pool.attend(probe, x))[:, 0]
         parts = [x[:, 0], x[:, 1:].mean(1)] if design.pooling == "class_and_mean" else [x[:, 0]]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _POOLING = {
 # Applied in turn, these turn the names of all three families into ours.
 _RENAMES = {
     r"^text_model\.head": "projection",
-    r"^(vit|dinov2|vision_model|text_model)\.": "",
+    r"^((vit|dinov2|vision_model|text_model)\.)+": "",
     r"^embeddings\.token_embedding": "tokens",
     r"^embeddings\.patch_embedding(s\.projection)?": "patches",
     r"^embeddings\.position_embedding(s|\.weight)": "positions",
@@ -41,13 +42,27 @@ _RENAMES = {
 }
 
 
-def describes(config: Json) -> bool:
+def is_family(config: Json) -> bool:
+    return config.get("model_type") in _POOLING
+
+
+def obstacle(config: Json) -> str:
+    """What this transformer has that ours does not; "" if nothing."""
     tower = config.get("vision_config", config)
-    return (
-        config.get("model_type") in _POOLING
-        and tower.get("hidden_act", "gelu") in ("gelu", "gelu_pytorch_tanh")
-        and not tower.get("use_swiglu_ffn")
-    )
+    if (activation := tower.get("hidden_act", "gelu")) not in ("gelu", "gelu_pytorch_tanh"):
+        return f"its activation is {activation}"
+    return "it has a SwiGLU" if tower.get("use_swiglu_ffn") else ""
+
+
+def averages_patches(config: Json, names: Collection[str]) -> bool:
+    """SigLIP's classifier does. It still saves the pooling head, which it never trains or reads."""
+    if _POOLING[config["model_type"]] != "probe":
+        return False
+    if not config.get("vision_config", config).get("vision_use_head", True):
+        return True
+    if classes := config.get("architectures"):
+        return any(name.endswith("ForImageClassification") for name in classes)
+    return "classifier.weight" in names
 
 
 def read_design(config: Json) -> TransformerDesign:

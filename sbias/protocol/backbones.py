@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,11 +35,13 @@ class Backbone:
     cnn: CNN = dataclasses.field(default_factory=CNN)
     is_given: bool = False  # the user ran it, and the data holds its features
     digit_size: tuple[int, int] | None = None  # what pretrained weights enlarge built-in digits to
+    legacy: bool = False  # weights are read as in the earlier release whose model is being opened
 
     @classmethod
     def of(cls, model: ConfigDict) -> "Backbone":
         cnn = CNN(**{field: model[field] for field in defaults.cnn_config() if field in model})
-        return cls(model.get("backbone", "cnn"), model.get("frozen", True), cnn)
+        name, frozen = model.get("backbone", "cnn"), model.get("frozen", True)
+        return cls(name, frozen, cnn, legacy=model.get("legacy", False))
 
     @property
     def is_pretrained(self) -> bool:
@@ -53,7 +56,7 @@ class Backbone:
 
     @functools.cached_property
     def weights(self) -> Weights | None:
-        return pretrained_files.find_weights(self.name) if self.is_pretrained else None
+        return pretrained_files.find_weights(self.name, self.legacy) if self.is_pretrained else None
 
     @property
     def has_class_token(self) -> bool:
@@ -72,7 +75,23 @@ class Backbone:
         """A hash of its weights or code, for a run's fingerprint; "" for our own models."""
         if plugins.is_spec(self.name):
             return plugins.source_digest(self.name)
-        return self.weights.digest if self.weights else ""
+        if not self.weights:
+            return ""
+        # So that no run goes on from one that read the same file in another way.
+        return self.weights.digest + (self.reading if self.weights.is_read_anew else "")
+
+    @property
+    def reading(self) -> str:
+        """A hash of what the files beside pretrained weights say of them; "" for other models."""
+        if not (weights := self.weights):
+            return ""
+        stated = [dataclasses.astuple(weights.design), weights.mean, weights.std]
+        return hashlib.sha256(repr(stated).encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def _own(self) -> object:
+        """Loaded once, so that an edit during a run cannot reach its later jobs."""
+        return plugins.load_object(self.name)
 
     @property
     def framing(self) -> Framing | None:
@@ -111,7 +130,7 @@ class Backbone:
         if name in _RESNETS:
             return ResNet(outputs=0, depth=_RESNETS[name])
         if plugins.is_spec(name):
-            return _own_module(name, images)
+            return _own_module(name, self._own, images)
         if not self.weights:
             raise UserError(
                 f"Unknown model.backbone {name!r}. Choose cnn, {', '.join(_RESNETS)}, a Hugging "
@@ -140,9 +159,7 @@ class Backbone:
         return Encoding(module, source, alpha, heads)
 
 
-def _own_module(spec: str, images: np.ndarray) -> nn.Module:
-    found = plugins.load_object(spec)
-
+def _own_module(spec: str, found: Any, images: np.ndarray) -> nn.Module:
     def features(images: jax.Array) -> list[Any]:
         variables = module.init(jax.random.key(0), images, train=False)
         trained, _ = module.apply(variables, images, train=True, mutable=["batch_stats"])

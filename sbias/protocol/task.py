@@ -94,6 +94,11 @@ class Task:
         return self.source().units
 
     @property
+    def backbone_reading(self) -> str:
+        """`Backbone.reading`, of the weak backbone too."""
+        return self.backbone.reading + (self.weak.backbone.reading if self.weak else "")
+
+    @property
     def titles(self) -> dict[str, str]:
         return {name: source.title for name, source in self.sources.items()}
 

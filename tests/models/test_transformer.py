@@ -1,6 +1,9 @@
+import json
+
 import jax
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from sbias.errors import UserError
 from sbias.host import compute
@@ -8,6 +11,7 @@ from sbias.models import last_heads
 from sbias.models.extraction import extractor
 from sbias.models.pretrained import Pretrained
 from sbias.models.pretrained_files import find_weights, is_pretrained
+from sbias.protocol.backbones import Backbone
 from tests.models import transformers_names as reference
 
 # 3 × 7 patches and some pixels over, so the 5 × 5 positions shrink one way and grow the other.
@@ -64,7 +68,7 @@ def test_gradients_reach_every_weight_and_match_differences(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "dinov2_with_registers"}, "not a model that sbias can read"),
+        ({"model_type": "clip"}, r"^\S+ is not a model that sbias can read: its type is clip"),
         ({"use_swiglu_ffn": True}, "not a model that sbias can read"),
         ({"hidden_act": "relu"}, "not a model that sbias can read"),
         ({"num_hidden_layers": 1}, "further layers"),
@@ -89,3 +93,54 @@ def test_what_a_transformer_lacks_is_named(tmp_path):
     (tmp_path / "preprocessor_config.json").unlink()
     with pytest.raises(UserError, match=r"no preprocessor_config\.json"):
         find_weights(str(tmp_path))
+
+
+def test_a_siglip_classifier_averages_its_patches(tmp_path):
+    state, tower = checkpoint("siglip", tmp_path)
+    folder = reference.save(
+        tmp_path, "siglip", state, architectures=["SiglipForImageClassification"]
+    )
+    model = Pretrained(find_weights(folder))
+    expected = [reference.features("siglip", state, image, classifier=True) for image in IMAGES]
+    for path in ("auto", "accelerator"):
+        with compute.using(path):
+            found = extractor(model, model.read_variables())(BYTES)
+        np.testing.assert_allclose(found, expected, atol=3e-5)
+    earlier = Backbone(folder, legacy=True)
+    assert earlier.weights == tower.weights
+    assert earlier.digest == tower.weights.digest != Backbone(folder).digest
+
+
+def test_shards_and_a_processors_own_file_are_read(tmp_path):
+    whole = checkpoint("vit", tmp_path)[1].weights
+    expected, tensors = whole.read(), load_file(whole.file)
+    places = {name: f"model-{number % 2}.safetensors" for number, name in enumerate(tensors)}
+    for file in set(places.values()):
+        save_file({k: v for k, v in tensors.items() if places[k] == file}, tmp_path / file)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    older = tmp_path / "preprocessor_config.json"
+    (tmp_path / "processor_config.json").write_text(f'{{"image_processor": {older.read_text()}}}')
+    whole.file.unlink(), older.unlink()
+    sharded = find_weights(str(tmp_path))
+    jax.tree.map(np.testing.assert_array_equal, sharded.read(), expected)
+    assert (sharded.preprocessing, sharded.std) == (whole.preprocessing, whole.std)
+    last = tmp_path / "model-1.safetensors"
+    save_file({name: 2 * array for name, array in load_file(last).items()}, last)
+    assert find_weights(str(tmp_path)).digest != sharded.digest
+    last.unlink()
+    with pytest.raises(UserError, match=r"no model-1\.safetensors"):
+        find_weights(str(tmp_path))
+
+
+def test_a_processors_scale_is_followed_or_asked_for(tmp_path):
+    def backbone(**settings):
+        settings = {"size": 20, "image_mean": 1.0, "image_std": 1.0} | settings
+        (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+        return Backbone(str(tmp_path))
+
+    checkpoint("vit", tmp_path)
+    assert backbone().reading != backbone(image_std=0.5).reading
+    assert backbone(rescale_factor=2 / 255).weights.mean == (0.5,) * 3
+    assert backbone(do_rescale=False, image_std=51).weights.std == (0.2,) * 3
+    with pytest.raises(UserError, match="set do_rescale to true"):
+        _ = backbone(do_rescale=False).weights

@@ -137,7 +137,7 @@ def encoder(family, state, x, last_gains=(1, 1)):
     return x
 
 
-def features(family, state, image, last_gains=(1, 1)):
+def features(family, state, image, last_gains=(1, 1), classifier=False):
     siglip = family == "siglip"
     pixels = (np.float64(image).transpose(2, 0, 1) - 0.5) / 0.25
     rows, columns = (side // PATCH for side in image.shape[:2])
@@ -156,6 +156,8 @@ def features(family, state, image, last_gains=(1, 1)):
         x = norm(state, x, "layernorm")
         return np.concatenate([x[0], x[1:].mean(0)]) if family == "dinov2" else x[0]
     x = norm(state, x, "post_layernorm")
+    if classifier:
+        return x.mean(0)
     joined = np.vstack([state["head.probe"][0], x]) @ state["head.attention.in_proj_weight"].T
     queries, keys, values = np.split(joined + state["head.attention.in_proj_bias"], 3, 1)
     x = linear(
