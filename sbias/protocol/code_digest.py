@@ -12,24 +12,18 @@ import functools
 import hashlib
 import importlib
 import itertools
-import site
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator, Mapping, Set
-from pathlib import Path
+
+from sbias.protocol import own_modules
+from sbias.protocol.own_modules import is_own
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)
-_INSTALLED = (
-    str(Path(__file__).parent.parent),
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
 
 
 class Digests:
-    """`own` collects the user's classes and functions that `of` has come across."""
+    """`own` collects the user's classes, functions and modules that `of` has come across."""
 
     def __init__(self) -> None:
         self.own: list[object] = []
@@ -50,7 +44,8 @@ class Digests:
     def _parts(self, thing: object) -> list[object]:
         if name := _installed_name(thing):
             return [name]
-        if isinstance(thing, type | types.FunctionType):
+        is_own_module = isinstance(thing, types.ModuleType) and is_own(thing.__name__)
+        if is_own_module or isinstance(thing, type | types.FunctionType):
             self.own.append(thing)
         match thing:
             case type():
@@ -100,9 +95,9 @@ def _reads(function: types.FunctionType) -> Iterator[object]:
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not assigned yet
             yield cell.cell_contents
-    if _is_installed(function.__globals__.get("__name__")):
+    if not is_own(function.__globals__.get("__name__")):
         return
-    steps = list(_instructions(function.__code__))
+    steps = list(instructions(function.__code__))
     for step, following in itertools.pairwise(steps):
         if following.opcode in dis.hasname and following.argval == "append":
             continue  # a log that the code writes to is no setting
@@ -120,23 +115,44 @@ def _own_import(name: str) -> types.ModuleType | None:
     """Imported now, so that the digest is the same before and after the function has run."""
     with contextlib.suppress(ImportError, ValueError):
         module = importlib.import_module(name)
-        return None if _is_installed(name) else module
+        return module if is_own(name) else None
     return None
 
 
 def _members(module: object, names: list[str]) -> Iterator[object]:
     """What a function with these names can reach in a module of the user's."""
-    if isinstance(module, types.ModuleType) and not _is_installed(module.__name__):
+    if isinstance(module, types.ModuleType) and is_own(module.__name__):
         for name in dict.fromkeys(names):
             yield (member := vars(module).get(name))
             yield from _members(member, [other for other in names if other != name])
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """With those of the functions and classes inside it."""
+    for each in nested(code):
+        yield from dis.get_instructions(each)
+
+
+def nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
+            yield from nested(constant)
+
+
+def imported_names(function: types.FunctionType) -> Iterator[str]:
+    """As `own_modules.names_in`, for a function that may have no source."""
+    steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
+    is_dynamic = any(step.argval in own_modules.IMPORTERS for step in steps)
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        names = []
+        if step.opname == "IMPORT_NAME":
+            start = "." * level.argval + (f"{step.argval}." if step.argval else "")
+            names = [start + member for member in members.argval or ()] or [step.argval]
+        elif is_dynamic and step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+            names = [step.argval]
+        for name in names:
+            yield own_modules.absolute(name, function.__globals__.get("__package__"))
 
 
 def _installed_name(thing: object) -> str:
@@ -144,20 +160,9 @@ def _installed_name(thing: object) -> str:
     if not callable(thing):
         return ""
     module, name = (str(getattr(thing, key, "")) for key in ("__module__", "__qualname__"))
-    if not _is_installed(module):
+    if is_own(module):
         return ""
     found: object = sys.modules[module]
     for part in name.split("."):
         found = getattr(found, part, None)
     return f"{module}.{name}" if found is thing else ""
-
-
-def _is_installed(name: str | None) -> bool:
-    if name == "__main__" or name not in sys.modules:
-        return False
-    package = name.partition(".")[0]
-    file = getattr(sys.modules[name], "__file__", None)
-    file = file or getattr(sys.modules.get(package), "__file__", None)
-    if file is None:
-        return package in sys.stdlib_module_names
-    return any(Path(file).is_relative_to(folder) for folder in _INSTALLED)

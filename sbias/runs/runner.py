@@ -125,7 +125,21 @@ def _manifest(config: ConfigDict, study: Study, command: str) -> dict[str, Any]:
     manifest = provenance.new_manifest(config.to_dict(), data, command)
     if plugins.is_spec(config.experiment):
         manifest["study_code"] = plugins.source_digest(config.experiment)
-    return manifest
+    require(
+        isinstance(study, study_class(config)),
+        f"{config.experiment} was edited while the data loaded. Repeat the command.",
+    )
+    return manifest | {key: value for key, value in code_record(study).items() if value}
+
+
+def code_record(study: Study) -> dict[str, Any]:
+    """What shapes a model, and is kept out of the fingerprint so that older workdirs open."""
+    fields = settings.flatten(study.config.to_dict())
+    values = [value for field, value in fields.items() if not workdirs.is_free(field)]
+    return {
+        "own_modules": plugins.import_digests(values),
+        "backbone_reading": study.task.backbone_reading,
+    }
 
 
 def _check_shared(workdir: Path, team: Team) -> None:

@@ -169,6 +169,9 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tupl
             stored["study_code"],
             asked.get("study_code"),
         )
+    if "backbone_reading" in stored:  # earlier releases did not record it
+        label = "the backbone's config.json or preprocessing"
+        old[label], new[label] = stored["backbone_reading"], asked.get("backbone_reading")
     if added := [field for field in new if field not in old]:
         defaults = json.loads(json.dumps(earlier_fields(new["experiment"], new["preset"])))
         old |= {field: defaults.get(field) for field in added}
@@ -196,6 +199,7 @@ def _has_work(workdir: Path) -> bool:
 def _identity(manifest: dict[str, Any]) -> dict[str, Any]:
     fields = flatten(manifest["settings"])
     fields = {name: value for name, value in fields.items() if not is_free(name)}
+    fields |= {f"your module {name}": v for name, v in manifest.get("own_modules", {}).items()}
     return fields | {"data fingerprint": manifest["data"].get("fingerprint")}
 
 

@@ -173,3 +173,16 @@ def test_what_cannot_be_rebuilt_is_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="computes something else"):
         changed.save("model")
     assert {path.name for path in tmp_path.iterdir()} == {"private.npy", "mine.py"}
+
+
+def test_what_a_function_imports_from_the_users_module_is_saved(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_layers.py").write_text("def doubled(x):\n    return 2 * x\n")
+    inner = "from own_layers import doubled as twice\n        return twice(Dense(WIDTH)(x))"
+    (tmp_path / "mine.py").write_text("".join(CELLS).replace("return gelu(Dense(WIDTH)(x))", inner))
+    model = model_of(plugins.load_file("mine.py"))
+    model.save("model")
+    expected = model.predict_proba(IMAGES)
+    del sys.modules["own_layers"]
+    os.remove("own_layers.py")
+    assert (sbias.load_model("model").predict_proba(IMAGES) == expected).all()

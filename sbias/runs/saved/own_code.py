@@ -4,19 +4,22 @@ Only those definitions are taken, so a script or notebook that trains is not run
 """
 
 import ast
+import copy
 import dataclasses
-import dis
 import functools
+import importlib
 import inspect
 import linecache
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from sbias.protocol import own_modules
+from sbias.protocol.code_digest import instructions
+from sbias.protocol.own_modules import is_own
 from sbias.runs.saved import compiled_code
 
 _HEADING = '''"""The user's own code in this model. Loading the model runs this file."""
@@ -24,7 +27,6 @@ _HEADING = '''"""The user's own code in this model. Loading the model runs this 
 from __future__ import annotations
 '''
 _LARGEST_CONSTANT = 10_000  # numbers; more is likely to be data
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
 
 Scope = dict[str, Any]
 
@@ -70,7 +72,7 @@ class OwnCode:
         if not (isinstance(value, type) or inspect.isfunction(inspect.unwrap(value))):
             return ""
         functions = _functions(value)
-        node = _node(value, functions) if _is_own(value.__module__) else None
+        node = _node(value, functions) if is_own(value.__module__) else None
         if node is None:
             return ""
         scope = dict(getattr(sys.modules.get(value.__module__), "__dict__", {}))
@@ -79,7 +81,8 @@ class OwnCode:
         if isinstance(node, ast.Lambda):
             return self._after_its_needs(f"{name} = {ast.unparse(node)}", scope)
         if name == node.name:
-            return self._after_its_needs(ast.unparse(node), scope)
+            hoisted = _Hoisted(scope).visit(copy.deepcopy(node))
+            return self._after_its_needs(ast.unparse(hoisted), scope)
         self._bind(node.name, value, scope)
         return f"{name} = {node.name}"
 
@@ -108,20 +111,41 @@ class OwnCode:
         return statement
 
 
-def _is_own(module: str | None) -> bool:
-    """Whether a module is the user's, and so cannot be expected on another machine."""
-    if module is None or module.partition(".")[0] in ("sbias", *sys.stdlib_module_names):
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    installed = file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file
-    return module == "__main__" or not installed
+@dataclasses.dataclass
+class _Hoisted(ast.NodeTransformer):
+    """Moves what a function imports from the user's modules into `scope`, to be saved with it.
+
+    Left in place, the import would run whatever has that name where the model is loaded.
+    """
+
+    scope: Scope
+
+    def visit_Import(self, node: ast.Import) -> ast.stmt:
+        own = [alias for alias in node.names if own_modules.find([alias.name])]
+        for alias in own:
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            self.scope[alias.asname or name] = importlib.import_module(name)
+        others = [alias for alias in node.names if alias not in own]
+        return ast.Import(others) if others else ast.Pass()
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        written = "." * node.level + (node.module or "")
+        home = own_modules.absolute(written, self.scope.get("__package__"))
+        names = [alias.name for alias in node.names]
+        if not own_modules.find(f"{home}.{name}" for name in names):
+            return node
+        module = importlib.__import__(home, fromlist=names)
+        self.scope.update(
+            {each.asname or each.name: getattr(module, each.name) for each in node.names}
+        )
+        return ast.Pass()
 
 
 def _import(name: str, value: Any) -> str:
     if inspect.ismodule(value):
-        return "" if _is_own(value.__name__) else _as(f"import {value.__name__}", name)
+        return "" if is_own(value.__name__) else _as(f"import {value.__name__}", name)
     home, own_name = getattr(value, "__module__", None), getattr(value, "__name__", "")
-    if not isinstance(home, str) or _is_own(home):
+    if not isinstance(home, str) or is_own(home):
         return ""
     # Libraries move their private modules, so a public one that has the name comes first.
     package = home.partition(".")[0]
@@ -191,6 +215,4 @@ def _parsed(source: str) -> ast.Module | None:
 
 def _global_names(code: types.CodeType) -> Iterator[str]:
     loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in loads)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _global_names(inner)
+    return (step.argval for step in instructions(code) if step.opname in loads)
