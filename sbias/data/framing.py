@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 
 class White(NamedTuple):
-    """The stored value that shows as white, for each type of pixel. Black is 0."""
+    """The stored value that shows as white, for each type of pixel."""
 
     byte: float = 255.0
     integer: float = 65535.0  # of more than 8 bits
-    real: float = 1.0
+    real: float = 1.0  # up to 1, it is a share of the range that a file declares
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Framing:
     rounds_crop: bool = False  # halves an odd margin as torchvision does, and not downwards
     draft: bool = False  # lets a large JPEG decode at a fraction of its size
     white: White = White()  # noqa: RUF009
+    black: tuple[float, ...] = (0.0, 0.0, 0.0)  # for the same types of pixel
+    channels: str = ""  # as `data.channels`
 
     @property
     def shape(self) -> tuple[int, int]:

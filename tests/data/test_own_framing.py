@@ -13,7 +13,9 @@ from sbias.data.own.arrays import from_arrays
 from sbias.data.own.images import decoding
 from sbias.data.own.load import load_own
 from sbias.errors import UserError
+from sbias.runs.saved import examples
 from tests.data import samples
+from tests.data.image_samples import read
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
 
@@ -74,17 +76,18 @@ def two_classes(folder, kinds, **options):
 @pytest.mark.parametrize(
     ("kinds", "levels", "brightest", "said"),
     [
-        ((("u2", 4095), ("u2", 2047)), 0, (255, 127), "white is 4,095 in the 12 deeper"),
+        ((("u2", 4095), ("u2", 2047)), 0, (255, 127), "0 and 4,095 in the 12 deeper"),
         ((("u2", 1000), ("u1", 100)), 0, (249, 100), "255 in the 6 8-bit .* 1,023 in the 6"),
-        ((("colour", 4095), ("u2", 2047)), 0, (255, 127), "white is 4,095"),
+        ((("colour", 4095), ("u2", 2047)), 0, (255, 127), "0 and 4,095"),
         ((("i4", 255), ("f4", 255)), 0, (255, 255), "255 in the 6 floating"),
         ((("i4", 10**6), ("f4", 2e5)), 0, (255, 51), "1e\\+06"),
-        ((("f4", 5), ("f4", 1)), 0, (255, 51), "white is 5 "),
-        ((("u2", 65535), ("f4", 0.2)), 0, (255, 51), "65,535 .*; 1 in"),
-        ((("u2", 65535), ("u2", 4095)), 0, (255, 16), "6 images are nearly black"),
-        ((("u2", 65535), ("u2", 2047)), 4095, (255, 127), "clipped, in up to 6 images"),
-        ((("u1", 15), ("u1", 3)), 15, (255, 51), "white is 15 in the 12 8-bit"),
-        ((("u2", 4095), ("f4", 0.2)), -1, (16, 51), "nearly black"),
+        ((("f4", 5), ("f4", 1)), 0, (255, 51), "0 and 5 "),
+        ((("u2", 65535), ("f4", 0.2)), 0, (255, 51), "65,535 .*; 0 and 1 in"),
+        ((("f4", 0.01), ("f4", 0.002)), 0, (255, 51), "0 and 0.01 in"),
+        ((("u2", 65535), ("u2", 4095)), 65535, (255, 16), "0 and 65,535"),
+        ((("u2", 65535), ("u2", 2047)), 4095, (255, 127), "Outlying values in 6 of them"),
+        ((("u1", 15), ("u1", 3)), 15, (255, 51), "0 and 15 in the 12 8-bit"),
+        ((("u2", 4095), ("f4", 0.2)), -1, (16, 51), "0 and 65,535"),
     ],
 )
 def test_one_scale_holds_for_a_data_set(kinds, levels, brightest, said, tmp_path):
@@ -130,3 +133,51 @@ def test_negative_values_are_refused_until_the_user_names_white(tmp_path):
     assert (pool[:6].max(), pool[6:].max()) == (255, 0)
     with pytest.raises(UserError, match=r"data\.levels must be"):
         two_classes(tmp_path, kinds, levels=-5)
+
+
+def ten_bits(dtype="u2", top=1000):
+    return (np.random.default_rng(0).uniform(0.1, 1, (24, 16, 16)) * top).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "top", "white", "fault"),
+    [("u2", 1000, 1023, 65535), ("u2", 1000, 1023, 4000), ("f4", 1, 1, 1e6), ("i4", 250, 255, -9)],
+)
+@pytest.mark.parametrize(
+    "where", [np.s_[7, 5, 5], np.s_[:, 5, 5], np.s_[:, :, 3], np.s_[7:9, 2:6, 2:6]], ids=str
+)
+def test_faulty_pixels_do_not_move_the_scale(dtype, top, white, fault, where):
+    images = ten_bits(dtype, top)
+    images[where] = fault
+    if fault < 0 and images[7, 2, 2] < 0:  # a region below 0 is no dead pixel
+        with pytest.raises(UserError, match="from 0 upwards"):
+            read(images)
+    else:
+        expected = np.clip(images / white * 255, 0, 255)
+        np.testing.assert_allclose(read(images).pool[:][..., 0], expected, atol=0.501)
+
+
+def test_saturated_patches_do_not_count_but_small_bright_objects_do():
+    images = ten_bits()
+    images[:, 2:5, 2:5] = 65535
+    assert read(images).framing.white.integer == 1023
+    assert read(images, legacy=True).framing.white.integer == 65535
+    images[:, 2:5, 2:5] = 4000
+    assert read(images).framing.white.integer == 4095
+
+
+def test_depths_that_no_scale_suits_are_refused():
+    images = ten_bits()
+    images[:12] *= 64
+    with pytest.raises(UserError, match=r"12 others nearly black.*levels=\d+ keeps"):
+        read(images)
+    assert read(images, legacy=True).framing.white.integer == 65535
+
+
+def test_values_far_from_0_keep_their_contrast_also_in_a_saved_model():
+    images = ten_bits() + 30000
+    found = read(images)
+    expected = (images - images.min()) / np.ptp(images) * 255
+    np.testing.assert_allclose(found.pool[:][..., 0], expected, atol=0.501)
+    again = examples.image(images[3], (16, 16, 3), found.framing)
+    np.testing.assert_allclose(again * 255, found.pool[3], atol=0.001)

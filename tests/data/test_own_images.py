@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import struct
@@ -9,7 +10,9 @@ import pytest
 from PIL import Image
 
 from sbias.data.framing import Framing
-from sbias.data.own.images import decoding
+from sbias.data.own.images import cache, decoding
+from sbias.data.own.images.content import Images
+from sbias.data.own.options import Options
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError
 from tests.data import own_samples, samples
@@ -103,6 +106,22 @@ def test_images_are_decoded_once_and_again_when_they_change(folder, monkeypatch)
     Image.new("RGB", (20, 10), "red").save(folder / "kind 0" / "Bird_00.png")
     changed = load(folder).pool
     assert changed.shape == (23, 64, 64, 3) and (changed[0] == (255, 0, 0)).all()
+
+
+def test_a_change_that_keeps_size_and_time_is_seen_and_a_load_hashes_once(tmp_path, monkeypatch):
+    file, calls, digest = tmp_path / "image.bmp", [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda *args: calls.append(1) or digest(*args))
+    parts = 1, lambda: iter([file]), lambda _: file.name
+    for level in (10, 200):
+        Image.new("L", (8, 8), level).save(file)
+        os.utime(file, (0, 0))
+        images = Images(*parts)
+        for framing in (None, Framing(4, 4)):
+            assert (cache.decoded(images, Options(), framing).pool[:] == level).all()
+    assert len(calls) == 2
+    file.unlink()
+    with pytest.raises(UserError, match=r"image\.bmp cannot be read: No such file"):
+        cache.decoded(Images(*parts), Options())
 
 
 def test_a_broken_file_or_a_full_disk_is_named(folder, monkeypatch):

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from sbias.data.framing import Framing, White
-from sbias.data.own.images import decoding
+from sbias.data.own.images import channels, decoding
+from sbias.data.own.images.content import Content
 from sbias.errors import UserError, require
 
 _Lone = str | os.PathLike | bytes | Image.Image
@@ -45,32 +46,49 @@ def image(example: Any, shape: tuple[int, ...], framing: Framing) -> np.ndarray:
     if not isinstance(example, _Lone):
         return _from_array(np.asarray(example), shape, framing)
     content = Path(example).expanduser() if isinstance(example, str | os.PathLike) else example
+    return _decoded(content, framing)
+
+
+def _decoded(content: Content | Image.Image, framing: Framing) -> np.ndarray:
+    name = content if isinstance(content, Path) else "in memory"
     try:
         return decoding.decode(content, framing).astype(np.float32) / 255
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three
-        name = content if isinstance(content, Path) else "in memory"
+    except channels.Unchosen as error:
+        trained = f"with data.channels={framing.channels}" if framing.channels else "on grey or RGB"
+        raise UserError(
+            f"Cannot read the image {name}: {error}. The model was trained {trained}. Give it "
+            "images like those."
+        ) from None
+    except Exception as error:  # decoders raise errors of many types on broken files
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read the image {name}: {cause}. Leave it out.") from error
 
 
 def _from_array(pixels: np.ndarray, shape: tuple[int, ...], framing: Framing) -> np.ndarray:
+    picks = channels.numbers(framing.channels)
     is_grey = pixels.ndim == 2 and min(pixels.shape) > _MOST_CHANNELS  # and no row of an image
-    has_channels = pixels.ndim == 3 and pixels.size and pixels.shape[2] <= _MOST_CHANNELS
+    has_channels = pixels.ndim == 3 and pixels.size and (picks or pixels.shape[2] <= _MOST_CHANNELS)
     require(
         is_grey or has_channels,
         f"The model takes a batch of images such as {shape}, and one has shape {pixels.shape}. "
         "Put the channels last, and give one image as image[None].",
     )
+    usual = dataclasses.replace(framing, white=White(), black=Framing.black)
     if pixels.dtype not in (np.uint8, np.uint16):
         is_numbers = pixels.dtype.kind in "uif" and np.isfinite(pixels).all()
         is_unit = is_numbers and pixels.min() >= 0 and pixels.max() <= 1
         require(
-            is_unit or (is_numbers and framing.white != White()),
+            is_unit or (is_numbers and framing != usual),
             "Pixels must be uint8, or numbers in [0, 1]. Divide them by their largest level.",
         )
-        if is_unit and framing.white.real >= 1:
-            pixels, framing = pixels.astype(np.float32), dataclasses.replace(framing, white=White())
+        # On a scale that ends near 1, such values are a dim image and not shares of white.
+        if (
+            is_unit
+            and (framing.white.real >= 255 or framing.white.real == 1)
+            and not framing.black[2]
+        ):
+            pixels, framing = pixels.astype(np.float32), usual
     fits = pixels.shape == shape and framing.resized(*shape[:2]) == framing.shape
-    if fits and pixels.dtype == np.float32 and framing.white == White():
+    if fits and pixels.dtype == np.float32 and framing == usual and not picks:
         return pixels  # without rounding to 8 bits
-    return decoding.decode(pixels, framing).astype(np.float32) / 255
+    return _decoded(pixels, framing)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+
+from sbias.data.own.images import formats
 
 _SMALL = 32  # the side at which the border is read
 _THUMBNAIL = 4
@@ -74,8 +75,8 @@ def file_facts(paths: Sequence[Path]) -> pd.DataFrame:
     """From the headers alone. Only "bytes per pixel" depends on what is pictured."""
 
     def facts(path: Path) -> dict[str, object]:
-        with Image.open(path) as image:
-            tables = getattr(image, "quantization", {})
+        with formats.opened(path) as image:
+            tables = getattr(image.plain, "quantization", {})
             return {
                 "size": image.width * image.height,
                 "aspect": round(image.width / image.height, 3),

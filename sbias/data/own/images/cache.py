@@ -3,11 +3,14 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import hashlib
+import io
 import itertools
 import math
 import os
 import shutil
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,20 +19,22 @@ import jax
 import numpy as np
 
 from sbias.data.framing import Framing
-from sbias.data.own.images import decoding, levels
+from sbias.data.own.images import channels, decoding, levels
 from sbias.data.own.images.content import MIN_SIDE, Content, Images
 from sbias.data.own.options import Options
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError, require
+from sbias.host import counting
 from sbias.host.backend import usable_cores
 from sbias.host.cache import cache_folder
-from sbias.host.store import Batch, Store, hashed
+from sbias.host.store import Batch, Store
 
-_VERSION = 2  # of the decoding; a new one leaves old caches unused
+_VERSION = 3  # of the decoding; a new one leaves old caches unused
 _KEPT_SIDE, _USUAL_SIDE = 128, 64
 _CPU_RESIDENT_BYTES = 1 << 30  # over all CPU devices, each of which holds a copy
 _FACTS = np.dtype(list(decoding.Facts.__annotations__.items()))
 _CURE = "Free some space, or name another folder in $SBIAS_CACHE_DIR."
+_KEYS: weakref.WeakKeyDictionary[Images, np.ndarray] = weakref.WeakKeyDictionary()
 
 
 class Decoded(NamedTuple):
@@ -65,13 +70,18 @@ def decoded(images: Images, options: Options, framing: Framing | None = None) ->
         options.levels >= 0 or options.levels == levels.BY_TYPE,
         f"data.levels must be 0 (automatic) or the value that is white, not {options.levels}.",
     )
+    wanted = channels.VIEWER if options.legacy else options.channels
+    channels.numbers(wanted)  # refuses a mistake before any image is read
     keys = _keys(images)
     with writing(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # about damaged EXIF data
-        facts = _facts(images, keys)
-        white = levels.white(facts, float(options.levels), images.place)
+        warnings.filterwarnings("ignore", module="PIL|pydicom")  # about irregular metadata
+        facts = _facts(images, keys, wanted)
+        notes = [] if wanted else channels.check(facts, images.place)
+        scale = levels.scale(facts, options, images.place)
         framing = (framing or _whole(facts)).at(options.image_size)
-        framing = dataclasses.replace(framing, white=white)
+        framing = dataclasses.replace(
+            framing, white=scale.white, black=scale.black, channels=wanted
+        )
         shape, about = (*framing.shape, 3), (_VERSION, dataclasses.astuple(framing))
         store = Store.of(folder(), about, shape, np.dtype(np.uint8))
 
@@ -81,7 +91,7 @@ def decoded(images: Images, options: Options, framing: Framing | None = None) ->
 
         slots, hashes = store.fill(keys, decode, "Decoding images")
     pool = StreamedPool.of(store.values, shape, slots, hashes)
-    return Decoded(pool, hashes, framing, levels.notes(facts, white))
+    return Decoded(pool, hashes, framing, notes + levels.notes(facts, scale))
 
 
 def placed(pool: StreamedPool, resident_mb: int) -> np.ndarray | StreamedPool:
@@ -96,21 +106,26 @@ def placed(pool: StreamedPool, resident_mb: int) -> np.ndarray | StreamedPool:
 def _keys(images: Images) -> np.ndarray:
     """By content, since a file can change and keep its size and time."""
 
-    def key(content: Content) -> int:
+    def key(content: Content) -> np.ndarray:
         if isinstance(content, np.ndarray):
-            return hashed(repr((content.shape, content.dtype)).encode() + content.tobytes())
-        return hashed(content if isinstance(content, bytes) else content.read_bytes())
+            content = repr((content.shape, content.dtype)).encode() + content.tobytes()
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            return np.frombuffer(hashlib.file_digest(file, "sha256").digest(), np.uint64, 1)
 
-    return np.fromiter(map(key, images.contents()), np.uint64, images.size)
+    if images not in _KEYS:
+        batches = _each(images, np.arange(images.size), key)
+        counted = counting.counted(batches, "Reading images", images.size, size=len)
+        _KEYS[images] = np.fromiter((k[0] for batch in counted for k in batch), np.uint64)
+    return _KEYS[images]
 
 
-def _facts(images: Images, keys: np.ndarray) -> np.recarray:
+def _facts(images: Images, keys: np.ndarray, wanted: str) -> np.recarray:
     """Reads every header, so that a wrong or huge file is refused before any is decoded."""
 
     def inspect(entries: np.ndarray) -> Iterator[Batch]:
-        return _each(images, entries, lambda content: np.array(decoding.inspect(content), _FACTS))
+        return _each(images, entries, lambda each: np.array(decoding.inspect(each, wanted), _FACTS))
 
-    store = Store.of(folder(), (_VERSION, "facts"), (), _FACTS)
+    store = Store.of(folder(), (_VERSION, "facts", wanted), (), _FACTS)
     return store.load(keys, inspect, "Checking images").view(np.recarray)
 
 
@@ -142,9 +157,13 @@ def _each(
         for entry, content in batch:
             try:
                 results.append(function(content))
-            except Exception as error:  # Pillow raises errors of many types on broken files
+            except channels.Unchosen as error:
+                where = f"The image of {images.place(entry)} needs a choice of channels"
+                raise UserError(f"{where}: {error}. {error.cure}") from None
+            except Exception as error:  # decoders raise errors of many types on broken files
+                cause = getattr(error, "strerror", None) or error
                 raise UserError(
-                    f"The image of {images.place(entry)} cannot be read: {error}. "
+                    f"The image of {images.place(entry)} cannot be read: {cause}. "
                     "Replace or remove it."
                 ) from None
         return results

@@ -1,8 +1,8 @@
 """What holds a user's images, and the limits on them. Importing this loads no decoder."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,10 @@ SUFFIXES = (
 Content = Path | bytes | np.ndarray
 
 
-class Images(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Images:
+    """Make one for each load: its contents are hashed once, for as long as it lives."""
+
     size: int
     contents: Callable[[], Iterator[Content]]
     place: Callable[[int], str]  # where the user finds an image, such as "row 7 of birds.csv"

@@ -1,24 +1,16 @@
-"""Images of any mode and depth as upright 8-bit RGB."""
+"""Images of any format and depth as upright 8-bit RGB."""
 
-import contextlib
-import io
-import re
-import sys
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
+from PIL import Image, ImageOps
 
 from sbias.data.framing import Framing, White
+from sbias.data.own.images import channels, formats
 from sbias.data.own.images.content import MAX_FILE_PIXELS, Content
-from sbias.errors import UserError, require
+from sbias.errors import require
 
 BYTE, INTEGER, REAL = range(3)  # types of pixel, as positions in a `White`
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
-_TOO_LARGE = f"more than {MAX_FILE_PIXELS // 10**6} megapixels, the most that sbias takes"
-_DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # Pillow's names for such layouts
-_OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 class Facts(NamedTuple):
@@ -26,118 +18,100 @@ class Facts(NamedTuple):
 
     height: int
     width: int
+    pages: int = 1  # of an animation
+    has_alpha: bool = False
+    is_mask: bool = False  # whether that band looks like transparency
+    is_array: bool = False
     kind: int = BYTE
+    full: float = 1.0  # as in a `Page`
     least: float = 0.0  # stored value
     most: float = 255.0
-    is_array: bool = False
+    low: float = 0.0  # the same two, without dead, hot and saturated pixels
+    high: float = 255.0
+    bulk: float = 255.0  # a quarter of the image is at least this bright
 
 
-def inspect(content: Content) -> Facts:
-    """Of an 8-bit file, only the header is read."""
-    if isinstance(content, np.ndarray):
-        return _measured(content)._replace(is_array=True)
-    with _open(content) as file:
-        if _has_deep_colour(file):
-            return _measured(_deep_colour(content)[..., :3])
-        if _has_deep_grey(file):
-            return _measured(np.asarray(ImageOps.exif_transpose(file)))
-        # Image's own getexif, because that of a PNG would decode its pixels.
-        orientation = Image.Image.getexif(file).get(ExifTags.Base.Orientation)
-        turned = orientation in _ON_ITS_SIDE and file.format != "TIFF"  # which Pillow has turned
-        return Facts(file.width, file.height) if turned else Facts(file.height, file.width)
+def inspect(content: Content, wanted: str = "") -> Facts:
+    """`wanted` is `data.channels`. Of an opaque 8-bit picture, only the header is read."""
+    with formats.opened(content) as file:
+        pages = file.pages if file.plain else 1
+        if file.plain and not file.plain.has_transparency_data:
+            is_turned = formats.orientation(file.plain) in (5, 6, 7, 8)
+            height, width = (file.width, file.height) if is_turned else (file.height, file.width)
+            return Facts(height, width, pages)
+        values, has_alpha, full = channels.chosen(file, wanted)
+    height, width, _ = values.shape
+    facts = Facts(height, width, pages, has_alpha, is_array=file.format == formats.ARRAY)
+    if has_alpha:
+        alpha = values[..., -1]
+        is_even = alpha.min() == alpha.max() > 1
+        facts, values = (
+            facts._replace(is_mask=is_even or channels.is_mask(values)),
+            values[..., :-1],
+        )
+    if values.dtype == np.uint8 and not facts.is_array:
+        return facts
+    kind, least, most = _kind(values), float(values.min()), float(values.max())
+    facts = facts._replace(kind=kind, full=full, least=least, most=most, low=least, high=most)
+    if kind == BYTE or min(values.shape[:2]) < 2:
+        return facts._replace(bulk=most)
+    sound = (
+        values if kind == REAL else np.where(values == np.iinfo(values.dtype).max, least, values)
+    )
+    low, high = _of_blocks(np.maximum, values).min(), _of_blocks(np.minimum, sound).max()
+    sample = np.sort(values[::2, ::2], axis=None)
+    return facts._replace(low=low, high=high, bulk=sample[len(sample) * 3 // 4])
+
+
+def _of_blocks(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Over each 2×2 block, in which a faulty pixel, row or column has a sound neighbour."""
+    rows = extreme(values[1:], values[:-1])
+    return np.asarray(extreme(rows[:, 1:], rows[:, :-1]))
 
 
 def decode(content: Content | Image.Image, framing: Framing) -> np.ndarray:
     """uint8 (height, width, 3), with white behind what is transparent."""
-    if isinstance(content, np.ndarray):
-        image = _rgb(_as_bytes(content, framing.white))
-    elif isinstance(content, Image.Image):
-        image = _upright(content, framing.white)
-    else:
-        with _open(content) as file:
-            if _has_deep_colour(file) and framing.white.integer != White().integer:
-                image = _rgb(_as_bytes(_deep_colour(content), framing.white))
-            else:
-                if framing.draft:
-                    file.draft("RGB", (max(framing.shape),) * 2)
-                image = _upright(file, framing.white)
+    with formats.opened(content) as file:
+        is_as_stored = framing.white.byte == White().byte and not channels.numbers(framing.channels)
+        if file.plain and framing.draft and file.plain is not content:
+            file.plain.draft("RGB", (max(framing.shape),) * 2)
+        if file.plain and is_as_stored:
+            image = formats.in_colour(ImageOps.exif_transpose(file.plain))
+        else:
+            image = _as_bytes(channels.chosen(file, framing.channels), framing, file)
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     height, width = framing.resized(image.height, image.width)
-    require(height * width <= MAX_FILE_PIXELS, f"it is so narrow that resizing gives {_TOO_LARGE}")
+    require(
+        height * width <= MAX_FILE_PIXELS,
+        f"it is so narrow that resizing gives {formats.TOO_LARGE}",
+    )
     image = image.resize((width, height), Image.Resampling[framing.filter.upper()])
     top, left = framing.corner(height, width)
     return np.asarray(image.crop((left, top, left + framing.width, top + framing.height)))
 
 
-def _open(content: Content) -> ImageFile.ImageFile:
-    try:
-        file = io.BytesIO(content) if isinstance(content, bytes) else content
-        image = Image.open(file, formats=_FORMATS)  # type: ignore[arg-type]
-    except Image.DecompressionBombError:
-        raise UserError(f"it has {_TOO_LARGE}") from None
-    except Image.UnidentifiedImageError:
-        raise UserError(f"it is none of {', '.join(_FORMATS)}") from None
-    if image.width * image.height > MAX_FILE_PIXELS:
-        image.close()
-        raise UserError(f"it has {_TOO_LARGE}")
-    return image
-
-
 def _kind(values: np.ndarray) -> int:
-    if values.dtype.kind == "f":
-        return REAL
-    return BYTE if values.dtype.itemsize == 1 else INTEGER
-
-
-def _measured(values: np.ndarray) -> Facts:
-    least, most = float(values.min()), float(values.max())
+    if values.dtype.kind != "f":
+        return BYTE if values.dtype.itemsize == 1 else INTEGER
+    least, most = values.min(), values.max()
     require(np.isfinite([least, most]).all(), f"it has values from {least} to {most}")
-    return Facts(values.shape[0], values.shape[1], _kind(values), least, most)
+    return REAL
 
 
-def _as_bytes(values: np.ndarray, white: White) -> Image.Image:
-    scale = np.float32(255 / white[_measured(values).kind])
-    scaled = np.rint(values * scale).clip(0, 255).astype(np.uint8)
-    return Image.fromarray(scaled[..., 0] if scaled.shape[2:] == (1,) else scaled)
-
-
-def _upright(image: Image.Image, white: White) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if _has_deep_grey(image):  # Pillow would clip these
-        return _rgb(_as_bytes(np.asarray(image), white))
-    image = _rgb(image)
-    return image if white.byte == White().byte else _as_bytes(np.asarray(image), white)
-
-
-def _has_deep_grey(image: Image.Image) -> bool:
-    return image.mode == "F" or image.mode.startswith("I")
-
-
-def _layout(arguments: str | tuple[object, ...] | None) -> str:
-    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
-
-
-def _has_deep_colour(file: ImageFile.ImageFile) -> bool:
-    return bool(file.tile and _DEEP_COLOUR.fullmatch(_layout(file.tile[0].args)))
-
-
-def _deep_colour(content: Content) -> np.ndarray:
-    """Pillow keeps the upper byte of 16-bit colour, and the lower if told the other byte order."""
-    with _open(content) as upper, _open(content) as lower:
-        for number, tile in enumerate(lower.tile):
-            layout = _layout(tile.args)
-            rest = tile.args[1:] if isinstance(tile.args, tuple) else ()
-            lower.tile[number] = tile._replace(args=(layout[:-1] + _OTHER_BYTE[layout[-1]], *rest))
-        high, low = (np.asarray(ImageOps.exif_transpose(f), np.uint16) for f in (upper, lower))
-    return high << 8 | low
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        # Like a viewer, go on without a profile that is damaged or not for CMYK.
-        with contextlib.suppress(ImageCms.PyCMSError, OSError):
-            inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            screen = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _as_bytes(page: formats.Page, framing: Framing, file: formats.Opened) -> Image.Image:
+    values = page.values[..., :-1] if page.has_alpha else page.values
+    kind = _kind(values)
+    black, white = framing.black[kind], framing.white[kind]
+    if white <= 1:
+        black, white = black * page.full, white * page.full
+    is_deep_colour = values.dtype == np.uint16 and values.shape[2] == 3
+    if is_deep_colour and file.format != formats.ARRAY and (black, white) == (0, 65535):
+        scaled = values >> 8  # as Pillow reads such a file, which runs have fingerprints of
+    else:
+        values = values - np.float64(black) if black else values
+        scaled = np.rint(values * np.float32(255 / (white - black))).clip(0, 255)
+    if page.has_alpha:
+        scaled = np.dstack([scaled, np.rint(255 * channels.opacity(page.values)).clip(0, 255)])
+    scaled = scaled.astype(np.uint8)
+    return formats.in_colour(Image.fromarray(scaled[..., 0] if scaled.shape[2] == 1 else scaled))
