@@ -79,8 +79,7 @@ def decode(content: Content | Image.Image, framing: Framing) -> np.ndarray:
             image = formats.in_colour(ImageOps.exif_transpose(file.plain))
         else:
             image = _as_bytes(channels.chosen(file, framing.channels), framing, file)
-    if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    image = _on_white(image)
     height, width = framing.resized(image.height, image.width)
     require(
         height * width <= MAX_FILE_PIXELS,
@@ -89,6 +88,12 @@ def decode(content: Content | Image.Image, framing: Framing) -> np.ndarray:
     image = image.resize((width, height), Image.Resampling[framing.filter.upper()])
     top, left = framing.corner(height, width)
     return np.asarray(image.crop((left, top, left + framing.width, top + framing.height)))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.mode != "RGBA":
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
 def _kind(values: np.ndarray) -> int:
@@ -100,6 +105,9 @@ def _kind(values: np.ndarray) -> int:
 
 
 def _as_bytes(page: formats.Page, framing: Framing, file: formats.Opened) -> Image.Image:
+    if page.has_alpha and page.values.dtype == np.uint8 and file.format != formats.ARRAY:
+        # An 8-bit file is scaled as a viewer shows it, with its background.
+        page = formats.Page(np.asarray(_on_white(Image.fromarray(page.values).convert("RGBA"))))
     values = page.values[..., :-1] if page.has_alpha else page.values
     kind = _kind(values)
     black, white = framing.black[kind], framing.white[kind]
