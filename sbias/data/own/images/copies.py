@@ -8,6 +8,7 @@ NEIGHBOURS = 64  # the last one stands for distinct images, so no cluster grows 
 SIDE, FREQUENCIES = 32, 7  # along each axis of the grey thumbnail, and of its key
 NEAR, FLOOR = 0.25, 0.01  # distances between keys: the most for a copy, and rounding's share
 OF_LAST, OF_NEXT = 0.15, 0.5  # a copy is nearer than this share of the last or a next neighbour
+IF_PLAIN = 2 / 3  # shrinks both shares, since simple figures such as digits are alike by chance
 SHARED, SHARED_IF_TINY = 0.65, 0.98  # the least correlation of fine detail
 LOCAL, TONE = 0.35, 0.35  # the most mismatch in one place, and the most change of colour
 _BATCH = 256
@@ -40,23 +41,25 @@ def _candidates(pool: np.ndarray | StreamedPool) -> np.ndarray:
     import faiss
 
     starts = range(0, len(pool), _BATCH)
-    keys = np.concatenate([_keys(_grey(pool[at : at + _BATCH])) for at in starts])
-    index = faiss.IndexHNSWFlat(keys.shape[1], 16)
+    greys = (_grey(pool[at : at + _BATCH]) for at in starts)
+    batches = [(_keys(grey), _is_plain(grey)) for grey in greys]
+    index = faiss.IndexHNSWFlat(batches[0][0].shape[1], 16)
     index.hnsw.efSearch = NEIGHBOURS
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)  # several threads may build another graph each time
     try:
-        index.add(keys)
+        index.add(np.concatenate([keys for keys, _ in batches]))
     finally:
         faiss.omp_set_num_threads(threads)
     reaches, found = [], []
-    for at in starts:
-        squares, rows = index.search(keys[at : at + _BATCH], NEIGHBOURS + 1)
+    for at, (keys, plain) in zip(starts, batches, strict=True):
+        squares, rows = index.search(keys, NEIGHBOURS + 1)
         # In a small pool, the missing neighbours are infinitely far.
         apart = np.sqrt(np.minimum(squares, 1) + FLOOR**2)
         limits = OF_NEXT * apart[:, 2:]  # the image itself comes first
         at_jump = np.where(apart[:, 1:-1] < limits, limits, 0).max(1)
-        reaches.append(np.maximum(at_jump, OF_LAST * apart[:, -1]).clip(max=NEAR))
+        reach = np.maximum(at_jump, OF_LAST * apart[:, -1]) * np.where(plain, IF_PLAIN, 1)
+        reaches.append(reach.clip(max=NEAR))
         row, rank = np.nonzero(apart < reaches[-1][:, None])
         pairs = np.sort(np.stack([at + row, rows[row, rank]], 1))
         distinct = pairs[:, 0] != pairs[:, 1]
@@ -77,6 +80,11 @@ def _grey(images: np.ndarray) -> np.ndarray:
         for n in (height, width)
     )
     return rows @ (images @ _LUMA) @ columns.T
+
+
+def _is_plain(grey: np.ndarray) -> np.ndarray:
+    """Whether one flat ground fills most of each thumbnail."""
+    return (abs(grey - np.median(grey, (1, 2), keepdims=True)) < 2).mean((1, 2)) > 0.5
 
 
 def _keys(grey: np.ndarray) -> np.ndarray:
