@@ -138,7 +138,8 @@ def test_commands_name_real_flags_configs_and_fields(page):
     assert len(found) >= "".join(blocks(page, "sh")).count("--config=")
     for arguments in found:
         values, overrides = main.parse(arguments)
-        assert runner.study_class(settings.load_config(values.config, overrides))
+        spec = values.config or "audit"  # which stands for the run in a workdir
+        assert runner.study_class(settings.load_config(spec, overrides))
 
 
 def anchors(page):
