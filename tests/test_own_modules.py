@@ -115,12 +115,19 @@ def test_a_notebook_must_reload_an_edited_module(code):
     assert record(function) == before
     edit()
     for _ in range(2):
-        with pytest.raises(UserError, match=r"importlib.reload\(lab_rates\)"):
+        with pytest.raises(UserError, match="Python imported lab_rates") as caught:
             plugins.spec_of(function)
-    for name in ("lab_rates", "lab_kit.losses", "lab_kit", "lab_space.inner.deep"):
-        importlib.reload(importlib.import_module(name))
+    exec(str(caught.value).splitlines()[1].strip(), {})
     function = in_a_cell(code)
     assert record(function) != before and function() == 2 * result
+
+
+def test_a_module_that_holds_values_of_a_reloaded_one_is_refused():
+    plugins.spec_of(function := in_a_cell("import lab_kit\nf = lambda: vars(lab_kit)['loss']()"))
+    edit("= 1", "= 20")
+    importlib.reload(sys.modules["lab_rates"])
+    with pytest.raises(UserError, match=r"Python imported lab_kit\.losses, lab_kit,"):
+        plugins.spec_of(function)
 
 
 def test_a_function_from_before_the_reload_is_refused():

@@ -52,7 +52,8 @@ class File(NamedTuple):
 Imports = dict[File, frozenset[File]]
 # The files that a module was last known to agree with. A reload gives a module another spec.
 _agreed: dict[Path, tuple[frozenset[File], ModuleSpec | None]] = {}
-_first_seen: dict[Path, tuple[File, ModuleSpec | None]] = {}  # by `edited`, since that reload
+# The same for `edited`: the files as it first saw them after the module's import or reload.
+_first_seen: dict[Path, tuple[frozenset[File], ModuleSpec | None]] = {}
 
 
 def is_own(name: str | None) -> bool:
@@ -116,19 +117,22 @@ def refresh(imports: Imports) -> bool:
     return bool(stale)
 
 
-def edited(imports: Imports) -> list[File]:
-    """Those that are known to differ from their imported modules. Nothing is reloaded."""
-    found = []
-    for file in imports:
+def edited(imports: Imports) -> set[File]:
+    """Those whose modules are known to predate an edit, to their file or to one that they import.
+
+    Nothing is reloaded.
+    """
+    found = set()
+    for file, files in imports.items():
         spec = getattr(file.module, "__spec__", None)
-        known, as_of = _first_seen.get(file.path, (file, None))
+        known, as_of = _first_seen.get(file.path, (files, None))
         if _discard_outdated_bytecode(file) and spec:
-            _first_seen[file.path] = file._replace(content=b""), spec
-            found.append(file)
-        elif spec and spec is as_of and _differ(known.content, file.content):
-            found.append(file)
+            _first_seen[file.path] = frozenset([file._replace(content=b"")]), spec
+            found.add(file)
+        elif spec and spec is as_of and _differ(known, files):
+            found.add(file)
         else:
-            _first_seen[file.path] = file, spec
+            _first_seen[file.path] = files, spec
     return found
 
 
@@ -185,9 +189,11 @@ def _parsed(source: bytes) -> ast.Module:
     return ast.Module([], [])
 
 
-def _differ(old: bytes, new: bytes) -> bool:
-    """In more than comments and layout."""
-    return old != new and ast.dump(_parsed(old)) != ast.dump(_parsed(new))
+def _differ(old: frozenset[File], new: frozenset[File]) -> bool:
+    """Whether a file that both have differs in more than comments and layout."""
+    before = {file.path: file.content for file in old - new}
+    pairs = ((before[file.path], file.content) for file in new if file.path in before)
+    return any(ast.dump(_parsed(a)) != ast.dump(_parsed(b)) for a, b in pairs)
 
 
 def _written_names(source: bytes) -> Iterator[str]:

@@ -156,13 +156,16 @@ def _require_current(own: list[object]) -> None:
         if type(getattr(file.module, "__loader__", None)) is SourceFileLoader:
             held = [f.__code__ for f in functions if Path(f.__code__.co_filename) == file.path]
             if held and not _defines(file, held):
-                edited.append(file)
+                edited.add(file)
     if edited:
-        name = edited[0].name
+        stale = [file for file, files in imports.items() if file.module and files & edited]
+        names = [file.name for file in sorted(stale, key=lambda file: len(imports[file]))]
+        reloads = "; ".join(f"reload(import_module({name!r}))" for name in names)
         raise UserError(
-            f"{edited[0].path} has changed since it was imported, so this run would use its old "
-            f"code. Restart Python, or run: import importlib, {name}; importlib.reload({name}). "
-            "Then import and define again whatever uses it."
+            f"Your code has changed since Python imported {', '.join(names)}, so this run would "
+            "use the old code. Restart Python, or run\n"
+            f"  from importlib import import_module, reload; {reloads}\n"
+            "and then import and define again whatever uses that code."
         )
 
 
