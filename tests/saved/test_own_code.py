@@ -185,4 +185,5 @@ def test_what_a_function_imports_from_the_users_module_is_saved(tmp_path, monkey
     expected = model.predict_proba(IMAGES)
     del sys.modules["own_layers"]
     os.remove("own_layers.py")
-    assert (sbias.load_model("model").predict_proba(IMAGES) == expected).all()
+    loaded = sbias.load_model("model", trust_code=True)
+    assert (loaded.predict_proba(IMAGES) == expected).all()
