@@ -18,7 +18,7 @@ _PUBLIC = {
     "Results": "sbias.reporting.results",
     "UserError": "sbias.errors",
     "from_arrays": "sbias.data.own.arrays",
-    "from_frame": "sbias.data.own.frames",
+    "from_frame": "sbias.data.own.arrays",
     "Method": "sbias.methods.needs",
     "Need": "sbias.methods.needs",
     "Tunable": "sbias.methods.tunable",

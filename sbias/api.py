@@ -157,6 +157,10 @@ def _data_fields(data: object, **given: object) -> dict[str, object]:
     if "split" in fields:
         require("split_column" not in fields, "Give split or split_column, not both.")
         fields["split_column"] = fields.pop("split")
+    if not isinstance(fields.get("prediction", ""), str | os.PathLike):
+        from sbias.data.own.arrays import from_predictions
+
+        fields["prediction"] = from_predictions(fields["prediction"])
     if isinstance(data, str | os.PathLike):
         # So that results.model() still finds it from another folder.
         fields["path"] = Path(data).absolute() if os.path.exists(data) else data

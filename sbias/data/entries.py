@@ -17,6 +17,9 @@ class Catalog:
     notes: list[str]  # sentences for the report
     source: str  # one line on where the data came from
     fingerprint: str  # of the pixels and labels in use, whatever their file format
+    # Of own data, hashes of what may change while a trained model still fits the data.
+    units: str = ""  # which examples are kept together
+    names: str = ""  # what classes, attributes and files are called
 
 
 @dataclasses.dataclass(frozen=True)

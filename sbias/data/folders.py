@@ -47,7 +47,9 @@ def walk(root: Path, depth: int) -> Iterator[tuple[Path, list[str]]]:
         for folder in level:
             try:
                 with os.scandir(folder) as scan:
-                    entries = sorted((e.name, e.is_dir()) for e in scan if not is_clutter(e.name))
+                    entries = sorted(
+                        (e.name, os.path.isdir(e)) for e in scan if not is_clutter(e.name)
+                    )
             except OSError:
                 continue
             below += [folder / name for name, is_folder in entries if is_folder]

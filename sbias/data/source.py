@@ -16,6 +16,8 @@ from sbias.errors import require
 if TYPE_CHECKING:
     import pandas as pd
 
+OWN = "own"  # the name of the source that holds a user's data
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Source:
@@ -37,15 +39,15 @@ class Source:
     labels: np.ndarray | None = dataclasses.field(default=None, repr=False)
     attributes: np.ndarray | None = dataclasses.field(default=None, repr=False)  # not planted ones
     given_splits: np.ndarray | None = dataclasses.field(default=None, repr=False)  # 0, 1 or 2
-    predictions: np.ndarray | None = dataclasses.field(default=None, repr=False)  # -1: blank
+    # -1 for a blank, and one past the last class for a class that the data lacks.
+    predictions: np.ndarray | None = dataclasses.field(default=None, repr=False)
     # The table's columns as text, without those of files, labels, splits, subjects and predictions.
     columns: "pd.DataFrame | None" = dataclasses.field(default=None, repr=False)
     paths: Sequence[Path] = dataclasses.field(default=(), repr=False)  # where images are files
     # Ids from 0, equal within a subject or a cluster of copies. None: all rows are independent.
     units: np.ndarray | None = dataclasses.field(default=None, repr=False)
-    pictures: np.ndarray | None = dataclasses.field(default=None, repr=False)  # equal for copies
     environments: np.ndarray | None = dataclasses.field(default=None, repr=False)  # ids from 0
-    leaking: tuple[str, ...] = ()  # columns that look like subjects, and cross a split
+    guessed_subject: str = ""  # a column that only its values make the subject
     files: Sequence[str] = dataclasses.field(default=(), repr=False)  # as the user knows them
     label_title: str = ""  # the user's word for the label, such as a column's header
     attribute_title: str = ""
@@ -54,6 +56,11 @@ class Source:
     @property
     def chance(self) -> float:
         return 1 / len(self.class_names)
+
+    @property
+    def predicted_names(self) -> tuple[str, ...]:
+        """The name for each value of `predictions`."""
+        return (*self.class_names, "another class", "")
 
     def require_pixels(self, reader: str) -> None:
         require(

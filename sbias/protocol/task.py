@@ -11,8 +11,7 @@ import numpy as np
 
 from sbias.data.catalog import DATASETS
 from sbias.data.dataset import Dataset
-from sbias.data.own.load import OWN
-from sbias.data.source import Source
+from sbias.data.source import OWN, Source
 from sbias.errors import UserError
 from sbias.models.cnn import CNN
 from sbias.protocol import accuracy, views
@@ -54,6 +53,8 @@ class DataSummary:
     fingerprint: str = ""
     notes: Sequence[str] = ()
     datasets: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    units: str = ""  # these two as in a `Catalog`
+    names: str = ""
 
     def covering(self, *digests: str) -> "DataSummary":
         """With a fingerprint that also changes with these hashes of weights or code."""

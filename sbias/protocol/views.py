@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sbias.data.dataset import Dataset
-from sbias.data.own.load import OWN
-from sbias.data.source import Source
+from sbias.data.source import OWN, Source
 from sbias.protocol import accuracy
 from sbias.protocol.findings import Curves
 from sbias.reporting import figures

@@ -3,16 +3,19 @@
 import copy
 import dataclasses
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
+from sbias.data.own.advice import choices, flags
 from sbias.errors import UserError, require
 from sbias.host import backend, compute
 from sbias.host.files import local_path, write_atomically
 from sbias.protocol import plugins
+from sbias.protocol.findings import Findings
 from sbias.protocol.study import GridStudy, Study
 from sbias.reporting.page import Report, write_report
 from sbias.reporting.paths import portable, shown_workdir
@@ -209,9 +212,39 @@ def _late_rules(workdir: Path, claims: list[Claim]) -> list[str]:
         return []
 
 
+def _either_way(findings: Findings, column: str, config: ConfigDict, workdir: Path) -> Findings:
+    """A column that only looks like a subject is one only if no verdict depends on that."""
+
+    def verdicts(claims: Sequence[Claim]) -> list[tuple[str, str]]:
+        return [(each.statement, each.answer or each.verdict) for each in claims if each.primary]
+
+    if not (ours := verdicts(findings.claims)):
+        return findings
+    print(f"{column} may be a subject. Checking the verdict if it is none.", file=sys.stderr)
+    without = settings.with_overrides(config, {"data.subject": "none"})
+    theirs = verdicts(run(without, workdir / "without_subject", numbered=True).claims)
+    said = ["; ".join(" ".join(pair) for pair in each) or "no verdict" for each in (ours, theirs)]
+    require(
+        ours == theirs,
+        f"The rows that share a value of {column} nearly all share their class. It may name "
+        "subjects, such as patients, or it may be a shortcut, such as a camera. The result depends "
+        f"on which.\n  As a subject: {said[0]}\n  Otherwise: {said[1]}\nChoose:"
+        + choices(
+            [
+                ("it names subjects", flags(subject=column)),
+                ("it does not (give another workdir too)", flags(subject="none")),
+            ]
+        ),
+    )
+    note = f"The verdict is the same if {column} is no subject."
+    return dataclasses.replace(findings, notes=[*findings.notes, note])
+
+
 @compute.in_float32()
 def _report(study: Study, outcomes: list[Outcome], workdir: Path, manifest: dict) -> None:
     findings = study.findings(outcomes)
+    if guessed := next((each.guessed_subject for each in study.task.sources.values()), ""):
+        findings = _either_way(findings, guessed, study.config, workdir)
     late = _late_rules(workdir, findings.claims)
     diverged = [
         f"Seed {outcome.seed} of {cell_name(outcome.cell)} diverged at {study.x_name} "

@@ -3,6 +3,7 @@
 import copy
 import sys
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -19,6 +20,15 @@ def stored_config(workdir: Path) -> ConfigDict:
     settings.fill(config, fields)
     settings.fill(config, settings.earlier_fields(config.experiment, config.preset))
     return config.lock()
+
+
+def as_trained(config: ConfigDict, manifest: dict[str, Any]) -> ConfigDict:
+    """A run from before there were units must find the classes and splits that it had then."""
+    data = manifest["settings"].get("data", {})
+    if data.get("path") and "copies" not in data:
+        config = copy.deepcopy(config).unlock()
+        config.data.legacy = True
+    return config
 
 
 def continuing(config: ConfigDict, workdir: Path) -> ConfigDict:

@@ -9,9 +9,8 @@ from ml_collections import ConfigDict
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.framing import Framing
 from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
-from sbias.data.own.load import OWN, has_pixels, load_own
 from sbias.data.own.options import Options
-from sbias.data.source import Source
+from sbias.data.source import OWN, Source
 from sbias.errors import UserError, first_line, require
 from sbias.methods.standardised import standardised
 from sbias.protocol import plugins
@@ -35,7 +34,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     _check(fields, weak)
     if backbone.name == "auto":
         # Asked first, since weights may need a download that a table of features should not.
-        reads = not fields.get("path") or has_pixels(**_options(fields, request))
+        reads = not fields.get("path") or _has_pixels(fields, request)
         backbone = dataclasses.replace(backbone, name=request.backbone if reads else "cnn")
     training = Training.of(config.train) if "train" in config else Training()
     seeds = tuple(config.seeds)
@@ -139,7 +138,15 @@ def _options(fields: dict[str, Any], request: Request) -> dict[str, Any]:
     return options
 
 
+def _has_pixels(fields: dict[str, Any], request: Request) -> bool:
+    from sbias.data.own.load import has_pixels
+
+    return has_pixels(**_options(fields, request))
+
+
 def _own(fields: dict[str, Any], request: Request, frame: Framing | None) -> Catalog:
+    from sbias.data.own.load import load_own  # pandas is slow to import
+
     require(
         not fields.get("test_on_unused"),
         "data.test_on_unused is for the built-in digits. Leave it off with your own data.",
@@ -188,5 +195,11 @@ def _summary(catalog: Catalog, request: Request) -> DataSummary:
         )
     sizes = {name: source.sizes for name, source in catalog.sources.items()}
     return DataSummary(
-        catalog.source, first.sizes, catalog.fingerprint, notes, sizes if len(sizes) > 1 else {}
+        catalog.source,
+        first.sizes,
+        catalog.fingerprint,
+        notes,
+        sizes if len(sizes) > 1 else {},
+        units=catalog.units,
+        names=catalog.names,
     )

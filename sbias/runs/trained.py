@@ -52,7 +52,7 @@ def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: boo
     )
     seed = config.seeds[0] if seed is None else seed
     require(seed in config.seeds, f"{workdir} has no seed {seed}; choose from {config.seeds}.")
-    study = runner.load_study(config)
+    study = runner.load_study(stored.as_trained(config, manifest))
     require(
         study.data.fingerprint == manifest["data"]["fingerprint"],
         f"The data, or a file with a method or model, is not what {workdir} was trained with. "

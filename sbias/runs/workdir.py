@@ -38,6 +38,10 @@ _FREE_FIELDS = (
     "data.skip_blanks",
     "data.skip_missing",
     "data.splits",
+    "data.subject",
+    "data.copies",
+    "data.classes",
+    "data.prediction",
 )
 
 
@@ -155,9 +159,10 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
         f"Only more {extensions} extend this run. Choose another --workdir.",
     )
     outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
-    # Other names for coded values, or other pictures, need no training, but another report.
-    both = [each["settings"] for each in (stored, asked)]
-    looks = {(flatten(each).get("data.names", ""), shows_images(each)) for each in both}
+    # Other names for classes or files, or other pictures, need no training, but another report.
+    looks = {
+        (each["data"].get("names"), shows_images(each["settings"])) for each in (stored, asked)
+    }
     return not changed and bool(stored.get("finished")) and outputs_exist and len(looks) == 1
 
 
@@ -200,7 +205,10 @@ def _identity(manifest: dict[str, Any]) -> dict[str, Any]:
     fields = flatten(manifest["settings"])
     fields = {name: value for name, value in fields.items() if not is_free(name)}
     fields |= {f"your module {name}": v for name, v in manifest.get("own_modules", {}).items()}
-    return fields | {"data fingerprint": manifest["data"].get("fingerprint")}
+    return fields | {
+        "data fingerprint": manifest["data"].get("fingerprint"),
+        "the grouping into subjects and copies": manifest["data"].get("units", "none"),
+    }
 
 
 def _extends(field: str, old: Any, new: Any, more_epochs: bool) -> bool:

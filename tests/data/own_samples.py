@@ -48,10 +48,10 @@ def expected(images, rows):
     return {image.tobytes(): tuple(row[1:]) for image, row in zip(images, rows, strict=True)}
 
 
-def save_images(root, names):
+def save_images(root, names, seed=0):
     """A different picture under each name."""
     names = list(names)
-    for name, image in zip(names, pixels(len(names), side=4), strict=True):
+    for name, image in zip(names, pixels(len(names), 4, seed), strict=True):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(root / name, "PNG")
 
@@ -66,9 +66,10 @@ def advice(message):
     """The fields that each line of flags sets, as a shell and the command line read them."""
     lines = (line[line.index("--config") :] for line in message.splitlines() if "--config" in line)
     typed = [dict(flag.split("=", 1) for flag in shlex.split(line)) for line in lines]
+    fields = [{flag.removeprefix("--config.data."): v for flag, v in t.items()} for t in typed]
     return [
-        {flag.removeprefix("--config.data."): v == "true" or v for flag, v in each.items()}
-        for each in typed
+        {f: v.split(",") if f == "classes" else v == "true" or v for f, v in each.items()}
+        for each in fields
     ]
 
 

@@ -133,7 +133,8 @@ def test_files_are_found_wherever_the_match_is_unique(tmp_path, on_disk, written
     table = save_table(tmp_path / "t.csv", "image,label", rows)
     source = load(table)
     found = dict(zip(source.files, source.paths, strict=True))
-    assert found == {row[0]: tmp_path / file for row, file in zip(rows, files, strict=True)}
+    names = (name.removeprefix("..\\data\\raw\\") for name, _ in rows)
+    assert found == {name: tmp_path / file for name, file in zip(names, files, strict=True)}
     (tmp_path / files[3]).unlink()
     assert "1 of 8 images are missing" in refusal(table)
 

@@ -10,6 +10,7 @@ from sbias.data.own.load import load_own
 from tests.data.own_samples import (
     advice,
     load,
+    pixels,
     readings,
     refusal,
     save_images,
@@ -53,22 +54,6 @@ def classes(source):
     return collections.Counter(label for label, *_ in values(source).values())
 
 
-@pytest.mark.parametrize("form", ["patient{0}_slice{1}", "CNV-10{0}-{1}", "patient{0}/view{1}"])
-def test_a_subject_in_the_files_names_is_noticed_and_kept_whole(form, tmp_path):
-    names = [f"{'ab'[p % 2]}/{form.format(p, i)}.png" for p in range(12) for i in range(3)]
-    save_images(tmp_path, names)
-    assert load(tmp_path, pattern="{label}/**").leaking == ("id_in_file_name",)
-    source = load(tmp_path, pattern="{label}/**", subject="id_in_file_name")
-    assert np.bincount(source.units).tolist() == [3] * 12 and not source.leaking
-
-
-def test_mere_numbering_is_no_subject(tmp_path):
-    names = [f"{c}/img_{b}_{i}.png" for c in "ab" for b in range(9) for i in range(2)]
-    save_images(tmp_path, names)
-    source = load(tmp_path)
-    assert not source.leaking and source.columns.empty
-
-
 def test_two_stray_quotes_swallow_no_rows_that_end_early(table):
     rows = [
         [*row, {3: '"big', 20: '5"'}.get(n, "-")] for n, *row in zip(N, FILES, LABELS, strict=True)
@@ -90,11 +75,18 @@ def test_a_column_of_yes_and_no_means_the_split_in_its_header(title, marks, want
     assert sizes(load(path, split_column=title)) == wanted
 
 
-def test_doubtful_readings_are_named(table):
-    assert "If it means train" in notes(table(split=(N >= 8) * 1))
-    assert "--config.data.label=label" in notes(table(y=N // 12 * 96))
-    assert "-1 counts as" in notes(table(label=N % 3 - 1))
-    assert "Warning" not in notes(table(split=(N >= 16) * 1))
+def test_doubtful_readings_are_asked_about(table):
+    as_train, as_val = readings(table(split=(N >= 8) * 1))
+    assert (sizes(as_train), sizes(as_val)) == ([16, 0, 8], [8, 16, 0])
+    assert sizes(load(table(split=(N >= 16) * 1))) == [16, 8, 0]
+    assert [each.label_title for each in readings(table(y=N // 12 * 96))] == ["y", "label"]
+    assert load(table(y=N % 2)).label_title == "y"
+    assert [len(each.class_names) for each in readings(table(label=N % 3 - 1))] == [2, 3]
+
+
+def test_predictions_are_not_judged_on_rows_that_may_be_training_rows(table):
+    by_column, held_out = readings(table(said=LABELS, is_train=N < 16), prediction="said")
+    assert (by_column.sizes["test"], held_out.sizes["test"]) == (8, 24)
 
 
 def test_every_cure_works_beside_splits_that_were_half_named(table):
@@ -104,7 +96,8 @@ def test_every_cure_works_beside_splits_that_were_half_named(table):
 
 def test_a_blank_may_mean_no(table):
     path = table(label=np.array(["1.0", "", "0.0", "-1.0"])[N % 4])
-    without, against = readings(path)
+    leave_out, as_no = advice(refusal(path))
+    without, against = readings(path, **leave_out)[1], load(path, **as_no)
     assert len(without.files) == 18
     assert against.labels.tolist() == (N % 4 == 0).tolist()
     assert load(path, label="label=1", skip_blanks=True).class_names == ("not label=1", "label=1")
@@ -122,7 +115,7 @@ def test_files_are_found_or_left_out_on_request(table):
     path = table(file=[*FILES[:16], *(f"gone{n}.png" for n in range(8))])
     assert [len(each.files) for each in readings(path)] == [16]
     assert "8 of 24 rows have no image" in notes(path, skip_missing=True)
-    assert [len(each.files) for each in readings(table(file=N + 100, key=FILES))] == [24]
+    assert "data.file_column" in refusal(table(file=N + 100, key=FILES))
 
 
 def test_a_join_on_several_columns(table, tmp_path):
@@ -137,7 +130,7 @@ def test_lists_for_each_domain_and_split_are_all_read(tmp_path):
     for domain in ("photo", "sketch"):
         for split, count in (("trainval", 8), ("test", 4)):
             stems = [f"{domain}/{split}{n}" for n in range(count)]
-            save_images(tmp_path, (f"{stem}.jpg" for stem in stems))
+            save_images(tmp_path, (f"{stem}.jpg" for stem in stems), len(domain) + count)
             lines = (f"{stem} {n % 2}\n" for n, stem in enumerate(stems))
             (tmp_path / f"{domain}_{split}.txt").write_text("".join(lines))
     source = load(tmp_path / "*.txt", pattern="{attribute}/*")
@@ -153,7 +146,7 @@ def test_lists_of_splits_are_never_passed_over(tmp_path):
     listed, unlisted = readings(tmp_path)
     assert sizes(listed) == [16, 0, 8] and unlisted.given_splits is None
     save_table(tmp_path / "labels.csv", "file,label", zip(stems, LABELS, strict=True))
-    (cure,) = advice(next(n for n in notes(tmp_path).splitlines() if "not read" in n)[:-1])
+    (cure,) = advice(next(n for n in notes(tmp_path).splitlines() if "To use" in n)[:-1])
     assert sizes(load(tmp_path, **cure)) == [16, 0, 8]
 
 
@@ -171,5 +164,5 @@ def test_classes_that_training_lacks_and_a_folder_of_arrays_get_a_cure(tmp_path)
     save_images(tmp_path / "a", [f"{folder}/{n}.png" for folder in folders for n in range(4)])
     assert [classes(each) for each in readings(tmp_path / "a")] == [{"good": 8, "crack": 4}]
     (tmp_path / "b").mkdir()
-    np.savez(tmp_path / "b" / "set.npz", images=np.arange(384.0).reshape(24, 4, 4), labels=LABELS)
+    np.savez(tmp_path / "b" / "set.npz", images=pixels(24), labels=LABELS)
     assert [classes(each) for each in readings(tmp_path / "b")] == [{"cyst": 12, "mole": 12}]

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 
-from sbias.data import backgrounds
+from sbias.data import backgrounds, resampling
 from sbias.data.dataset import Split
-from sbias.data.own import partition
 from sbias.data.own.arrays import from_arrays
-from sbias.data.own.load import load_own
-from sbias.data.own.partition import group_counts
+from sbias.data.resampling import group_counts
 from sbias.errors import UserError
 from sbias.training import evaluation
 from tests.data.own_samples import SPLITS, load, pixels
@@ -40,16 +38,6 @@ def test_a_given_split_stays_and_only_the_missing_one_is_cut_from_training():
         assert data.val.size == 8 + 6 + 3 and not set(data.val.row) & set(data.train.row)
 
 
-def test_copies_never_cross_a_made_split_and_are_named_across_given_ones():
-    images = IMAGES.copy()
-    images[30:60] = images[:30]
-    source = load(from_arrays(images, LABELS))
-    assert all(set(range(60)) <= set(source.dataset(seed).train.row) for seed in range(5))
-    given = 2 * (np.arange(len(LABELS)) == 31)
-    notes = " ".join(load_own(from_arrays(images, LABELS, splits=given)).notes)
-    assert "pixel for pixel: 1, such as images[1] of arrays.npz and images[31]" in notes
-
-
 def test_the_twin_of_a_natural_attribute_is_rebalanced_from_training_alone():
     source = load(from_arrays(IMAGES, LABELS, ATTRIBUTES))
     data, twin = source.dataset(0), source.dataset(0, biased=False)
@@ -57,7 +45,7 @@ def test_the_twin_of_a_natural_attribute_is_rebalanced_from_training_alone():
     np.testing.assert_array_equal(ATTRIBUTES[twin.train.row], twin.train.attribute)
     assert np.ptp(group_counts(twin, twin.train), axis=1).max() <= 1
     assert set(twin.train.row) <= set(data.train.row)
-    biased = partition.in_distribution(twin)
+    biased = resampling.in_distribution(twin)
     assert np.ptp(group_counts(biased, biased.test), axis=1).max() <= 1
     assert set(biased.test.row) <= set(data.test.row)
     with pytest.raises(UserError, match="no attribute occurs with every class"):
@@ -70,8 +58,8 @@ def test_planted_counts_are_exact_for_any_number_of_classes():
         classes, correlation = rng.integers(2, 12), rng.choice([0, 0.5, 1, rng.random()])
         label = rng.permutation(np.repeat(np.arange(classes), rng.integers(1, 60, classes)))
         biased, unbiased = np.zeros((2, classes, classes), int)
-        np.add.at(biased, (label, partition.hand_out(label, classes, correlation)), 1)
-        np.add.at(unbiased, (label, partition.hand_out(label, classes, None)), 1)
+        np.add.at(biased, (label, resampling.hand_out(label, classes, correlation)), 1)
+        np.add.at(unbiased, (label, resampling.hand_out(label, classes, None)), 1)
         assert (abs(np.diag(biased) - correlation * biased.sum(1)) <= 0.5 + 1e-6).all()
         others = biased[~np.eye(classes, dtype=bool)].reshape(classes, -1)
         assert np.ptp(others, axis=1).max() <= 1 and np.ptp(unbiased, axis=1).max() <= 1
@@ -82,7 +70,7 @@ def test_planted_counts_are_exact_for_any_number_of_classes():
 @pytest.mark.parametrize("level", [0, 255])
 def test_every_bias_shows_on_black_and_on_white_and_fades_with_alpha(bias, level):
     plain = np.full((120, 16, 16, 3), level, np.uint8)
-    source = load(from_arrays(plain, np.arange(120) % 12), plant=bias)
+    source = load(from_arrays(plain, np.arange(120) % 12), plant=bias, copies="none")
     one = Split(np.zeros(12, int), np.zeros(12, int), np.arange(12))
     full, half = (source.dataset(0, alpha=a).images(source.pool, one) for a in (1, 0.5))
     assert len(np.unique(full, axis=0)) == len(set(source.attribute_names)) == 12

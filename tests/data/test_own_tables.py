@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from sbias.data.own import listing
-from sbias.data.own.arrays import from_arrays
-from sbias.data.own.frames import from_frame
+from sbias.data.own import limits
+from sbias.data.own.arrays import from_arrays, from_frame
 from sbias.data.own.load import load_own
 from tests.data import samples
 from tests.data.own_samples import load, pixels, readings, refusal, save_images, values
@@ -175,9 +174,7 @@ def test_one_hot_columns_and_a_second_table(saved, tmp_path):
     saved(FRAME[["file", "place"]][::-1], "about.csv")
     wanted = {file[:2]: kind for file, kind in WANTED.items()}
     assert values(load(tmp_path, label="cyst,mole", attribute="place")) == wanted
-    assert [values(each) for each in readings(hot, label="cyst,mole", attribute="place")] == [
-        wanted
-    ]
+    assert values(load(hot, label="cyst,mole", attribute="place", join="about.csv")) == wanted
     assert readings(hot)[0].class_names == ("cyst", "mole")
     cases = saved(bare[["case", "place"]].rename(columns={"case": "No"}), "cases.csv")
     main = saved(bare[["file", "label", "case"]])
@@ -195,7 +192,9 @@ def test_results_join_back_on_any_kind_of_data(saved, tmp_path):
         from_frame(FRAME[["label"]], np.eye(48)),
     ):
         first = load(path)
-        results = pd.DataFrame({"file": first.files, "label": "x", "suspect": N % 3 == 0})
+        results = pd.DataFrame(
+            {"file": first.files, "label": "x", "conflict": 0, "suspect": N % 3 == 0}
+        )
         second = load(path, join=str(saved(results[::-1], "examples.csv")), attribute="suspect")
         assert second.attributes.tolist() == results.suspect.tolist()
         assert second.labels.tolist() == first.labels.tolist()
@@ -213,7 +212,7 @@ def test_features_follow_the_rows_as_written(saved, tmp_path):
     np.testing.assert_array_equal(data.images(source.pool, data.val), features[kept[data.val.row]])
     np.testing.assert_array_equal(data.val.label, kept[data.val.row] % 2)
     assert load_own(path, **options | {"environment": ""}).fingerprint != catalog.fingerprint
-    assert "Images by environment: site 1 (16), site 2 (16)." in catalog.notes
+    assert "Images by site: site 1 (16), site 2 (16)." in catalog.notes
     assert "one class only" in refusal(path, **options | {"environment": "label"})
     assert "planted in pixels" in refusal(path, plant="color", **options)
     np.save(file, features + 1)
@@ -221,37 +220,7 @@ def test_features_follow_the_rows_as_written(saved, tmp_path):
     np.save(file, features[kept])
     assert "has 32 rows" in refusal(path, **options)
     np.save(file, np.where(features == 4, 1e300, features))
-    assert "1 of 32 rows hold NaN or infinity, first those of row 6" in refusal(path, **options)
-
-
-def test_predictions_need_no_images_and_no_training_rows(saved):
-    frame = FRAME.drop(columns="file").assign(
-        said=FRAME.label.shift(1, fill_value="Mole"), p=N / 47
-    )
-    source = load(saved(frame), prediction="said")
-    assert source.predictions.tolist() == (1 - N % 2).tolist() and source.pool.shape == (48, 1, 0)
-    assert source.given_splits is None and list(source.columns) == ["place", "p"]
-    scored, reversed_ = readings(saved(frame), prediction="p")
-    assert scored.predictions.tolist() == (N >= 24).tolist() == (1 - reversed_.predictions).tolist()
-    frame = frame.assign(split=np.where(N < 8, "train", "test"), said=frame.said.mask(N < 8))
-    assert load(saved(frame), prediction="said").predictions[7:9].tolist() == [-1, 1]
-    assert "prediction is missing" in refusal(saved(frame.assign(split="test")), prediction="said")
-
-
-@pytest.mark.parametrize("labels", [("Yak", "ant", "bee"), (2, 3, 10)])
-def test_positions_and_scores_are_read_only_where_the_labels_bear_out_their_order(saved, labels):
-    truth, said = N % 3, np.where(N < 6, 0, N % 3)
-    frame = pd.DataFrame(np.eye(3)[said] * 2 - 0.5, columns=["p", "q", "r"])
-    frame = frame.assign(label=np.array(labels)[truth], at=said, shifted=(said + 1) % 3)
-    path = saved(frame.assign(named=np.array(labels)[frame.shifted]))
-    for asked in ("at", "p,q,r"):
-        source = load(path, prediction=asked)
-        names = [source.class_names[index].removeprefix("label ") for index in source.predictions]
-        assert names == [str(labels[index]) for index in said]
-    for asked in ("shifted", "q,p,r", "p,q"):
-        assert "bear out this order" in refusal(path, prediction=asked)
-    assert "another order" in " ".join(load_own(path, prediction="named").notes)
-    assert "another order" not in " ".join(load_own(path, prediction="at").notes)
+    assert "embedding is missing in row 6 of table.csv; 1 of 32" in refusal(path, **options)
 
 
 def test_names_change_no_order_and_may_not_collide(saved):
@@ -270,7 +239,7 @@ def test_names_change_no_order_and_may_not_collide(saved):
 
 def test_a_huge_line_or_array_is_refused_unread(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
-        file.write(b"file,label\n" + b"x" * (listing.MAX_LINE + 1))
+        file.write(b"file,label\n" + b"x" * (limits.MAX_LINE + 1))
         file.truncate(10**9)
     assert "Row 2 of" in refusal(tmp_path / "t.csv")
     header = {"descr": "|u1", "fortran_order": False, "shape": (4, 9000, 9000)}

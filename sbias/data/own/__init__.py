@@ -1,1 +1,10 @@
-"""A user's own data: its formats, its cache, its splits and the biases that can be planted."""
+"""A user's own data, along one path.
+
+1. `readers` turn any format into one `Table` of text, and `joins` adds more columns.
+2. `files` finds each row's image.
+3. `examples` chooses the rows, and types the columns as classes, attributes and predictions.
+4. `images` decodes the pixels.
+5. `units` says which examples are not independent, and `partition` splits by those units.
+
+`load.load_own` takes these steps.
+"""

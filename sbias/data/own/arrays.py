@@ -1,34 +1,29 @@
-"""Images as arrays: an .npz, which is read one image at a time, or arrays in memory."""
+"""Data in memory. It goes to a file in the cache, so that a config can name it."""
 
-import contextlib
 import hashlib
-import math
+import io
+import json
 import os
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
 
+from sbias.data.own import features as embeddings
 from sbias.data.own.images import cache
-from sbias.data.own.images.content import MAX_FILE_PIXELS
-from sbias.data.own.listing import check_count, stamp_of
+from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options
-from sbias.data.own.table import Stored, Table, frame_of
-from sbias.data.own.values import SPLIT_WORDS, text_of
+from sbias.data.own.readers import arrow, npz
+from sbias.data.own.values import text_of
 from sbias.errors import UserError, require
 
-_USUAL = {
-    "file_column": ("images", "x", "image", "imgs"),
-    "label": ("labels", "y", "label", "targets"),
-    "attribute": ("attributes", "a", "attribute", "attrs", "place"),
-    "split_column": ("splits", "split"),
-    "subject": ("given_subjects",),  # as from_arrays saves them
-}
-_CHANNELS = (1, 3, 4)
+_FRAME = "the DataFrame"
 
 
 def from_arrays(
@@ -45,158 +40,103 @@ def from_arrays(
     """
     given = {"images": images, "labels": labels, "attributes": attributes, "splits": splits}
     given["given_subjects"] = subjects
-    arrays, sha = {}, hashlib.sha256()
-    for name, values in given.items():
-        if values is None:
-            continue
-        try:
-            array = np.ascontiguousarray(values)
-        except ValueError:
-            raise UserError(f"The {name} differ in shape. Give them one shape.") from None
-        if array.dtype == object:
-            require(name != "images", "The images must be one array of numbers.")
-            array = np.where(pd.isna(array), "", array).astype(str)
-        arrays[name] = array
-        sha.update(repr((name, array.shape, array.dtype)).encode())
-        sha.update(array.reshape(-1).view(np.uint8).data)
-    path = cache.folder() / sha.hexdigest()[:32] / "arrays.npz"
-    if not path.exists():
-        partial = path.with_name(f"{os.getpid()}.npz")
-        with cache.writing(partial):
-            path.parent.mkdir(exist_ok=True)
-            np.savez(partial, allow_pickle=False, **arrays)
-            partial.replace(path)
-    table(path, Options(str(path)))  # refuses wrong shapes now
+    arrays = {name: _array(values, name) for name, values in given.items() if values is not None}
+    path = _kept({"arrays.npz": lambda file: np.savez(file, allow_pickle=False, **arrays)})
+    npz.table(path, Options(str(path)))  # refuses wrong shapes now
     return str(path)
 
 
-def table(path: Path, options: Options) -> Table:
-    """Every array with a value for each image is a column."""
-    with _opened(path) as archive:
-        names = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
-        # Either one array for all images, or one for each split, as in x_train or train_images.
-        words = ["", *(word for word in SPLIT_WORDS if not word.isdigit())]
-        stems = [options.file_column.lower()] if options.file_column else _USUAL["file_column"]
-        parts = {w: names[found[0]] for w in words if (found := _members(names, stems, w))}
-        require(
-            parts,
-            f"{path} has no array of images, only {', '.join(names)}. Call it images or x_train, "
-            "or name it with --config.data.file_column.",
-        )
-        parts = {"": parts[""]} if "" in parts else parts
-        frames, places = [], list[str]()
-        for word, member in parts.items():
-            with archive.open(member) as file:
-                shape, _, dtype = _header(file)
-            check_shape(shape, dtype, f"{member} of {path}")
-            check_count(len(places) + shape[0], path)
-            places += [
-                f"{member.removesuffix('.npy')}[{n}] of {path.name}" for n in range(shape[0])
-            ]
-            frames.append(_columns(archive, names, word, shape[0], options))
-    frame = pd.concat(frames, ignore_index=True).fillna("").astype(object)
-    return Table(
-        name=str(path),
-        title=path.stem,
-        form=".npz",
-        frame=frame,
-        places=places,
-        stored=Stored(stamp_of([path], parts), lambda: _images(path, list(parts.values()))),
-        usual={f: next((s for s in stems if s in frame), "") for f, stems in _USUAL.items()},
-        has_headers=False,
-    )
+def from_frame(frame: pd.DataFrame, features: ArrayLike | None = None) -> str:
+    """Keeps the table in the cache, and returns the value for `config.data.path`.
+
+    The column of images holds paths (from the current folder or `data.image_dir`), files' bytes,
+    PIL images or arrays. `features` has a row for each of the frame's, and takes their place.
+    """
+    require(isinstance(frame, pd.DataFrame), f"Give a DataFrame, not a {type(frame).__name__}.")
+    check_count(len(frame), "The DataFrame")
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(named) if named else frame
+    require(frame.columns.is_unique, "Two columns of the DataFrame have one name. Rename one.")
+    ours = {"name": _FRAME, "title": "DataFrame", "folder": os.getcwd()}
+    files: dict[str, Callable[[IO[bytes]], None]] = {}
+    if features is not None:
+        vectors = _array(features, "features")
+        embeddings.check(vectors, len(frame), "features", _FRAME)
+        ours["features"], files["features.npy"] = "features.npy", lambda f: np.save(f, vectors)
+    columns = {str(title): _column(cells, str(title)) for title, cells in frame.items()}
+    table = pa.table(columns, metadata={arrow.OURS: json.dumps(ours)})
+    return str(_kept(files | {"frame.parquet": lambda file: pq.write_table(table, file)}))
 
 
-def _members(names: dict[str, str], stems: Sequence[str], split: str) -> list[str]:
-    forms = (f"{{}}_{split}", f"{split}_{{}}") if split else ("{}",)
-    return [name for stem in stems for form in forms if (name := form.format(stem)) in names]
+def from_predictions(predictions: Any) -> str:
+    """The value for `config.data.prediction`. A DataFrame's headers may name the classes."""
+    if isinstance(predictions, pd.DataFrame):
+        return from_frame(predictions.reset_index(drop=True))
+    array = _array(predictions, "predictions")
+    return str(_kept({"predictions.npy": lambda file: np.save(file, array)}))
 
 
-def _columns(
-    archive: zipfile.ZipFile, names: dict[str, str], split: str, count: int, options: Options
-) -> pd.DataFrame:
-    fields = [field for field in _USUAL if field != "file_column"]
-    if options.ignores_attribute:
-        fields.remove("attribute")
-    asked = ([getattr(options, f).lower()] if getattr(options, f) else _USUAL[f] for f in fields)
-    needed = [name for stems in asked for name in _members(names, stems, split)[:1]]
-    columns = {"split": [split] * count} if split else {}
-    for name, member in names.items():
-        stem = name.removeprefix(f"{split}_").removesuffix(f"_{split}") if split else name
-        if not member.endswith(".npy") or not _members({name: member}, [stem], split):
-            continue
-        with archive.open(member) as file:
-            shape, _, dtype = _header(file)
-        fits = shape in ((count,), (count, 1))
-        require(
-            fits or name not in needed,
-            f"{member} of {archive.filename} has shape {shape}, but there are {count:,} images. "
-            "Give one number or word for each; turn one-hot rows into numbers with argmax.",
-        )
-        if name in needed or (fits and not dtype.hasobject):
-            with archive.open(member) as file:
-                values = np.lib.format.read_array(file).ravel()
-            cells = values if values.dtype.kind == "S" else values.astype(str)
-            columns.setdefault(stem, list(map(text_of, cells.tolist())))
-    return frame_of(columns).reindex(range(count))
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+def _array(values: ArrayLike, name: str) -> np.ndarray:
     try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except UserError:
-        raise
-    except Exception as error:  # each decompressor has errors of its own
-        raise UserError(
-            f"{path} cannot be read ({error}). Save it again with numpy.savez, with arrays of "
-            "numbers or strings and not of objects."
-        ) from None
+        array = np.ascontiguousarray(values.tolist() if isinstance(values, pd.Series) else values)
+    except ValueError:
+        raise UserError(f"The {name} differ in shape. Give them one shape.") from None
+    if array.dtype != object:
+        return array
+    require(name not in ("images", "features"), f"The {name} must be one array of numbers.")
+    return np.where(pd.isna(array), "", array).astype(str)
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    first = np.lib.format.read_magic(file) == (1, 0)
-    read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-    return read(file)
+def _kept(files: Mapping[str, Callable[[IO[bytes]], None]]) -> Path:
+    """Writes the files into a folder that is named after their content, and gives the last."""
+    sha, partial = hashlib.sha256(), {}
+    for name, write in files.items():
+        partial[name] = cache.folder() / f"{os.getpid()}.{name}"
+        with cache.writing(), partial[name].open("w+b") as file:
+            write(file)
+            file.seek(0)
+            sha.update(hashlib.file_digest(file, "sha256").digest())
+    folder = cache.folder() / sha.hexdigest()[:32]
+    for name, path in partial.items():
+        with cache.writing(path):
+            folder.mkdir(exist_ok=True)
+            path.replace(folder / name)
+    return folder / name
 
 
-def check_shape(shape: Sequence[int], dtype: np.dtype, origin: str) -> None:
-    planes = len(shape) == 3 or (
-        len(shape) == 4 and (shape[3] in _CHANNELS or shape[1] in _CHANNELS)
-    )
-    require(
-        planes and dtype.kind in "buif" and min(shape[1:]) > 0,
-        f"{origin} is {dtype} of shape {shape}. Images must be numbers of shape (count, height, "
-        "width) or (count, height, width, channels), with 1, 3 or 4 channels. Embeddings go in "
-        "data.features, beside a table.",
-    )
-    sides = shape[1:3] if len(shape) == 3 or shape[3] in _CHANNELS else shape[2:]
-    require(
-        math.prod(sides) <= MAX_FILE_PIXELS,
-        f"{origin} has images of more than {MAX_FILE_PIXELS // 10**6} megapixels, the most that "
-        "sbias takes. Make them smaller.",
-    )
+def _column(cells: pd.Series, title: str) -> pa.Array:
+    values = cells.astype(object).where(cells.notna(), None).tolist()
+    if any(map(_is_picture, values)):
+        places = (f"{title} in row {row} of {_FRAME}" for row in range(len(values)))
+        return pa.array(map(_encoded, values, places), pa.large_binary())
+    first = next((value for value in values if value is not None), "")
+    if np.ndim(first) == 1 and np.asarray(first).dtype.kind == "f":  # scores, or an embedding
+        return pa.array([None if value is None else np.asarray(value, float) for value in values])
+    return pa.array(map(text_of, values), pa.string())
 
 
-def channels_last(image: np.ndarray) -> np.ndarray:
-    return (
-        np.moveaxis(image, 0, -1) if image.ndim == 3 and image.shape[-1] not in _CHANNELS else image
-    )
+def _is_picture(value: object) -> bool:
+    if isinstance(value, dict):  # as the Hub's tables hold images
+        return bool(value.get("bytes"))
+    return isinstance(value, bytes | Image.Image) or getattr(value, "ndim", 0) >= 2
 
 
-def _raw(path: Path, members: Sequence[str]) -> Iterator[np.ndarray]:
-    with _opened(path) as archive:
-        for member in members:
-            with archive.open(member) as file:
-                shape, fortran, dtype = _header(file)
-                size = math.prod(shape[1:]) * dtype.itemsize
-                if fortran:  # its images are interleaved
-                    yield from np.frombuffer(file.read(), dtype).reshape(shape, order="F")
-                    continue
-                for _ in range(shape[0]):
-                    yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
-
-
-def _images(path: Path, members: Sequence[str]) -> Iterator[np.ndarray]:
-    return map(channels_last, _raw(path, members))
+def _encoded(value: object, place: str) -> bytes | None:
+    file = io.BytesIO()
+    match value:
+        case None | bytes():
+            return value
+        case {"bytes": bytes() as content}:
+            return content
+        case Image.Image():
+            image = ImageOps.exif_transpose(value)
+            image.save(
+                file, "PNG" if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA") else "TIFF"
+            )
+        case str() | Path():
+            raise UserError(f"The {place} is a path, among images. Give all as one or the other.")
+        case _:
+            pixels = np.asarray(value)
+            npz.check_shape((1, *pixels.shape), pixels.dtype, f"The {place}")
+            np.save(file, npz.channels_last(pixels))
+    return file.getvalue()

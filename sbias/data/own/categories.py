@@ -1,86 +1,141 @@
-"""Labels and attributes as categories, and the columns that are none as they stand."""
+"""Labels and attributes as categories with names, and the columns that are none as they stand."""
 
 import collections
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sbias.data.own.advice import choices, flags, some
-from sbias.data.own.columns import EACH, Values
-from sbias.data.own.listing import MAX_CLASSES, Coded
-from sbias.data.own.table import Table, mapped
-from sbias.data.own.values import categories, key, number, parts, tidy, words
-from sbias.errors import UserError
+from sbias.data.own.expressions import EACH, MERGED, Values, shown
+from sbias.data.own.limits import MAX_CLASSES
+from sbias.data.own.table import Table
+from sbias.data.own.values import key, mapped, number, parts, spelled, title_key, trimmed, words
+from sbias.errors import UserError, require
 
 _LISTED = 10  # categories that a note names
 _MOST_CODES = 12  # numbers that are taken for codes without a doubt
 _MEASURES = {"age", "year", "years", "weight", "height", "bmi", "size", "time", "duration"}
+_WHOLE = re.compile(r"[+-]?\d{1,18}")
 
 
-def coded(
-    table: Table, values: Values, role: str, prefix: str, title: str
-) -> tuple[Coded, list[str]]:
-    """With notes on what was found, so that a wrong column or a typing error shows."""
-    ids, names = categories(values.cells.tolist(), prefix, values.order)
-    counts, role = np.bincount(ids), title or role
-    found = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
-    notes = [f"Images by {role}: {some(found, _LISTED)}."]
+class Coded(NamedTuple):
+    ids: np.ndarray  # of each example
+    names: tuple[str, ...]
+    title: str = ""  # the user's word for the column
+
+
+def coded(table: Table, values: Values, field: str, prefix: str) -> tuple[Coded, list[str]]:
+    """In the given order, else numbers ascending and then words. The notes show a wrong column."""
+
+    def rank(name: str) -> tuple[object, ...]:
+        if name in values.order:
+            return 0, values.order.index(name)
+        if _WHOLE.fullmatch(name):
+            return 1, int(name), name
+        return 2, key(name).removeprefix("not "), -len(name), name  # "not blond", then "blond"
+
+    cells, title = spelled(values.cells), values.title or field
+    names = sorted((texts := shown(cells)).unique(), key=rank)
+    ids = pd.Index(names, dtype=object).get_indexer(texts).astype(np.int32)
+    titles = tuple(f"{prefix} {name}" if _WHOLE.fullmatch(name) else name for name in names)
+    counts = np.bincount(ids)
+    found = [f"{name} ({count:,})" for name, count in zip(titles, counts, strict=True)]
+    notes = [f"Images by {title}: {some(found, _LISTED)}."]
     if counts.min() == 1:
-        place, name = table.place(ids == counts.argmin()), names[counts.argmin()]
-        notes.append(f"Only {place} has the {role} {name!r}. Check its spelling.")
-    if len(names) > 2 and names[0] == f"{prefix} -1":  # the lowest number
-        notes.append(f"-1 counts as a value of {role}. If it means unknown, use data.keep.")
-    spellings = collections.defaultdict(set)
-    for text, index in dict(zip(values.cells, ids.tolist(), strict=True)).items():
-        spellings[index].add(tidy(text))
-    if merged := sorted(sorted(each) for each in spellings.values() if len(each) > 1):
-        named = some([" and ".join(map(repr, each)) for each in merged], joint="; ")
+        place, name = table.place(ids == counts.argmin()), titles[counts.argmin()]
+        notes.append(f"Only {place} has the {title} {name!r}. Check its spelling.")
+    pairs = collections.Counter(zip(mapped(values.cells, trimmed), cells, strict=True))
+    if merged := [f"{a!r} as {b!r} ({count:,})" for (a, b), count in pairs.items() if a != b]:
+        notes.append(f"Rare spellings of {title} are read as the usual ones: {some(merged)}.")
+    alike = collections.Counter(map(key, names))
+    if apart := [repr(name) for name in names if alike[key(name)] > 1]:
         notes.append(
-            f"These spellings count as one {role}: {named}. "
-            "Rename those that mean different things."
+            f"These spellings of {title} are all common, and are kept apart: {some(apart)}. To "
+            f"merge them, pass {flags(**{field: f'{title}:{MERGED}'})}."
         )
-    return Coded(ids, names, title), notes
+    return Coded(ids, titles, values.title), notes
 
 
-def check_single(values: Values) -> None:
+def check_label(values: Values) -> None:
     """Refuses cells with several labels, which are told from a name by recurring elsewhere."""
-    cells = {cell: parts(cell) for cell in values.cells.unique() if np.isnan(number(cell))}
-    counts = collections.Counter(
-        key(p) for each in {frozenset(c) for c in cells.values()} for p in each
-    )
+    title, distinct = values.title, values.cells.unique()
+    cells = {cell: parts(cell) for cell in distinct if np.isnan(number(cell))}
+    lists = {frozenset(each) for each in cells.values()}
+    counts = collections.Counter(key(part) for each in lists for part in each)
     for cell, each in cells.items():
         recurring = sum(counts[key(part)] > 1 for part in each)
         if len(each) > 1 and recurring >= (1 if re.search(r"[|;]|^\[", cell) else len(each)):
             common = collections.Counter(p for c in values.cells for p in cells.get(c, ()))
-            ways = [
-                (f"{p} or not", flags(label=f"{values.title}={p}"))
-                for p, _ in common.most_common(8)
-            ]
-            ways.append(("a class for each combination", flags(label=f"{values.title}:{EACH}")))
+            ways = [(f"{p} or not", flags(label=f"{title}={p}")) for p, _ in common.most_common(8)]
+            ways.append(("a class for each combination", flags(label=f"{title}:{EACH}")))
             raise UserError(
-                f"{values.title} has several labels in one cell, such as {cell!r}, and an image "
-                "needs one class. Choose:" + choices(ways)
+                f"{title} has several labels in one cell, such as {cell!r}, and an image needs one "
+                "class. Choose:" + choices(ways)
             )
 
 
-def check_no_measure(values: Values, field: str, label: Values) -> list[str]:
-    """Refuses a quantity whose every value would be a tiny group; notes one that may be a code."""
+def check_no_measure(values: Values, field: str, label: Values) -> None:
+    """Refuses a quantity whose every value would be a tiny group. Other whole numbers are ids."""
     numbers = mapped(values.cells, number, float)
     if numbers.isna().any() or numbers.nunique() <= _MOST_CODES:
-        return []
-    sizes = numbers.groupby([numbers, label.cells]).transform("size").median()
-    halves, thirds = (
-        flags(**{field: ":".join([values.title, *(f"{cut:g}" for cut in dict.fromkeys(cuts))])})
-        for cuts in (np.quantile(numbers, q, method="higher") for q in ([1 / 2], [1 / 3, 2 / 3]))
-    )
-    what = f"{values.title} is a number with {numbers.nunique():,} values"
-    is_measure = (numbers % 1 > 0).any() or bool(_MEASURES & set(words(values.title)))
-    if sizes < (10 if is_measure else 2) or (field == "label" and numbers.nunique() > MAX_CLASSES):
-        ways = [("two ranges", halves), ("three ranges", thirds)]
+        return
+    is_measure = (numbers % 1 > 0).any() or _MEASURES & set(words(values.title))
+    is_sparse = numbers.groupby([numbers, label.cells]).transform("size").median() < 10
+    if (is_measure and is_sparse) or (field == "label" and numbers.nunique() > MAX_CLASSES):
+        ways = []
+        for meaning, shares in (("two ranges", [1 / 2]), ("three ranges", [1 / 3, 2 / 3])):
+            cuts = dict.fromkeys(f"{c:g}" for c in np.quantile(numbers, shares, method="higher"))
+            ways.append((meaning, flags(**{field: ":".join([values.title, *cuts])})))
         raise UserError(
-            f"{what}, from {numbers.min():g} to {numbers.max():g}, and each would be a category "
-            f"of its own ({values.title}:{EACH} asks for that). Cut it into ranges:" + choices(ways)
+            f"{values.title} is a number with {numbers.nunique():,} values, from "
+            f"{numbers.min():g} to {numbers.max():g}, and each would be a category of its own "
+            f"({values.title}:{EACH} asks for that). Cut it into ranges:" + choices(ways)
         )
-    return (
-        [f"{what}. To cut it into ranges, pass {halves}."] if is_measure or field != "label" else []
-    )
+
+
+def renames(given: str) -> list[tuple[str, str]]:
+    """The old and the new name of each item of `data.names`."""
+    pairs = (item.rpartition("=") for item in re.split(r",(?=[^,]*=)", given) if item)
+    return [(old.strip(), new.strip()) for old, _, new in pairs]
+
+
+def renamed(given: str, *columns: Coded) -> list[Coded]:
+    """`given` is like "y 0=landbird,y 1=waterbird". A number that one column has may be bare."""
+    result = [list(column.names) for column in columns]
+    known = [(c, i, name) for c, names in enumerate(result) for i, name in enumerate(names)]
+    for old, new in renames(given):
+        found = [each for each in known if each[2] == old]
+        found = found or [each for each in known if title_key(each[2]) == title_key(old)]
+        bare = [each for each in known if old.isdigit() and each[2].endswith(f" {old}")]
+        require(
+            new and (found or len(bare) == 1),
+            f"data.names cannot tell what {f'{old}={new}'.strip('=')!r} renames. Write OLD=NEW, "
+            f"where OLD is one of: {some([name for *_, name in known], 20)}.",
+        )
+        for column, index, _ in found or bare:
+            result[column][index] = new
+    return [each._replace(names=tuple(names)) for each, names in zip(columns, result, strict=True)]
+
+
+def group_names(
+    classes: Sequence[str], attributes: Sequence[str], joint: str, given: str
+) -> tuple[str, ...]:
+    """Results are stored by these names, so no two may be equal."""
+    for names in (classes, attributes):
+        name, count = collections.Counter(names).most_common(1)[0]
+        require(count == 1, f"Two different values are both called {name!r}. Rename one.")
+    if len(attributes) == 1:
+        return tuple(classes)
+    seen: dict[str, tuple[str, str]] = {}
+    for pair in ((each, attribute) for each in classes for attribute in attributes):
+        first = seen.setdefault(name := joint.join(pair), pair)
+        if first != pair:
+            cure = ",".join(filter(None, [given, f"{first[0]}=[{first[0]}]"]))
+            raise UserError(
+                f"The groups {first} and {pair} would both be called {name!r}."
+                + choices([("rename a class", flags(names=cure))])
+            )
+    return tuple(seen)

@@ -1,17 +1,18 @@
 """One seed's `Dataset` of own data."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sbias.data.dataset import Dataset, Split, render_as_is, render_features
 from sbias.data.own import planting
-from sbias.data.own.partition import Partition, hand_out, resampled
+from sbias.data.resampling import hand_out, resampled
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Drawer:
-    partition: Partition
+    rows: Callable[[int], Sequence[np.ndarray]]  # of each split, for a seed
     label: np.ndarray
     attribute: np.ndarray
     classes: int
@@ -22,8 +23,7 @@ class Drawer:
     def draw(self, seed: int, correlation: float | None, alpha: float) -> Dataset:
         """Without a `correlation`, the unbiased twin."""
         train, val, test = (
-            Split(rows, self.label[rows], self.attribute[rows])
-            for rows in self.partition.rows(seed)
+            Split(rows, self.label[rows], self.attribute[rows]) for rows in self.rows(seed)
         )
         if self.plant is None:
             if correlation is None:

@@ -1,42 +1,40 @@
 """More columns from a second table, by a key."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sbias.data.own.advice import choices, flags
-from sbias.data.own.columns import named
-from sbias.data.own.image_files import Names, is_image
+from sbias.data.own.expressions import named
+from sbias.data.own.files import Names, is_image
 from sbias.data.own.options import Options
-from sbias.data.own.table import USUAL, Table, mapped
-from sbias.data.own.values import is_missing, key, tidy, title_key
+from sbias.data.own.table import USUAL, Table
+from sbias.data.own.values import is_missing, key, looked_up, mapped, title_key, trimmed
 from sbias.errors import UserError, require
 
 
 def joined(table: Table, other: Table, on: str, options: Options) -> Table:
     """With the columns of `other`, by the key `on`: NAME or OURS=THEIRS, or several with commas.
 
-    Blanks are filled in.
+    A column that both have fills the first one's blanks. Where they disagree, both are kept.
     """
-    if by_name := not on and _names_rows(other, table):
-        ours, theirs = "name", "file"
-        keys = pd.Series([table.row_names[row] for row in table.frame.index], dtype=object)
-    else:
-        ours, theirs = _keys(table, other, on, options)
-        keys = _key_cells(table, ours)
+    # An examples.csv of ours has the names that results give the rows.
+    is_result = not on and "file" in other.titles
+    is_result &= "conflict" in other.titles or not table.asked("file_column", options)
+    ours, theirs = ("name", "file") if is_result else _keys(table, other, on, options)
     known = _key_cells(other, theirs)
+    if is_result:  # a quote in front keeps a spreadsheet from taking a name for a formula
+        keys = pd.Series([table.row_names[row] for row in table.frame.index], dtype=object)
+        keys, known = (each.str.lstrip("'") for each in (keys, known))
+    else:
+        keys = _key_cells(table, ours)
     extra = other.frame.drop(columns=named(other, theirs))
     once = ~pd.concat([known, extra], axis=1).duplicated() & (known != "")
     extra, known = extra[once], known[once]
-    if not by_name and any(map(is_image, [*keys[:1], *known[:1]])):
-        matches = _by_file(keys.tolist(), known.tolist())
-    else:
-        spelled = _unguarded if by_name else key
-        rows = known.groupby(mapped(known, spelled).to_numpy()).indices
-        matches = [list(rows.get(each, ())) for each in mapped(keys, spelled)]
+    matches = _matches(keys, known)
     for cell, found in zip(keys, matches, strict=True):
         if len(found) > 1:
             first, second = (other.places[known.index[row]] for row in found[:2])
@@ -45,26 +43,49 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
                 "another key, as in data.join=TABLE:KEY."
             )
     require(
-        any(matches),
+        any(map(len, matches)),
         f"No {ours} of {table.name}, such as {keys.iloc[0]!r}, is a {theirs} of {other.name}. "
         "Name the key, as in data.join=TABLE:KEY.",
     )
-    positions = [found[0] if found else -1 for found in matches]
-    notes = [f"{os.path.basename(other.name)} is joined on {theirs}."]
-    columns = {}
+    positions = np.array([found[0] if len(found) else -1 for found in matches])
+    columns, clashes = {}, dict(table.clashes)
     for title in extra:
-        cells = np.append(extra[title].to_numpy(object), "")[positions]
+        columns[title] = cells = np.append(extra[title].to_numpy(object), "")[positions]
         if mine := table.title_of(title):
             blank = mapped(table.frame[mine], is_missing, bool).to_numpy()
-            pairs = zip(table.frame[mine][~blank], cells[~blank], strict=True)
-            if any(b and key(a) != key(b) for a, b in set(pairs)):
-                notes.append(f"Both tables have {mine}, and where they differ the first counts.")
-            cells = np.where(blank, cells, table.frame[mine])
-        columns[title] = cells
+            columns[title] = np.where(blank & (cells != ""), cells, table.frame[mine])
+            pairs = set(zip(table.frame[mine][~blank], cells[~blank], strict=True))
+            if not is_result and any(not is_missing(b) and key(a) != key(b) for a, b in pairs):
+                clashes[mine] = f"first.{mine}", f"joined.{mine}"
+                columns |= dict(zip(clashes[mine], (table.frame[mine], cells), strict=True))
+    vectors = dict(table.vectors)
+    for title, values in other.vectors.items():
+        vectors[title] = np.full((len(table.places), values.shape[1]), np.nan, values.dtype)
+        vectors[title][table.frame.index[positions >= 0]] = values[known.index[positions]][
+            positions >= 0
+        ]
     # The columns that the first table stands on stay, whatever the second calls its own.
-    usual = {field: title for field in USUAL if (title := table.asked(field, Options()))}
-    table = dataclasses.replace(table, usual={**table.usual, **usual})
-    return table.having(columns).noting(*notes)
+    table = table.using(**{f: title for f in USUAL if (title := table.asked(f, Options()))})
+    orders = {**other.orders, **table.orders}
+    table = dataclasses.replace(table, clashes=clashes, vectors=vectors, orders=orders)
+    return table.having(columns).noting(f"{Path(other.name).name} is joined on {theirs}.")
+
+
+def check_clashes(table: Table, asked: dict[str, str]) -> None:
+    """Refuses a column in use on which the joined tables disagree."""
+    for title, versions in table.clashes.items():
+        fields = [f for f, each in asked.items() if each and title in named(table, each)]
+        if not fields:
+            continue
+        ways = []
+        for own, other in (versions, versions[::-1]):
+            chosen = {f: other if f == "prediction" and "label" in fields else own for f in fields}
+            typed = {f: own.removesuffix(title) for f, own in chosen.items()}
+            meaning = ", ".join(f"the {f} is in the {t[:-1]} table" for f, t in typed.items())
+            ways.append((meaning, flags(**{f: t + asked[f] for f, t in typed.items()})))
+        raise UserError(
+            f"Both joined tables have a column {title}, and they disagree. Choose:" + choices(ways)
+        )
 
 
 def _key_cells(table: Table, names: str) -> pd.Series:
@@ -74,31 +95,23 @@ def _key_cells(table: Table, names: str) -> pd.Series:
     return first.str.cat(others, sep=" & ").astype(object)
 
 
-def _names_rows(other: Table, table: Table) -> bool:
-    """Whether its column `file` has the names that results give the rows of `table`."""
-    title = other.title_of("file")
-    return bool(title) and set(map(_unguarded, other.frame[title])) <= set(
-        map(_unguarded, table.row_names)
-    )
-
-
-def _unguarded(name: str) -> str:
-    return name.lstrip("'")  # which keeps a spreadsheet from taking a name for a formula
-
-
-def _by_file(names: Sequence[str], known: Sequence[str]) -> list[list[int]]:
-    """The rows of `known` for each name. Either side may lack the extension, or folders."""
-    if all(map(is_image, names[:1])):
-        found: list[list[int]] = [[] for _ in names]
-        distinct = pd.Series(names, dtype=object).groupby(names).indices
-        index, rows = Names(distinct), list(distinct.values())
+def _matches(keys: pd.Series, known: pd.Series) -> Sequence[Sequence[int]]:
+    """The positions in `known` for each key. A file's name may lack its extension or folders."""
+    rows = known.groupby(mapped(known, trimmed).to_numpy()).indices
+    lists = [*rows.values(), ()]
+    found = [list(lists[i]) for i in looked_up(keys, {text: i for i, text in enumerate(rows)})]
+    if is_image(keys.iloc[0]):
+        left = keys[[not each for each in found]]
+        index, by_key = Names(left.unique()), {each: list[int]() for each in left}
+        names, taken = list(by_key), {row for each in found for row in each}
         for row, name in enumerate(known):
-            for match in index.matches(name):
-                for entry in rows[match]:
-                    found[entry].append(row)
-        return found
-    index = Names(known)
-    return [index.matches(name) for name in names]
+            for match in () if row in taken else index.matches(name):
+                by_key[names[match]].append(row)
+        return [exact or by_key[each] for each, exact in zip(keys, found, strict=True)]
+    if any(map(is_image, known[:1])):
+        index = Names(known)
+        return [exact or index.matches(each) for each, exact in zip(keys, found, strict=True)]
+    return found
 
 
 def _keys(table: Table, other: Table, on: str, options: Options) -> tuple[str, str]:
@@ -106,23 +119,24 @@ def _keys(table: Table, other: Table, on: str, options: Options) -> tuple[str, s
         ours, _, theirs = on.partition("=")
         return ours, theirs or ours
     ours = table.asked("file_column", options)
-    usual = other.asked("file_column", dataclasses.replace(options, file_column=""))
-    if ours and (theirs := other.title_of(ours) or usual):
+    if ours and (theirs := other.title_of(ours) or other.asked("file_column", Options())):
         return ours, theirs
     distinct = other.frame.drop_duplicates()
     shared = [title for title in other.titles if table.title_of(title)]
-    unique = [title for title in shared if mapped(distinct[title], tidy).is_unique]
+    unique = [title for title in shared if distinct[title].is_unique]
+    # Scores under the label's name are unique too, but the first table holds none of them.
+    ours_in = {title: table.column(title, "join") for title in unique}
+    unique = [t for t in unique if len(unique) == 1 or ours_in[t].isin(other.frame[t]).mean() > 0.5]
     if len(unique) == 1 or len(shared) == 1:
         return (unique or shared)[0], (unique or shared)[0]
     if shared and not unique and not distinct.duplicated(shared).any():
         return ",".join(shared), ",".join(shared)
-    pairs = [
-        (ours, theirs)
+    keys = [
+        ours if title_key(ours) == title_key(theirs) else f"{ours}={theirs}"
         for theirs in other.titles
         for ours in table.titles
         if distinct[theirs].is_unique and table.frame[ours].isin(other.frame[theirs]).mean() > 0.5
     ]
-    keys = [a if title_key(a) == title_key(b) else f"{a}={b}" for a, b in pairs]
     raise UserError(
         f"Which columns join {other.name} to {table.name}? Name them, as in "
         "data.join=TABLE:OURS=THEIRS." + choices((k, flags(join=f"{other.name}:{k}")) for k in keys)

@@ -1,24 +1,31 @@
 """From `data.path` to a `Source`."""
 
-import dataclasses
 import hashlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sbias.data.entries import Catalog
 from sbias.data.framing import Framing
-from sbias.data.own import checks, names, notes, planting
+from sbias.data.own import categories, examples, limits, planting, rows, units
+from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.drawer import Drawer
+from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache
-from sbias.data.own.images.content import Images
-from sbias.data.own.listing import Listing
 from sbias.data.own.options import Options
 from sbias.data.own.partition import Partition
+from sbias.data.own.readers import paths
 from sbias.data.own.values import SPLITS
-from sbias.data.source import Source
+from sbias.data.source import OWN, Source
+from sbias.errors import UserError, require
+from sbias.host.store import hashed
 
-OWN = "own"
+
+def has_pixels(path: str, **settings: Any) -> bool:
+    """Whether `load_own` would read images. This reads none."""
+    options = Options(str(path), **settings)
+    return examples.has_pixels(paths.read(options), options)
 
 
 def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalog:
@@ -26,48 +33,42 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
 
     `frame` is how a pretrained backbone wants its images.
     """
-    from sbias.data.own import examples, features, layout  # pandas is slow to import
-
     options = Options(str(path), **settings)
-    checks.check_options(options)
-    listing = examples.listing(layout.read(options), options)
-    label, attribute = listing.labels, listing.attribute.ids
-    classes, attributes = names.renamed(options.names, listing.classes, listing.attribute.names)
-    checks.check_categories(classes, len(classes if options.plant else attributes))
-    groups = names.of_groups(classes, attributes, ", ", options.names)
-    group = label * len(attributes) + attribute
-    checks.check_files(listing, group, listing.splits)
-    partition = _partition(listing, label if options.by_class else group, options)
-    is_judged = listing.predictions is not None  # and not trained on, so any splits will do
-    if not is_judged:
-        checks.check_subjects(listing)
-        checks.check_splits(listing, partition.rows(0))
+    found = examples.typed(paths.read(options), options)
+    table, label, attribute = found.table, found.label, found.attribute
+    limits.check_groups(len(label.names), len((label if options.plant else attribute).names))
+    groups = categories.group_names(label.names, attribute.names, ", ", options.names)
 
-    plant, framing, pixel_notes = None, None, list[str]()
-    if listing.features is None:
-        images = Images(len(label), listing.contents, listing.place)
-        stream, hashes, framing, pixel_notes = cache.decoded(images, options, frame)
-        pool = cache.placed(stream, options.resident_mb)
+    plant, framing, notes = None, None, list(table.notes)
+    if found.features is None:
+        stream, hashes, framing, about_pixels = cache.decoded(found.images, options, frame)
+        pool, notes = cache.placed(stream, options.resident_mb), notes + about_pixels
         held = "images at {}×{}".format(*pool.shape[1:3])
     else:
-        pool, hashes = listing.features[:, None], features.hashes(listing.features)
+        pool = found.features[:, None]
+        hashes = np.array([hashed(row.tobytes()) for row in found.features], np.uint64)
         held = f"examples of {pool.shape[2]:,} features" if pool.size else "examples"
-    partition = dataclasses.replace(partition, has_copy=_has_copy(hashes, listing.subjects))
     if options.plant:
         light = pool[:: -(-len(pool) // 64)].mean() > 255 / 2
-        plant = planting.plant(options, len(classes), pool.shape[1:3], light)
-        groups = names.of_groups(classes, plant.names, f" {plant.preposition} ", options.names)
-    has_pixels = listing.features is None
-    drawer = Drawer(partition, label, attribute, len(classes), len(attributes), plant, has_pixels)
-    first = drawer.draw(0, None, 1.0) if plant else drawer.draw(0, 1.0, 1.0)
+        plant = planting.plant(options, len(label.names), pool.shape[1:3], light)
+        joint = f" {plant.preposition} "
+        groups = categories.group_names(label.names, plant.names, joint, options.names)
+
+    unit = units.of(found, hashes if pool.shape[-1] else None, options)
+    given = np.zeros(len(pool), np.int32) if found.splits is None else found.splits
+    partition, leaks = _partition(found, unit, hashes, options)
+    sizes = len(label.names), len(attribute.names)
+    drawer = Drawer(partition.rows, label.ids, attribute.ids, *sizes, plant, found.features is None)
+    first = drawer.draw(0, None if plant else 1.0, 1.0)
     parts = [getattr(first, split) for split in SPLITS]
-    leaks = notes.leaks(listing, [part.row for part in parts], options)
+    if found.predictions is None:
+        _check_splits(found, [part.row for part in parts], unit)
     source = Source(
         name=OWN,
-        title=listing.title + (f" with a planted {options.plant}" if plant else ""),
+        title=table.title + (f" with a planted {options.plant}" if plant else ""),
         pool=pool,
-        class_names=classes,
-        attribute_names=plant.names if plant else attributes,
+        class_names=label.names,
+        attribute_names=(plant or attribute).names,
         group_names=groups,
         sizes={split: part.size for split, part in zip(SPLITS, parts, strict=True)},
         draw=drawer.draw,
@@ -75,67 +76,110 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         twin_correlation=None,
         no_twin=drawer.why_no_twin(),
         framing=framing,
-        units=listing.subjects,
-        pictures=np.unique(hashes, return_inverse=True)[1] if has_pixels else None,
-        environments=listing.environments,
-        leaking=tuple(leaks),
-        labels=label,
-        attributes=attribute,
-        given_splits=listing.splits if listing.has_splits else None,
-        predictions=listing.predictions,
-        columns=listing.columns,
-        paths=listing.files,
-        files=listing.shown,
-        label_title=listing.label_title,
-        attribute_title=listing.attribute.title,
-        has_pixels=has_pixels,
+        units=unit.ids,
+        guessed_subject=found.subjects.titles[0]
+        if found.subjects and found.subjects.is_guessed
+        else "",
+        environments=found.environments,
+        labels=label.ids,
+        attributes=attribute.ids,
+        given_splits=found.splits,
+        predictions=found.predictions,
+        columns=found.columns,
+        paths=found.paths,
+        files=found.names,
+        label_title=label.title,
+        attribute_title=attribute.title,
+        has_pixels=found.features is None,
     )
-    said = [*leaks.values(), *listing.notes, *pixel_notes]
-    if not is_judged:
-        said += notes.splits(listing, options, partition.given, source)
-        present = [first.group(part) for part in parts]
-        said += notes.empty_groups(listing, groups, present, None if plant else group)
-    if pool.shape[2]:
-        said += notes.copies(listing, hashes)
-    summary = f"{listing.title} ({listing.form}): {len(pool):,} {held}"
-    return Catalog({OWN: source}, said, summary, _fingerprint(listing, hashes))
-
-
-def has_pixels(path: str, **settings: Any) -> bool:
-    """Whether `load_own` would read images. This reads none."""
-    from sbias.data.own import examples, layout
-
-    options = Options(str(path), **settings)
-    return examples.listing(layout.read(options), options).features is None
-
-
-def _partition(listing: Listing, strata: np.ndarray, options: Options) -> Partition:
-    given, has_copy = listing.splits, np.zeros(len(strata), bool)
-    if listing.predictions is not None:
-        given = given if listing.has_splits else np.full_like(given, SPLITS.index("test"))
-        return Partition(strata, given, (), (0, 0, 0), has_copy)
-    return Partition(
-        group=strata,
-        given=np.where(given == 1, -1, given) if options.val_from_train else given,
-        shares=(options.val_share, options.test_share),
-        caps=(options.max_train, options.max_test, options.max_test),
-        has_copy=has_copy,
-        subjects=listing.subjects,
+    notes = [*leaks, *unit.notes, *notes]
+    if found.predictions is None:
+        notes += _split_notes(source, partition, [first.group(part) for part in parts], options)
+    further = {
+        "subjects": unit.ids if options.legacy else None,
+        "environments": found.environments,
+        "predictions": found.predictions,
+    }
+    content = [each.tobytes() for each in (hashes, label.ids, attribute.ids, given)]
+    content += [name.encode() + ids.tobytes() for name, ids in further.items() if ids is not None]
+    names = label.title, attribute.title, groups, found.names
+    return Catalog(
+        {OWN: source},
+        notes,
+        f"{table.title} ({table.form}): {len(pool):,} {held}",
+        hashlib.sha256(b"".join(content)).hexdigest(),
+        units="" if unit.ids is None else hashlib.sha256(unit.ids.tobytes()).hexdigest(),
+        names=hashlib.sha256(ascii(names).encode()).hexdigest(),
     )
 
 
-def _has_copy(hashes: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
-    """Whether an image has a copy that a split could part it from."""
-    picture = np.unique(hashes, return_inverse=True)[1]
-    owner = np.arange(len(hashes)) if subjects is None else subjects
-    owners = np.bincount(np.unique(picture * len(hashes) + owner) // len(hashes))
-    return np.asarray(owners[picture] > 1)
+def _partition(
+    found: Examples, unit: units.Units, hashes: np.ndarray, options: Options
+) -> tuple[Partition, list[str]]:
+    """With notes on what the given splits leak."""
+    label, is_judged = found.label.ids, found.predictions is not None
+    strata = label if options.by_class else label * len(found.attribute.names) + found.attribute.ids
+    given = np.full_like(label, 2 * is_judged) if found.splits is None else found.splits
+    if options.val_from_train:
+        given = np.where(given == 1, units.UNUSED, given)
+    given, notes = units.without_leaks(found, given, unit)
+    last = np.zeros(len(label), bool)
+    if is_judged:  # and not trained on, so nothing is cut
+        return Partition(strata, given, (), (0, 0, 0), None, last), notes
+    if options.legacy:  # a picture that several subjects, or several rows, have
+        picture = np.unique(hashes, return_inverse=True)[1]
+        owner = np.arange(len(label)) if unit.ids is None else unit.ids
+        last = np.bincount(np.unique(picture * len(label) + owner) // len(label))[picture] > 1
+    shares, caps = (
+        (options.val_share, options.test_share),
+        (options.max_train, *[options.max_test] * 2),
+    )
+    return Partition(strata, given, shares, caps, unit.ids, last), notes
 
 
-def _fingerprint(listing: Listing, hashes: np.ndarray) -> str:
-    parts = (hashes, listing.labels, listing.attribute.ids, listing.splits)
-    sha = hashlib.sha256(b"".join(part.tobytes() for part in parts))
-    for name in ("subjects", "environments", "predictions"):
-        if (ids := getattr(listing, name)) is not None:
-            sha.update(name.encode() + ids.tobytes())
-    return sha.hexdigest()
+def _check_splits(found: Examples, parts: Sequence[np.ndarray], unit: units.Units) -> None:
+    label = found.label
+    for index in np.setdiff1d(np.arange(len(label.names)), label.ids[parts[0]]):
+        raise UserError(
+            f"The class {label.names[index]!r} of {found.table.place(label.ids == index)} has no "
+            "training images. Correct its name, add some, leave it out with data.keep, or raise "
+            "data.max_train if that is set." + choices([] if found.splits is None else [rows.ANEW])
+        )
+    things = "images" if unit.ids is None else "independent examples"
+    for name, part in zip(SPLITS, parts, strict=True):
+        require(
+            len(part),
+            " ".join([*unit.notes, f"There are too few {things} to make a {name} split:"])
+            + f" that takes a group with at least 3 {things} in training. Add more, or choose a "
+            "label and an attribute with fewer values." + choices(unit.ways_without),
+        )
+
+
+def _split_notes(
+    source: Source, partition: Partition, groups: Sequence[np.ndarray], options: Options
+) -> Iterator[str]:
+    """`groups` holds the first seed's groups in each split."""
+    shares = zip((1, 2), partition.shares, strict=True)
+    stratum = "class" if options.by_class else "group"
+    if made := [f"{SPLITS[i]} ({share:.0%})" for i, share in shares if i not in partition.given]:
+        yield f"Each seed cuts {' and '.join(made)} from every {stratum} of the training images."
+    if source.planted:
+        yield "The planted attribute says nothing about the label in val and test."
+    elif len(source.attribute_names) > 1:
+        yield (
+            f"Correlation and α do not apply, since {source.attribute_title or 'the attribute'} is "
+            "the data's own. Val and test keep their group shares and may be as biased as "
+            "training: read the worst group."
+        )
+    if options.val_from_train and source.given_splits is not None and 1 in source.given_splits:
+        yield f"The {(source.given_splits == 1).sum():,} given validation images are not used."
+    if (used := sum(source.sizes.values())) < (partition.given >= 0).sum():
+        yield (
+            f"Each seed uses {used:,} of the {len(partition.given):,} images. To use all, pass "
+            f"{flags(max_train=0, max_test=0)}."
+        )
+    for split, present in zip(SPLITS, groups, strict=True):
+        if len(empty := np.setdiff1d(np.arange(len(source.group_names)), present)):
+            named = some([repr(source.group_names[index]) for index in empty], joint="; ")
+            unknown = " Their accuracy is unknown, and worst-group figures leave them out."
+            yield f"Empty groups in the {split} split: {named}.{unknown if split == 'test' else ''}"

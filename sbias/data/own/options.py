@@ -3,6 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
+from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
+from sbias.errors import require
+
 # Fields that the built-in data sets have too. The others have no effect without `path`.
 _SHARED = (
     "dir",
@@ -25,22 +28,22 @@ class Options:
     encoding: str = "utf-8"  # of text tables
     pattern: str = ""  # where paths hold the values, as in {split}/{label}/*
     join: str = ""  # a second table with more columns, as TABLE or TABLE:KEY
-    features: str = ""  # an .npy with a row for each row of the table, in place of images
+    features: str = ""  # an .npy or a column of embeddings, in place of images
     # What its columns mean. "": the usual names, if any.
     file_column: str = ""
     split_column: str = ""
     label: str = ""
     attribute: str = ""  # "none": ignore it
-    subject: str = ""  # its rows stay in one split; "none": no column is one
+    subject: str = ""  # "": found by its name or its values; "none": no column is one
     copies: str = "near"  # which images count as one unit: near, exact or none
     environment: str = ""
-    prediction: str = ""  # the answers of a model trained elsewhere, which are judged as they are
-    classes: str = ""  # in the order in which that model numbers or scores them
+    prediction: str = ""  # columns or a file with the predictions of a model trained elsewhere
+    classes: Sequence[str] = ()  # in the order in which that model numbers or scores them
     names: str = ""  # for coded values, as in "y 0=landbird,y 1=waterbird"
     # Which rows are used, and for what.
     keep: str = ""  # conditions such as "modality=X-ray,age>=18"
     skip_blanks: bool = False  # whether to leave out rows that lack a value
-    skip_missing: bool = False  # whether to leave out rows whose image is not there
+    skip_missing: bool = False  # whether to leave out images that are gone, or in no known format
     splits: str = ""  # which values are which split, as in "val=id_val,test=ood"
     val_share: float = 0.1  # of each training group, where the data has no such split
     test_share: float = 0.2
@@ -63,6 +66,34 @@ class Options:
     val_from_train: bool = False  # whether given validation rows go unused, and others are cut
     # Read the data as it was read before there were units, to open a model that was trained then.
     legacy: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            not self.plant or self.attribute.lower() in ("", "none"),
+            "A planted bias takes the place of the data's attribute. Set data.plant or "
+            "data.attribute, not both.",
+        )
+        require(
+            not (self.plant and self.prediction),
+            "The model of data.prediction never saw a planted bias. Unset data.plant.",
+        )
+        require(
+            self.image_size == 0 or MIN_SIDE <= self.image_size <= MAX_SIDE,
+            f"data.image_size must be 0 (automatic) or lie between {MIN_SIDE} and {MAX_SIDE:,}, "
+            f"not {self.image_size}.",
+        )
+        require(
+            self.copies in ("near", "exact", "none"),
+            f"Unknown data.copies {self.copies!r}; choose near, exact or none.",
+        )
+        shares = (self.val_share, self.test_share)
+        require(
+            min(shares) > 0 and sum(shares) < 1,
+            "data.val_share and data.test_share must be above 0 and sum to less than 1, not "
+            f"{shares}.",
+        )
+        for field in ("resident_mb", "max_train", "max_test"):
+            require(getattr(self, field) >= 0, f"data.{field} cannot be negative.")
 
     @property
     def ignores_attribute(self) -> bool:

@@ -1,11 +1,10 @@
 """Path patterns such as `{split}/{label}/*`, which make columns of the parts of a path."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Sequence
 
-from sbias.data.own.advice import some
+from sbias.data.own.advice import counted
 from sbias.data.own.table import Table
 from sbias.errors import require
 
@@ -28,28 +27,21 @@ def fields(pattern: str, paths: Sequence[str]) -> list[dict[str, str] | None]:
 
 def applied(table: Table, column: str, pattern: str) -> Table:
     """With a column for each name in the pattern, and without the rows that do not match."""
+    require(column, f"data.pattern reads file names, and {table.name} has no column of them.")
     paths = table.column(column, "file_column").tolist()
     found = fields(pattern, paths)
     names = list(dict.fromkeys(re.findall(r"\{(\w+)\}", pattern)))
-    matching = [each is not None for each in found]
+    others = [table.row_names[row] for row, each in enumerate(found) if each is None]
     require(
-        any(matching),
+        len(others) < len(paths),
         f"data.pattern={pattern!r} matches no image of {table.name}, such as {paths[0]}. It must "
         "cover the whole path: * stands for one name, and ** for any folders.",
     )
     table = table.having({name: [(each or {}).get(name, "") for each in found] for name in names})
-    usual = {
-        name: name for name in names if name in ("label", "attribute", "subject", "environment")
-    }
-    table = dataclasses.replace(table, usual={**table.usual, **usual})
-    if others := [path for path, matches in zip(paths, matching, strict=True) if not matches]:
-        table = table.noting(left_out(others, "they do not match data.pattern"))
-    return table.only(matching)
-
-
-def left_out(paths: Sequence[str], reason: str) -> str:
-    places = sorted({os.path.dirname(path) or path for path in paths})
-    return f"{len(paths):,} images in {some(places, 3)} are left out: {reason}."
+    table = table.using(**{name: name for name in names})
+    if others:
+        table = table.noting(f"{counted(others)} are left out: they do not match data.pattern.")
+    return table.only([each is not None for each in found])
 
 
 def literal(name: str) -> str:
@@ -67,4 +59,4 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         require(name.isidentifier(), f"{token} in data.pattern must start with a letter.")
         pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>[^/]+?)")
         seen.add(name)
-    return re.compile("".join(pieces), re.IGNORECASE)
+    return re.compile("".join(pieces), re.IGNORECASE | re.DOTALL)

@@ -35,6 +35,10 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
 
 def plant(options: Options, classes: int, shape: Sequence[int], light: bool) -> Plant:
     """Colours and stripes lighten dark images, as they do MNIST, and darken `light` ones."""
+    require(
+        options.plant in BIASES,
+        f"Unknown bias {options.plant!r} in data.plant; choose from {', '.join(BIASES)}.",
+    )
     one = np.ones((classes, 1, 1, 1))
     if options.plant == "color":
         colours, names = _colours(options.colors, classes)

@@ -1,88 +1,118 @@
-"""The answers of a model that was trained elsewhere, as classes."""
+"""The predictions of a model that was trained elsewhere, as the user saved them."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import pandas as pd
 
-from sbias.data.own import columns, names
-from sbias.data.own.advice import choices, flags, some
-from sbias.data.own.listing import Coded
+from sbias.data.own import expressions, features, rows
 from sbias.data.own.options import Options
-from sbias.data.own.table import Table, mapped
-from sbias.data.own.values import is_missing, key, number
-from sbias.errors import UserError, require
+from sbias.data.own.readers import paths, tables, text
+from sbias.data.own.table import Table
+from sbias.data.own.values import is_missing, mapped, number
+from sbias.errors import require
 
-_MISORDERED = 0.1  # the accuracy that another order of the classes must add, to raise a doubt
+
+class Written(NamedTuple):
+    """Predictions before the classes are known."""
+
+    cells: pd.Series  # a class, a number or ""; of scores, the position of the highest
+    title: str
+    scores: int = 0  # how many each row had
+    headers: Sequence[str] = ()  # what the file calls those
 
 
-def classes(
-    table: Table, written: Sequence[str], label: Coded, attribute: Coded, options: Options
-) -> tuple[np.ndarray, list[str]]:
-    """-1 for a blank, and notes on how the answers were read.
+def written(table: Table, every: Table, options: Options) -> Written:
+    """`every` is the table before any row was left out."""
+    asked, index = options.prediction, table.frame.index
+    if (scores := features.in_column(table, asked)) is not None:
+        return _highest(scores[index], index, asked)
+    titles = expressions.named(table, asked)
+    if not all(titles) and Path(asked).suffix.lower() in (".npy", *tables.SUFFIXES):
+        return _in_file(paths.beside(table, asked), every, options)
+    if match := expressions.is_condition(table, asked) and expressions.CONDITION.fullmatch(asked):
+        holds = expressions.holds(table, asked, "prediction")
+        blank = mapped(table.frame[titles[0]], is_missing, bool)
+        require(
+            holds[~blank].any() and not holds[~blank].all(),
+            f"{asked} holds in {'every' if holds[~blank].any() else 'no'} row, so the model would "
+            f"always predict one class. {titles[0]} runs through "
+            f"{_span(table.frame[titles[0]][~blank])}. If no score reaches the threshold, lower it "
+            "to the one that the model is used with; if all do, raise it.",
+        )
+        # The header or the value may name a class: the one that a high score stands for.
+        named = match[3] if "=" in match[2] and np.isnan(number(match[3])) else titles[0]
+        headers = [named, ""] if match[2][0] in "<!" else ["", named]
+        return Written(pd.Series(holds * 1, index).astype(str).mask(blank, ""), asked, 2, headers)
+    if len(titles) == 1:
+        return Written(table.column(titles[0] or asked, "prediction"), asked)
+    columns = [table.column(name, "prediction") for name in asked.split(",")]
+    return _highest(np.stack([mapped(c, number, float) for c in columns], 1), index, asked, titles)
 
-    An answer is a label as `written`, or its name; a condition says class 1. Failing that it is a
-    position among the sorted labels, if the labels bear that out.
-    """
-    answers = columns.evaluate(table, options.prediction, "prediction")
-    blank = mapped(answers.cells, is_missing, bool).to_numpy()
-    renamed = names.renamed(options.names, label.names, attribute.names)[0]
-    if columns.is_condition(table, options.prediction):
-        require(len(label.names) == 2, "A condition in data.prediction takes two classes.")
-        holds = columns.holds(table, options.prediction, "prediction")
-        found = np.where(blank, -1, holds).astype(np.int32)
-        said = f"Where {options.prediction}, the answer is {renamed[1]}."
-        return found, [said, *_doubt(found, label)]
-    spellings = dict(zip(written, label.ids.tolist(), strict=True))
-    known = {key(name): index for each in (renamed, label.names) for index, name in enumerate(each)}
-    known |= {key(text): index for text, index in spellings.items()}
-    found = mapped(answers.cells, lambda cell: known.get(key(cell), -1), np.int32).to_numpy()
-    if not (unknown := (found < 0) & ~blank).any():
-        return found, _doubt(found, label)
 
-    in_order = sorted(spellings, key=lambda text: (np.nan_to_num(number(text)), text))
-    order = np.array([*dict.fromkeys(map(spellings.__getitem__, in_order))], np.int32)
-    listed = some([renamed[index] for index in order], 10)
-    positions = _positions(table, options.prediction, len(order))
-    if np.isin(positions[~blank], range(len(order))).all():
-        found = np.where(blank, -1, order[np.where(blank, 0, positions).astype(int)])
-        if not _doubt(found, label):
-            return found, [f"The answers in {options.prediction} count from 0 through: {listed}."]
-    first, ways = answers.cells[unknown].iloc[0], []
-    numbers = mapped(answers.cells[~blank], number, float)
-    if len(renamed) == 2 and numbers.notna().all():
-        cut = 0 if numbers.min() < 0 else 0.5  # a logit, or a probability
-        ways = [
-            (f"from {cut} on, it says {name}", flags(prediction=f"{answers.title}{sign}{cut}"))
-            for name, sign in ((renamed[1], ">="), (renamed[0], "<"))
-        ]
-    raise UserError(
-        f"{answers.title} is {first!r:.60} in {table.place(unknown)}, which is no class. "
-        f"data.prediction takes the classes as the label has them ({some(sorted(spellings))}). It "
-        "also takes their positions from 0, or a column of scores for each, where the labels bear "
-        f"out this order: {listed}." + choices(ways)
+def _span(cells: pd.Series) -> str:
+    values = sorted(cells.unique(), key=lambda cell: (np.nan_to_num(number(cell)), cell))
+    return " to ".join(dict.fromkeys([*values[:1], *values[-1:]]))
+
+
+def _highest(
+    scores: np.ndarray, index: pd.Index, title: str, headers: Sequence[str] = ()
+) -> Written:
+    cells = pd.Series(scores.argmax(1), index).astype(str).mask(np.isnan(scores).any(1), "")
+    return Written(cells, title, scores.shape[1], headers)
+
+
+def _in_file(file: Path, table: Table, options: Options) -> Written:
+    """A prediction or scores for every row as written, or for every test row, in their order."""
+    require(
+        "folder" not in table.form,
+        f"{file.name} follows the rows of a table, and folders have none. Save the predictions in "
+        "a table with a column of files, and name that in data.join.",
+    )
+    splits = rows.in_splits(table, options)[1]
+    tested = [] if splits is None else splits.index[splits == "test"]
+    fitting = {len(each): each for each in (tested, range(len(table.places)))}
+    headers: Sequence[str] = ()
+    if file.suffix.lower() == ".npy":
+        values = np.asarray(features.opened(file, "prediction"))
+    elif file.suffix.lower() in (".csv", ".tsv", ".txt") and file.is_file():
+        grid = text.grid(file, options).replace("", None).dropna(axis=1, how="all").fillna("")
+        has_header = len(grid) - 1 in fitting
+        values, headers = grid.to_numpy()[int(has_header) :], grid.iloc[0].tolist() * has_header
+    else:
+        frame = paths.named(file, "prediction", options).frame
+        values, headers = frame.to_numpy(), list(frame)
+    require(
+        values.ndim in (1, 2) and len(values) in fitting and len(values),
+        f"{file.name} has the shape {values.shape}. It needs a row for each of the "
+        f"{len(table.places):,} rows of {table.name}, or for each of its "
+        f"{len(tested):,} test rows. A table with a key goes in data.join.",
+    )
+    index, values = pd.Index(fitting[len(values)]), values.reshape(len(values), -1)
+    if values.shape[1] == 1:
+        found = Written(pd.Series(values[:, 0].astype(str), index, object), file.name)
+    else:
+        require(
+            all(headers),
+            f"A column of {file.name} has no header. Save it without the index, or use data.join.",
+        )
+        scores = np.vectorize(number, [float])(values) if values.dtype == object else values
+        found = _highest(scores.astype(float), index, file.name, headers)
+    return found._replace(cells=found.cells.reindex(table.frame.index, fill_value=""))
+
+
+def with_blanks(given: Written, labels: pd.Series) -> Written:
+    """For the rows of `labels`. NA is a blank, unless it is a class."""
+    cells = given.cells[labels.index]
+    return given._replace(
+        cells=cells.mask(mapped(cells, is_missing, bool) & ~cells.isin(labels), "")
     )
 
 
-def _positions(table: Table, asked: str, count: int) -> np.ndarray:
-    """The numbers in one column, or which of a column per class is highest; else NaN."""
-    titles = columns.named(table, asked)
-    numbers = np.stack([mapped(table.frame[title], number, float) for title in titles], 1)
-    if len(titles) == 1:
-        return numbers[:, 0]
-    is_whole = np.isfinite(numbers).all(1) & (len(titles) == count)
-    return np.where(is_whole, numbers.argmax(1), np.nan)
-
-
-def _doubt(answers: np.ndarray, label: Coded) -> list[str]:
-    """A warning if the answers fit the labels far better with the classes in another order."""
-    confusions = np.zeros((len(label.names),) * 2)
-    np.add.at(confusions, (label.ids[answers >= 0], answers[answers >= 0]), 1)
-    confusions /= confusions.sum(1, keepdims=True).clip(1) * max(confusions.any(1).sum(), 1)
-    best = confusions[optimize.linear_sum_assignment(confusions, maximize=True)].sum()
-    if best - confusions.trace() < _MISORDERED:
-        return []
-    return [
-        f"Warning: the answers are {confusions.trace():.0%} right, and would be {best:.0%} with "
-        "the classes in another order. Check that the model numbers them as the label does."
-    ]
+def lacking(given: Written, splits: pd.Series, has_splits: bool) -> pd.Series:
+    """The rows that need a prediction and have none. Training rows, or all of val, need none."""
+    blank = given.cells == ""
+    spared = ["train"] * has_splits + ["val"] * bool(blank[splits == "val"].all())
+    return blank & ~splits.isin(spared)

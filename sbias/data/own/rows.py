@@ -1,28 +1,26 @@
 """Which rows of the table are used, and in which split."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from sbias.data.own import columns
+from sbias.data.own import expressions
 from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.options import Options
-from sbias.data.own.table import Table, mapped
-from sbias.data.own.values import SPLIT_WORDS, SPLITS, is_missing, key, split_in
+from sbias.data.own.table import Table
+from sbias.data.own.values import BITS, SPLIT_WORDS, SPLITS, is_missing, key, mapped, split_in
 from sbias.errors import UserError, require
 
-_MOST_KEPT = 5  # values that a suggested filter names
+ANEW = ("make new splits of all rows", flags(split_column="none"))
 
 
 def kept(table: Table, options: Options) -> Table:
     before = len(table.frame)
-    # A comma starts a condition only where a sign follows, so that values may hold commas.
-    for condition in filter(None, re.split(r",(?=[^,]*[=<>])", options.keep)):
-        meets = columns.holds(table, condition, "keep")
+    for condition in expressions.conditions(options.keep):
+        meets = expressions.holds(table, condition, "keep")
         if not meets.any():
-            values = sorted(table.frame[columns.named(table, condition)[0]].unique())
+            values = sorted(table.frame[expressions.named(table, condition)[0]].unique())
             raise UserError(
                 f"No row meets {condition!r} of data.keep. There are: {some(values, 10)}."
             )
@@ -31,21 +29,38 @@ def kept(table: Table, options: Options) -> Table:
     return table.noting(note) if options.keep else table
 
 
-def filters(table: Table, unwanted: np.ndarray, options: Options) -> list[tuple[str, str]]:
-    """Flags that leave out these rows, and no others."""
-    found = []
-    for title, cells in table.frame.items():
-        wanted, others = set(cells[~unwanted]), set(cells[unwanted])
-        if wanted and not wanted & others and min(len(wanted), len(others)) <= _MOST_KEPT:
-            sign, values = ("=", wanted) if len(wanted) <= len(others) else ("!=", others)
-            condition = f"{title}{sign}{'|'.join(sorted(values))}"
-            if (columns.holds(table, condition, "keep") != unwanted).all():
-                found.append((len(wanted), condition))
-    return [("keep the other rows", keeping(c, options)) for _, c in sorted(found)[:2]]
-
-
 def keeping(condition: str, options: Options) -> str:
     return flags(keep=",".join(filter(None, (options.keep, condition))))
+
+
+def filled(
+    table: Table, blanks: Mapping[str, pd.Series], splits: pd.Series, options: Options
+) -> Table:
+    """Refuses rows that lack a value in use, or on request leaves them out."""
+    blanks = {role: blank for role, blank in blanks.items() if blank.any()}
+    if not blanks:
+        return table
+    lacking, roles = np.any(list(blanks.values()), 0), " or ".join(blanks)
+    if options.skip_blanks and not lacking.all():
+        return table.only(~lacking).noting(f"{lacking.sum():,} rows with no {roles} are left out.")
+    role, blank = next(iter(blanks.items()))
+    ways = [(f"leave out those {lacking.sum():,}", flags(skip_blanks="true"))] * (not lacking.all())
+    title = table.title_of(table.asked(role, options)) if role in ("label", "attribute") else ""
+    if title:
+        cells = table.frame[title]
+        codes, written = set(map(key, cells[~blank].unique())), cells[blank].unique()
+        # A finding's column may be blank for no. A split that is all blank has no labels instead.
+        if {"1"} <= codes <= {"1", "0", "-1"} and set(splits[blank]) <= set(splits[~blank]):
+            condition = f"{title}!={'|'.join([*sorted(codes - {'1'}), 'NA'])}"
+            ways.append(("1 against all else, blanks too", flags(**{role: condition})))
+        if all(written):
+            ways.append((f"{some(written)} is a value", flags(**{role: f"{title}:each"})))
+    if list(blanks) == ["attribute"]:
+        ways.append(("go without an attribute", flags(attribute="none")))
+    raise UserError(
+        f"The {role} is missing in {table.place(blank)}; {lacking.sum():,} of {len(blank):,} rows "
+        f"have no {roles}. Fill in the blanks, which NA and NaN are too." + choices(ways)
+    )
 
 
 def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
@@ -57,75 +72,67 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
     )
     cells = table.column(asked, "split_column") if asked else None
     if cells is None or mapped(cells, is_missing, bool).all():
-        return table.noting(*([] if options.split_column else _unused_splits(table, options))), None
+        ways = [] if options.split_column else list(_unused_splits(table, options))
+        require(
+            not (ways and options.prediction),
+            "The data seems to have splits, and a model must not be judged on its training rows. "
+            "Choose:" + choices([*ways, ("all rows are held out", flags(split_column="none"))]),
+        )
+        return table.noting(*(f"To use {what}, pass {typed}." for what, typed in ways)), None
     values = [value for value in cells.unique() if not is_missing(value)]
-    meaning = {} if options.splits else _marked(str(cells.name), values)
-    meaning = meaning or _meanings(values, options.splits)
+    meaning = _meanings(str(cells.name), values, options.splits)
     extra = [value for value in values if value not in meaning]
     is_extra = cells.isin(extra).to_numpy()
     label = table.title_of(table.asked("label", options))
     labelled = not label or not mapped(table.frame[label][is_extra], is_missing, bool).all()
-    lacking = [name for name in SPLITS if name not in meaning.values()]
-    # Beside train and test, another split is an extra. A number or a lone value may be one of them.
-    unclear = "test" in lacking or any(key(v).isdigit() or (cells == v).sum() == 1 for v in extra)
-    untrained = "train" in lacking and not options.prediction
-    if untrained or (extra and labelled and unclear and not options.splits):
+    # Beside a test split, id_test is a known extra. Any other value may be a split, or a slip.
+    is_known = "test" in meaning.values() and None not in map(split_in, extra)
+    untrained = "train" not in meaning.values() and not options.prediction
+    if untrained or (extra and labelled and not (is_known or options.splits or options.legacy)):
         raise _which_splits(table, cells, extra, meaning, options)
-    read = [
-        f"{value} is {name}"
-        for value, name in meaning.items()
-        if SPLIT_WORDS.get(key(value)) != SPLITS.index(name)
-    ]
-    is_coded = not options.splits and meaning == {"0": "train", "1": "val"}
-    if is_coded and (cells == "1").mean() > 0.5:
-        table = table.noting(
-            f"Warning: most rows have the {cells.name} 1, which is val. If it means train, pass "
-            f"{flags(splits='train=1,test=0')}."
-        )
-    if read:
+    is_coded = not (options.splits or options.legacy) and meaning == {"0": "train", "1": "val"}
+    ways = [("1 is train", "train=1,test=0"), ("1 is val", "train=0,val=1")]
+    require(
+        not is_coded or (cells == "1").mean() <= 0.5,
+        f"Most rows have the {cells.name} 1, which usually means val. Choose:"
+        + choices((said, flags(splits=typed)) for said, typed in ways),
+    )
+    if read := [f"{v} is {name}" for v, name in meaning.items() if key(v) not in SPLIT_WORDS]:
         table = table.noting(f"Of the splits, {some(read, 10)}.")
     if extra:
+        why = "data.splits can make them train, val or test" if labelled else "They have no labels"
         table = table.noting(
-            f"{is_extra.sum():,} images in {some(extra, joint=' and ')} are left out. "
-            + (
-                "data.splits can make them train, val or test."
-                if labelled
-                else "They have no labels."
-            )
+            f"{is_extra.sum():,} images in {some(extra, joint=' and ')} are left out. {why}."
         )
     return table.only(~is_extra), mapped(cells[~is_extra], lambda value: meaning.get(value, ""))
 
 
-def _unused_splits(table: Table, options: Options) -> Iterator[str]:
-    """Notes on columns, and on the files' folders, that name splits and were not asked for."""
+def _unused_splits(table: Table, options: Options) -> Iterator[tuple[str, str]]:
     for title, cells in table.frame.items():
-        values = cells.unique()
-        if 1 < len(values) <= _MOST_KEPT and (
-            {0} < set(map(split_in, values)) - {None} or _marked(str(title), list(values))
+        values = list(cells.unique())
+        if 1 < len(values) <= 2 * len(SPLITS) and (
+            {0} < set(map(split_in, values)) - {None} or _is_mark(str(title), values)
         ):
-            yield f"{title} looks like splits. To use them, pass {flags(split_column=title)}."
-    files = table.title_of(table.asked("file_column", options))
-    if files and not options.pattern:
-        tops = {
-            name.replace("\\", "/").rpartition("/")[0].partition("/")[0]
-            for name in table.frame[files]
-        }
-        if {0, 1} <= (named := set(map(split_in, tops))) or {0, 2} <= named:
-            typed = flags(pattern="{split}/**")
-            yield f"The files' folders look like splits. To use them, pass {typed}."
+            yield f"the splits in {title}", flags(split_column=title)
+    if not options.pattern:
+        tops = {name.replace("\\", "/").partition("/")[0] for name in table.row_names}
+        if {0} < {split_in(top) for top in tops if "." not in top} - {None}:
+            yield "the files' folders as splits", flags(pattern="{split}/**")
+    for name in table.split_lists:
+        yield f"the splits that {name} list", flags(join=name)
 
 
-def _marked(title: str, values: list[str]) -> dict[str, str]:
-    """The splits in a column of yes and no, such as `is_train` or `is_valid`."""
-    split = split_in(title)
-    if split is None or not all(key(value) in columns.BITS for value in values):
-        return {}
-    names = ("train" if split else "test", SPLITS[split])
-    return {value: names[columns.BITS[key(value)]] for value in values}
+def _is_mark(title: str, values: list[str]) -> bool:
+    """Whether it is a column of yes and no, such as `is_train` or `is_valid`."""
+    return split_in(title) is not None and all(key(value) in BITS for value in values)
 
 
-def _meanings(values: list[str], given: str) -> dict[str, str]:
+def _meanings(title: str, values: list[str], given: str) -> dict[str, str]:
     """A split is what `given` says, else its usual words, else the one value that mentions it."""
+    if not given and _is_mark(title, values):
+        marked = SPLITS[split_in(title) or 0]
+        names = ("test" if marked == "train" else "train", marked)
+        return {value: names[BITS[key(value)]] for value in values}
     meaning: dict[str, str] = {}
     for item in filter(None, given.split(",")):
         name, _, wanted = (part.strip() for part in item.partition("="))
@@ -151,19 +158,17 @@ def _meanings(values: list[str], given: str) -> dict[str, str]:
 def _which_splits(
     table: Table, cells: pd.Series, extra: list[str], meaning: dict[str, str], options: Options
 ) -> UserError:
-    anew = ("make new splits of all rows", flags(split_column="none"))
     if not extra:
-        return UserError(f"No row of {table.name} is in the training split." + choices([anew]))
-    ways = []
-    has_training = "train" in meaning.values() or options.prediction
+        return UserError(f"No row of {table.name} is in the training split." + choices([ANEW]))
+    ways, has_training = [], "train" in meaning.values() or options.prediction
     for name in SPLITS[::-1] if has_training else SPLITS[:1]:
+        given = [f"{split}={value}" for value, split in meaning.items() if split == name]
         for values in dict.fromkeys([*extra[:2], "|".join(extra[:10])]):
-            given = [f"{split}={value}" for value, split in meaning.items() if split == name]
             typed = filter(None, [options.splits, *given, f"{name}={values}"])
             ways.append((f"{values} is {name}", flags(splits=",".join(typed))))
     if has_training:
         ways.append(("leave them out", keeping(f"{cells.name}!={'|'.join(extra)}", options)))
     return UserError(
         f"Unknown split {extra[0]!r} in {table.place(cells == extra[0])}. Correct it, or say what "
-        f"{some(extra)} should be:" + choices([*ways, anew])
+        f"{some(extra)} should be:" + choices([*ways, ANEW])
     )

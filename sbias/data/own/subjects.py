@@ -1,85 +1,111 @@
-"""Columns that look like subjects: things of which there are several images."""
+"""Finds the column that says which images show one subject: a patient, a person, a lesion."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.image_files import is_image
-from sbias.data.own.options import Options
-from sbias.data.own.table import Table, mapped
-from sbias.data.own.values import is_missing, number, tidy, words
+from sbias.data.own.files import is_image
+from sbias.data.own.values import is_missing, key, mapped, number, words
 
-_WORDS = (
-    "patient|pat|subject|subj|sub|person|participant|individual|identity|lesion|case|study|exam"
-    "|series|user|speaker|author|writer|donor|animal|specimen|slide|video|sequence|seq|session|scan"
+FILE_ID = "id_in_file_name"  # a column that every table with files has
+_PEOPLE = "patient|pat|subject|subj|sub|person|participant|individual|identity|donor|mrn|pid"
+# Each of these belongs to one person, and a table may number them anew for each.
+_THEIRS = (
+    "lesion|case|study|exam|accession|series|user|speaker|author|writer|animal|specimen|sample"
+    "|slide|video|sequence|seq|session|scan|visit|encounter|admission|plant"
 )
-_SUBJECT = re.compile(f"({_WORDS}|sample)(id|uid|no|nr|num|number|code|name|key)?")
-_FILE_ID = "id_in_file_name"  # a column that every table with files has
-_NAMED_ID = re.compile(rf"(?i)(?<![a-z])({_WORDS})[ _-]?\d+(?=\D+\d)")  # patient7/view1.jpg
+# Where or how an image was taken. That may be the shortcut, so it is never taken for a subject.
+_SETTINGS = re.compile(
+    r"site|cam|loc|hospital|clinic|cent(er|re)|institut|lab\b|scanner|device|sensor|machine|station"
+    r"|trap|source|domain|environment|batch|plate|region|countr|city|place"
+)
+_ID = "(instance)?(id|ids|uid|uuid|no|nr|num|number|code|name|key|hash)"
+_NAMED_ID = re.compile(rf"(?i)(?<![a-z])({_PEOPLE})[ _-]?\d+")  # patient7/view1.jpg
 _FIRST_ID = re.compile(r"([^\d/]*\d+)[^\d/]+\d+[^\d/]*")  # CNV-1016042-3.jpg
-_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.:#-]+")  # such as P017, or a hash
-_LEAST_NAMED, _LEAST = 3, 8  # subjects in a column whose header says so, and in any other
-_REPEATED = 0.1  # the share of rows that share their value, in a column judged by its values
-_ALIKE = 0.8  # how far above chance, from 0 to 1, the rows of a subject agree
+_FEW, _MANY = 3, 8  # values of a column whose header names people, and of any other
+_REPEATED = 0.1  # the share of rows that must share their value, where no header says so
+_ALIKE = 0.8  # how far above chance, from 0 to 1, the rows of one value must agree in their class
 
 
-def with_file_ids(table: Table, files: str) -> Table:
-    """With a column for the part of each file's path that may be a subject's id."""
-    if not table.title_of(files) or table.title_of(_FILE_ID):
-        return table
-    return table.having({_FILE_ID: list(map(_file_id, table.column(files, "file_column")))})
+class Subjects(NamedTuple):
+    ids: np.ndarray  # from 0; a row without a value has one of its own
+    titles: Sequence[str]
+    is_guessed: bool = False  # from the values alone
 
 
-def _file_id(path: str) -> str:
+def file_id(path: str) -> str:
+    """The part of a file's path that may be a subject's id."""
     if named := _NAMED_ID.search(path):
         return named[0]
     first = _FIRST_ID.fullmatch(re.split(r"[/\\]", path)[-1])
     return first[1] if first else ""
 
 
-def suspects(
-    frame: pd.DataFrame, label: np.ndarray, attribute: np.ndarray, options: Options
-) -> dict[str, np.ndarray]:
-    """Their values as ids, with -1 for a blank."""
-    found: dict[str, np.ndarray] = {}
-    if options.subject.lower() == "none":
-        return found
+def of_columns(frame: pd.DataFrame) -> np.ndarray:
+    """Each row's id in the first column that has one. Renaming the values changes nothing."""
+    ids = -1 - np.arange(len(frame))
+    for position, title in reversed(list(enumerate(frame))):
+        own = _ids(frame[title])
+        ids = np.where(own < 0, ids, own * frame.shape[1] + position)
+    return pd.factorize(ids)[0].astype(np.int32)
+
+
+def _ids(cells: pd.Series) -> np.ndarray:
+    """-1 for a blank."""
+    return np.asarray(pd.factorize(mapped(cells, lambda c: None if is_missing(c) else key(c)))[0])
+
+
+def found(frame: pd.DataFrame, label: np.ndarray, attribute: np.ndarray) -> Subjects | None:
+    """Among the columns that are not in use: by their headers, or else by their values."""
     groups = len(np.unique(label.astype(np.int64) * (attribute.max() + 1) + attribute))
+    named, guessed = [], []
     for title in frame:
-        if not _LEAST_NAMED <= frame[title].nunique() < len(frame):
+        distinct = frame[title].unique()
+        sample = [cell for cell in distinct[:: -(-len(distinct) // 100)] if not is_missing(cell)]
+        # A category in words, a measure, or a mask or a background that images share, is no id.
+        if not _FEW <= len(distinct) < len(frame) or any(
+            number(cell) % 1 > 0 or is_image(cell) for cell in sample
+        ):
             continue
-        cells = mapped(frame[title], lambda cell: None if is_missing(cell) else tidy(cell))
-        ids, values = pd.factorize(cells)
-        sizes = np.bincount(ids[ids >= 0])
-        if len(values) < _LEAST_NAMED or sizes.max() == 1:
+        ids, header = _ids(frame[title]), "".join(words(title))
+        sizes, has_digits = np.bincount(ids[ids >= 0]), all(re.search(r"\d", c) for c in sample)
+        is_many = len(sizes) >= _MANY
+        if title == FILE_ID:
+            header = "subject" if any(map(_NAMED_ID.fullmatch, sample)) else ""
+        if sizes.max(initial=0) < 2:
             continue
-        sample = values[:: -(-len(values) // 100)]
-        header = words(title)
-        # A measure, another name for the groups, or a mask or a background that images share.
-        other = any(number(value) % 1 > 0 or is_image(value) for value in sample)
-        many = len(values) >= max(_LEAST, groups + 1) and not other
-        # Any numbered file's name looks like a code.
-        code = re.compile(rf"(?i)({_WORDS})\W?_?\d+") if title == _FILE_ID else _CODE
-        by_values = (
-            many
+        if _names(_PEOPLE, title, header) and (has_digits or is_many):
+            named.append((0, len(sizes), title))
+        elif _names(_THEIRS, title, header) and has_digits and is_many:
+            named.append((1, len(sizes), title))
+        elif (
+            (has_digits or (re.search(f"{_ID}$", header) and not header.endswith("name")))
+            and not _SETTINGS.search(header)
+            and len(sizes) >= max(_MANY, groups + 1)
             and sizes[sizes > 1].sum() >= _REPEATED * len(frame)
-            and (
-                all(map(code.fullmatch, sample))
-                or max(_alike(ids, label), _alike(ids, attribute)) > _ALIKE
-            )
-        )
-        # A column `animal` with cat, dog and horse is a category.
-        are_ids = many or all(re.search(r"\d", value) for value in sample)
-        by_header = are_ids and _SUBJECT.fullmatch("".join(header))
-        if by_values or by_header or (many and header[-1:] == ["id"]):
-            found[title] = ids
-    if len(found) > 1:
-        found.pop(_FILE_ID, None)  # the table's own column says it better
-    return found
+            and max(_agreement(ids, label), _agreement(ids, attribute)) > _ALIKE
+        ):
+            guessed.append((title == FILE_ID, len(sizes), title))
+    if named:  # people first, and a finer column only where theirs is blank
+        titles = [title for *_, title in sorted(named)]
+        needed = (frame[titles].map(is_missing).cummin(axis=1).any()).sum() + 1
+        return Subjects(of_columns(frame[titles]), titles[:needed])
+    return (
+        Subjects(of_columns(frame[[min(guessed)[2]]]), [min(guessed)[2]], True) if guessed else None
+    )
 
 
-def _alike(ids: np.ndarray, values: np.ndarray) -> float:
+def _names(kinds: str, title: str, header: str) -> bool:
+    """Such as patient, PatientID or anon_patient_id, but not has_lesion or patient_age."""
+    ends = ["".join(words(title)[start:]) for start in range(1, len(words(title)))]
+    whole = re.fullmatch(f"({kinds})({_ID})?|id({kinds})", header)
+    return bool(whole or any(re.fullmatch(f"({kinds}){_ID}", end) for end in ends))
+
+
+def _agreement(ids: np.ndarray, values: np.ndarray) -> float:
     """Cohen's kappa of `values`, between the pairs of rows that share an id."""
 
     def pairs(keys: np.ndarray) -> float:

@@ -1,15 +1,16 @@
-"""The one table that every reader yields: a row for each example, and text in every cell."""
+"""The one table that every reader gives: a row for each example, and text in every cell."""
 
 import dataclasses
+import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sbias.data.own.advice import some
-from sbias.data.own.listing import Content
+from sbias.data.own.images.content import Content
 from sbias.data.own.options import Options
 from sbias.data.own.values import title_key
 from sbias.errors import require
@@ -23,15 +24,8 @@ USUAL = {
     "split_column": "split partition",
     "subject": "",
     "environment": "",
-    "prediction": "",
 }
-
-
-class Stored(NamedTuple):
-    """Images that lie inside the data's own file."""
-
-    stamp: str  # changes whenever they may have
-    contents: Callable[[], Iterator[Content]]  # of every row as written
+_OUTSIDE = re.compile(r"[a-zA-Z]+:[/\\]|[/\\~]|\.\.[/\\]")  # starts a path from outside the data
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,15 +34,22 @@ class Table:
     title: str
     form: str  # such as "a folder per class"
     frame: pd.DataFrame  # its index counts the rows as written, and outlasts any filter
-    places: Sequence[str]  # by that index: where the user finds a row, as in "row 7 of birds.csv"
-    folders: Sequence[Path] = ()  # by that index: where a row's file name starts from
-    stored: Stored | None = None
+    # These five go by that index.
+    places: Sequence[str]  # where the user finds a row, as in "row 7 of birds.csv"
+    folders: Sequence[Path] = ()  # where a row's file name starts from
+    row_names: Sequence[str] = ()  # what results call a row
+    stored: Callable[[], Iterator[Content]] | None = None  # images inside the data's own file
+    vectors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # lists of numbers
+
     usual: Mapping[str, str] = dataclasses.field(default_factory=dict)  # columns, before USUAL
+    orders: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # stored classes
+    # Columns on which two joined tables disagree, and the names of the two versions.
+    clashes: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     has_headers: bool = True  # whether the columns' titles are the user's words
     keeps_case: bool = False  # of a title in the names of coded values, which is else lowered
     features: str = ""  # stands in for data.features
+    split_lists: Sequence[str] = ()  # files beside it that list splits, and are not read
     notes: Sequence[str] = ()
-    row_names: Sequence[str] = ()  # by the index: what results call a row
 
     @property
     def titles(self) -> list[str]:
@@ -87,20 +88,8 @@ class Table:
             frame[self.title_of(name) or name] = pd.Series(cells, frame.index, object)
         return dataclasses.replace(self, frame=frame)
 
-    def with_row_names(self, options: Options) -> "Table":
-        """A row's file, with its split where the splits share names, or else the row's place."""
-        files, splits = (
-            self.title_of(self.asked(f, options)) for f in ("file_column", "split_column")
-        )
-        names = self.frame[files] if files else pd.Series("", self.frame.index, object)
-        if splits and not names.is_unique:
-            names = names.where(names == "", self.frame[splits] + "/" + names)
-        is_own = (names != "") & ~(
-            names.duplicated(keep=False) & bool(self.stored or options.features)
-        )
-        return dataclasses.replace(
-            self, row_names=np.where(is_own, names, np.array(self.places, object)).tolist()
-        )
+    def using(self, **titles: str) -> "Table":
+        return dataclasses.replace(self, usual={**self.usual, **titles})
 
     def only(self, rows: pd.Series | np.ndarray) -> "Table":
         return dataclasses.replace(self, frame=self.frame[np.asarray(rows, bool)])
@@ -108,14 +97,28 @@ class Table:
     def noting(self, *notes: str) -> "Table":
         return dataclasses.replace(self, notes=[*self.notes, *notes])
 
+    def with_row_names(self, options: Options) -> "Table":
+        """A row's file, with its split where the splits share names, or else the row's place."""
+        files, splits = (
+            self.title_of(self.asked(f, options)) for f in ("file_column", "split_column")
+        )
+        names = _relative(self.frame[files]) if files else pd.Series("", self.frame.index, object)
+        if splits and not names.is_unique:
+            names = names.where(names == "", self.frame[splits] + "/" + names)
+        is_shared = names.duplicated(keep=False) & bool(self.stored or options.features)
+        names = names.mask((names == "") | is_shared, pd.Series(self.places, dtype=object))
+        return dataclasses.replace(self, row_names=names.tolist())
+
 
 def frame_of(columns: Mapping[str, Sequence[str]]) -> pd.DataFrame:
     # Python's own strings, because Arrow's cannot hold every file name.
     return pd.DataFrame(columns, dtype=object)
 
 
-def mapped(cells: pd.Series, function: Callable[[str], object], dtype: type = object) -> pd.Series:
-    """`function` of every cell, computed once for each value."""
-    codes, distinct = pd.factorize(cells)
-    results: np.ndarray = np.array([function(value) for value in distinct], dtype)
-    return pd.Series(results[codes], cells.index, dtype)
+def _relative(names: pd.Series) -> pd.Series:
+    """Without the folders above the data. Reports get shared, and those can name a patient."""
+    outside = {name: re.split(r"[/\\]", name) for name in names if _OUTSIDE.match(name)}
+    levels = zip(*(parts[:-1] for parts in outside.values()), strict=False)
+    depth = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
+    inside = {name: "/".join(filter(None, parts[depth:])) for name, parts in outside.items()}
+    return pd.Series([inside.get(name, name) for name in names], names.index, object)

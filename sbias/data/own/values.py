@@ -1,11 +1,12 @@
 """What the text in a cell means: a blank, a number, a category or a split."""
 
-import collections
+import functools
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import pandas as pd
 
 SPLITS = ("train", "val", "test")
 SPLIT_WORDS = {
@@ -16,6 +17,8 @@ SPLIT_WORDS = {
     for word in words.split()
 }
 TRAIN = re.compile(r"(?i)train(ing|_?val(?![a-z]))?")  # validation is then cut from it
+BITS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
+_STRAY = 0.05  # the share of a value's rows, up to which another spelling of it is a slip
 _MISSING = re.compile(r"|na|<na>|#?n/a|nan|null|-?inf(inity)?|#[a-z/0]+[!?]")  # also Excel's errors
 # Three zeros are left alone, since 1.000 is a thousand in many countries.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,](?:0{1,2}|0{4,}))?")
@@ -35,9 +38,14 @@ def text_of(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
+def trimmed(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return " ".join(_UNSEEN.sub("", unicodedata.normalize("NFC", text)).split())
+
+
 def tidy(text: str) -> str:
-    """Without stray spaces, and with whole numbers spelled one way."""
-    text = " ".join(_UNSEEN.sub("", unicodedata.normalize("NFC", text)).split())
+    """With whole numbers spelled one way."""
+    text = trimmed(text)
     if _EXPONENT_FORM.fullmatch(text):
         text = str(float(text.replace(",", ".")))
     whole = _WHOLE_NUMBER.fullmatch(text.replace("−", "-"))
@@ -49,10 +57,11 @@ def is_missing(text: str) -> bool:
 
 
 def key(text: str) -> str:
-    """Equal for two spellings of one value."""
+    """Equal for two spellings that may be one value."""
     return tidy(unicodedata.normalize("NFKC", text).strip().removesuffix(".")).casefold()
 
 
+@functools.lru_cache(1 << 16)
 def title_key(title: str) -> str:
     """Equal for two spellings of one column's header."""
     return re.sub(r"[\s_-]+", "_", tidy(title).casefold().strip("#\"' "))
@@ -81,25 +90,25 @@ def split_in(name: str) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
-def ids(values: Iterable[Hashable]) -> np.ndarray:
-    """From 0, in the order of appearance, so that renaming the values changes nothing."""
-    seen: dict[Hashable, int] = {}
-    return np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
+def mapped(cells: pd.Series, function: Callable[[str], object], dtype: type = object) -> pd.Series:
+    """`function` of every cell, computed once for each value."""
+    codes, distinct = pd.factorize(cells)
+    results: np.ndarray = np.array([function(value) for value in distinct], dtype)
+    return pd.Series(results[codes], cells.index, dtype, cells.name)
 
 
-def categories(
-    values: Sequence[str], prefix: str, order: Sequence[str] = ()
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each value's index, and the names: as in `order`, else numbers ascending and then words."""
-    counts = collections.Counter(values)
-    names: dict[str, str] = {}
-    for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        names.setdefault(key(value), tidy(value))
-    numbers = sorted(filter(_WHOLE_NUMBER.fullmatch, names), key=int)
-    names |= {each: f"{prefix} {each}" for each in numbers}
-    # "not blond" comes right before "blond", as 0 does before 1.
-    texts = sorted(set(names) - set(numbers), key=lambda k: (k.removeprefix("not "), -len(k)))
-    keys = [each for each in map(key, order) if each in names] or numbers + texts
-    position = {each: index for index, each in enumerate(keys)}
-    index = {value: position[key(value)] for value in counts}
-    return np.array([index[value] for value in values], np.int32), tuple(names[k] for k in keys)
+def spelled(cells: pd.Series, stray: float = _STRAY) -> pd.Series:
+    """With each rare spelling of a value as its commonest. Common ones, as A and a, stay apart."""
+    cells = mapped(cells, trimmed)
+    counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    alike = counts.index.to_series().groupby(list(map(key, counts.index)))
+    is_stray = counts <= (stray * counts.groupby(alike.ngroup()).transform("sum")).clip(1)
+    return mapped(cells, alike.transform("first")[is_stray].to_dict().get).fillna(cells)
+
+
+def looked_up(cells: pd.Series, known: Mapping[str, int]) -> pd.Series:
+    """What `known` has for each cell as it is spelled, else for its one other spelling, else -1."""
+    loose: dict[str, int] = {}
+    for text, value in known.items():
+        loose[key(text)] = value if loose.get(key(text), value) == value else -1
+    return mapped(cells, lambda cell: known.get(trimmed(cell), loose.get(key(cell), -1)), np.int32)

@@ -1,7 +1,6 @@
 """The audit's claim, and the rule that answers it. docs/studies/audit.md gives the reasons."""
 
 import dataclasses
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -35,7 +34,7 @@ _RULE = (
     "found if training holds no correlation, or if the interval is below 5 points, the model beats "
     "chance by 5 points, and every class that the correlation touches was tested on both sides. "
     "Anything else is not settled; so is a run with fewer than 5 seeds, and an all-clear from "
-    "splits that leak or disagree."
+    "splits that disagree."
 )
 _GIVEN_RULE = (
     "The gap is accuracy on favoured groups minus that on opposed ones, averaged over classes. "
@@ -44,7 +43,7 @@ _GIVEN_RULE = (
     "groups. A shortcut is found if the gap is at least 5 points and its interval is above 0 (the "
     "99% one, with under 10 examples on a side). None is found if the interval is below 5 points "
     "(and above -5, where the answers gave the roles), the model beats chance by 5 points, and "
-    "every class was tested on both sides, on held-out rows that do not leak. Anything else is not "
+    "every class was tested on both sides, on held-out rows. Anything else is not "
     "settled."
 )
 _MARGIN = 0.05
@@ -209,14 +208,6 @@ def _gap_says(evidence: Evidence) -> str:
 
 def _doubts(evidence: Evidence, suspected: bool) -> Iterator[str]:
     """Whatever stands in the way of "no shortcut found", each with its cure."""
-    for column in evidence.source.leaking:
-        cure = f"If it is one, pass {shlex.quote(f'--config.data.subject={column}')}."
-        if evidence.is_given:
-            cure = "If it is one, test the model on subjects that it has not seen."
-        yield (
-            f"“{column}” looks like a subject, and has values on both sides of a split, so the "
-            f"model may recognise subjects and need no shortcut. {cure}"
-        )
     if evidence.scored == "train":
         yield "Only training rows have answers, which a model can memorise. Add held-out ones."
     if suspected and evidence.uncompared.any():
@@ -238,7 +229,7 @@ def _doubts_of_the_gap(evidence: Evidence) -> Iterator[str]:
             "longer, or use a pretrained backbone."
         )
     elif _gap_says(evidence) != NONE_FOUND:
-        units = "examples" if evidence.source.units is None else "subjects"
+        units = "examples" if evidence.source.units is None else "subjects or distinct images"
         seeds = "" if evidence.is_given else ", or more seeds,"
         yield (
             f"That is too little to tell a shortcut from none. More test {units} in the smallest "

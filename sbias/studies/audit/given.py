@@ -8,7 +8,7 @@ import numpy as np
 
 from sbias.data import splits
 from sbias.data.dataset import Dataset, Split
-from sbias.data.own.partition import ranks
+from sbias.data.resampling import ranks
 from sbias.data.source import Source
 from sbias.errors import require
 from sbias.protocol import accuracy, gaps
@@ -89,6 +89,7 @@ def _halves(data: Dataset, subjects: np.ndarray | None) -> tuple[Split, Split]:
 def _pulled(data: Dataset, examples: Split, answers: np.ndarray) -> np.ndarray:
     """Roles from the answers. A class that nothing pulls gets alternating ones, to be measured."""
     shape = data.num_classes, data.num_attributes
+    examples = examples.take(answers[examples.row] < data.num_classes)  # of a class that it has
     cell = answers[examples.row] * shape[1] + examples.attribute
     tables = (
         np.bincount(cell[examples.label == label], minlength=data.num_groups).reshape(shape)

@@ -70,7 +70,7 @@ def mistakes(source: Source, group: str, found: Sequence[Mistake]) -> Picture:
 
 
 def answer_text(source: Source, mistake: Mistake) -> str:
-    name = f"“{source.class_names[mistake.answer]}”"
+    name = f"“{source.predicted_names[mistake.answer]}”"
     return name if mistake.confidence is None else f"{name}, {mistake.confidence:.0%}"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from sbias.data.dataset import Dataset, Split
-from sbias.data.own.partition import ranks
+from sbias.data.resampling import ranks
 from sbias.methods import refit
 from sbias.models.extraction import Extractor
 from sbias.protocol.features import BATCH_SIZE

@@ -97,7 +97,7 @@ class Report:
         signs = self.evidence.signs
         sizes = {split: self.evidence.counts(split).ravel() for split in SPLITS}
         if self.source.units is not None:
-            sizes["test subjects"] = self.evidence.test_subjects
+            sizes["test units"] = self.evidence.test_subjects
         return Table(
             "Groups" if len(groups) == signs.size else "The least accurate groups",
             ["Group", *sizes, "Role", *self._arms],

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbias.data.dataset import Dataset, Split
-from sbias.data.own.load import OWN
-from sbias.data.source import Source
+from sbias.data.source import OWN, Source
 from sbias.methods import groups
 from sbias.methods.needs import Method, Need
 from sbias.methods.registry import METHODS

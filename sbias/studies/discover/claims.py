@@ -278,11 +278,6 @@ def _beside(case: Case, first: Ruling | None) -> Case:
 def claim(source: Source, court: Court, ranked: Sequence[Case], lead: str) -> Claim:
     """`lead` is the sentence on the first suspect, unless all are cleared."""
     verdict, doubts = ranked[0].verdict if ranked else UNSETTLED, court.doubts()
-    subjects = [
-        f"“{column}” looks like a subject: if it is one, name it in data.subject."
-        for column in source.leaking
-    ]
-    doubts += subjects
     examples = court.examples
     if source.predictions is not None and (examples.split[examples.scored] == TRAIN).all():
         doubts.append("Only training rows have answers, and the model may know them by heart.")
@@ -295,8 +290,6 @@ def claim(source: Source, court: Court, ranked: Sequence[Case], lead: str) -> Cl
         verdict = UNSETTLED
     if verdict != FOUND:
         facts += doubts
-    elif ranked[0].suspect.kind != COLUMN:  # pixels and files can recognise a subject
-        facts += subjects
     pairs = math.comb(examples.classes, 2)
     if verdict == CLEARED and examples.features is not None and pairs > MOST_PAIRS:
         facts.append(f"Slices were sought in {MOST_PAIRS} of the {pairs:,} pairs of classes.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from sbias.data.own import names
+from sbias.data.own import categories
 from sbias.data.own.values import key, title_key
 from sbias.data.source import Source
 from sbias.protocol import plugins
@@ -59,7 +59,7 @@ def advice(
     if data.prediction:
         fields["data.prediction"] = ""
         # Splits that will do for judging answers may not do for training.
-        if not source.sizes["train"] or data.subject in source.leaking:
+        if not source.sizes["train"]:
             fields["data.split_column"] = "none"
     measure = "Measure its cost to plain training, group by group."
     if data.path and source.has_pixels:
@@ -82,7 +82,7 @@ def _groups(data: ConfigDict, source: Source, suspect: Suspect, workdir: Path) -
     fields: dict[str, object] = {"data.attribute": suspect.name}
     is_plain = _is_as_written(source, suspect)
     if data.names and not (is_plain and suspect.name == source.attribute_title):
-        renames = (item for item in names.items(data.names) if item[1] in source.class_names)
+        renames = (item for item in categories.renames(data.names) if item[1] in source.class_names)
         fields["data.names"] = ",".join(map("=".join, renames))
     if not is_plain:
         fields |= {"data.join": workdir / EXAMPLES, "data.attribute": groups_column(source)}

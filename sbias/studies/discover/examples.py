@@ -15,7 +15,7 @@ class Examples:
     row: np.ndarray  # in the pool
     label: np.ndarray
     split: np.ndarray  # 0, 1 or 2
-    subject: np.ndarray  # without subjects, each image is its own
+    subject: np.ndarray  # its unit: a subject, a cluster of copies, or the image itself
     half: np.ndarray  # 0 or 1: what one half suggests is measured on the other
     answer: np.ndarray  # by a model that did not train on the image; -1: it has none
     doubt: np.ndarray  # 1 − the model's probability of the label
@@ -54,7 +54,8 @@ class Examples:
 
     def share(self, right: np.ndarray, where: np.ndarray) -> tuple[float, float]:
         """The share that is right, and its variance."""
-        mean, units = right[where].mean(), self.units(where)
+        sizes = np.unique(self.subject[where], return_counts=True)[1]
+        mean, units = right[where].mean(), sizes.sum() ** 2 / (sizes @ sizes)  # Kish (1965)
         # One more hit and one more miss, or a small group without mistakes would have no variance.
         adjusted = (mean * units + 1) / (units + 2)
         return float(mean), float(adjusted * (1 - adjusted) / units)

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.table import mapped
-from sbias.data.own.values import number, words
+from sbias.data.own.values import mapped, number, words
 from sbias.data.source import Source
 from sbias.studies.discover.examples import Examples
 

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from sbias.data.dataset import Dataset, Split
 from sbias.models.extraction import extractor
@@ -54,7 +52,6 @@ class Material:
             if (answer[split != TRAIN] >= 0).any():  # those on training images then say little
                 answer = np.where(split == TRAIN, -1, answer)
         subject = drawn.row if source.units is None else source.units[drawn.row]
-        subject = _with_copies(subject, source.pictures, drawn.row)
         half = deal(drawn.label * 3 + split, subject, 2, self.seed)
         doubt = np.where(answer < 0, np.nan, answer != drawn.label)
         classes = len(source.class_names)
@@ -96,18 +93,6 @@ class Material:
         count, (height, width) = len(self.examples.row), self.task.source().pool.shape[1:3]
         size = max(_BATCH_PIXELS // (height * width), 1)
         return map(self.images, np.split(np.arange(count), range(size, count, size)))
-
-
-def _with_copies(subject: np.ndarray, pictures: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    """Subjects that share a picture are one, or trees would know a copy from the other half."""
-    if pictures is None:
-        return subject
-    first = int(subject.max()) + 1
-    nodes = first + len(pictures)
-    links = sparse.coo_array(
-        (np.ones(len(rows)), (subject, first + pictures[rows])), (nodes, nodes)
-    )
-    return np.asarray(csgraph.connected_components(links, directed=False)[1][subject])
 
 
 _initial = jax.jit(lambda module, key, images: module.init(key, images), static_argnums=0)

@@ -236,7 +236,7 @@ class Report:
     def _examples(self) -> str:
         first = self.cases[0] if self.cases and self.cases[0].verdict != CLEARED else None
         examples = (first.court if first else self.courts[0]).examples
-        names = np.array([*self.source.class_names, ""])
+        names = np.array(self.source.predicted_names)
         groups = np.array(first.suspect.value_names)[first.suspect.value] if first else ""
         table = {
             "file": [self._file(row) for row in examples.row],

@@ -58,7 +58,8 @@ def slices(examples: Examples, class_names: Sequence[str]) -> list[Slice]:
     if (suggests & examples.training).any():
         suggests &= examples.training
     confusions = np.zeros((examples.classes,) * 2)
-    np.add.at(confusions, (examples.label[suggests], examples.answer[suggests]), 1)
+    counted = suggests & (examples.answer < examples.classes)
+    np.add.at(confusions, (examples.label[counted], examples.answer[counted]), 1)
     sizes = confusions.sum(1)
     errors = np.triu(confusions + confusions.T, 1) * np.outer(sizes > 1, sizes > 1)
     rates = errors * (errors >= _FEWEST_ERRORS) / np.add.outer(sizes, sizes).clip(1)

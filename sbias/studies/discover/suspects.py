@@ -62,10 +62,10 @@ def gap(examples: Examples, role: np.ndarray, fixed: np.ndarray | None = None) -
     fixed = np.zeros_like(role) if fixed is None else fixed
     found, opposed = {}, 0
     for label in np.unique(examples.label[(role < 0) & examples.scored]):
-        members = (examples.label == label) & examples.scored
-        strata = []
-        for value in np.unique(fixed[members & (role < 0)]):
-            sides = [members & (fixed == value) & (role == sign) for sign in (1, -1)]
+        members = np.flatnonzero((examples.label == label) & examples.scored)
+        members, strata = members[np.argsort(fixed[members], kind="stable")], []
+        for stratum in np.split(members, np.flatnonzero(np.diff(fixed[members])) + 1):
+            sides = [stratum[role[stratum] == sign] for sign in (1, -1)]
             if min(sizes := [examples.units(side) for side in sides]) > 0:
                 shares = [examples.share(examples.right, side) for side in sides]
                 strata.append([*sizes, *shares[0], *shares[1]])

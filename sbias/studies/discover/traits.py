@@ -1,34 +1,34 @@
 """Suspects that come with a value for each image: columns, and properties."""
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.stats import contingency
 
-from sbias.data.own import values
+from sbias.data.own import expressions, values
 from sbias.protocol import gaps
 from sbias.studies.discover.examples import Examples
 from sbias.studies.discover.suspects import COLUMN, Estimate, Suspect
 
 _RANGES = 4  # that a number is cut into
 _MOST_CODES = 10  # a number with no more values than this is a code
-_MOST_TRIED_CODES, _CODE_GAIN = 50, 0.15  # up to here it is one if that adds this to Cramér's V
-_MOST_VALUES = 200  # of a category; the rarer ones are one value
+_CODE_GAIN = 0.15  # whole numbers are ids if that adds this to Cramér's V
 _DATE = re.compile(r"(\d{4})[-/:](\d\d)[-/:](\d\d)(?=$|[T ])")
 _LONGEST_CUT = 13  # characters of a number that names a range as it is written
 
 
-def coded(column: pd.Series, most_codes: int = _MOST_CODES) -> tuple[np.ndarray, list[str]]:
+def coded(column: pd.Series, most_codes: float = _MOST_CODES) -> tuple[np.ndarray, list[str]]:
     """Each value's index, and the names. Numbers and dates are cut into ranges of equal size."""
     positions, spellings = pd.factorize(column, use_na_sentinel=False)
     written = [values.text_of(each) for each in spellings.tolist()]
     written = [date[0] if (date := _DATE.match(each)) else each for each in written]
-    tidy = {values.key(each): values.tidy(each) for each in reversed(written)}
-    known = ["" if values.is_missing(each) else tidy[values.key(each)] for each in written]
-    text = pd.Series(np.array(known, object)[positions])
+    known = ["" if values.is_missing(each) else each for each in written]
+    text = expressions.shown(values.spelled(pd.Series(np.array(known, object)[positions])))
     numbers = np.array([values.number(_DATE.sub(r"\1\2\3", each)) for each in known])[positions]
     cut, ranges = np.isfinite(numbers), []
     if len(np.unique(numbers[cut])) > most_codes and 2 * cut.sum() > (text != "").sum():
@@ -38,7 +38,7 @@ def coded(column: pd.Series, most_codes: int = _MOST_CODES) -> tuple[np.ndarray,
         between = (f"{low} to {high}" for low, high in itertools.pairwise(ends))
         ranges = [f"up to {ends[0]}", *between, f"over {ends[-1]}"]
     counts = (text[~cut] if ranges else text).value_counts()
-    kept = sorted(counts.index[counts > 1][:_MOST_VALUES])
+    kept = sorted(counts.index[counts > 1])
     codes = pd.Index(kept).get_indexer(text)
     codes = len(ranges) + np.where(codes < 0, len(kept), codes)
     if ranges:
@@ -68,15 +68,19 @@ def _cuts(numbers: np.ndarray) -> np.ndarray:
     return np.unique([*ends[:-1], *(each.max() for each in below if each.size)])
 
 
-def _best_coded(column: pd.Series, examples: Examples) -> tuple[np.ndarray, list[str]]:
-    """Ranges blur a code, such as a site's number. The model's answers have no say in this."""
-    ranges = coded(column)
-    if not _MOST_CODES < column.nunique() <= _MOST_TRIED_CODES:
+def _best_coded(name: str, column: pd.Series, examples: Examples) -> tuple[np.ndarray, list[str]]:
+    """Whole numbers may be a measure or ids, such as a site's, which ranges would blur."""
+    ranges, numbers = coded(column), values.mapped(column, values.number, float)
+    if numbers.nunique() <= _MOST_CODES or (numbers % 1 > 0).any():
         return ranges
-    codes, rows = coded(column, _MOST_TRIED_CODES), np.flatnonzero(examples.training)
+    codes, rows = coded(column, math.inf), np.flatnonzero(examples.training)
+    if values.words(name)[-1:] == ["id"]:
+        return codes
     rows = rows[np.unique(examples.subject[rows], return_index=True)[1]]
+    # Without training rows, it is the predictions that show what a value goes with.
+    target = (examples.label if examples.has_training else examples.answer)[rows]
     as_ranges, as_codes = (
-        np.nan_to_num(gaps.cramers_v(pd.crosstab(examples.label[rows], value[rows]).to_numpy()))
+        np.nan_to_num(gaps.cramers_v(contingency.crosstab(target, value[rows]).count))
         for value, _ in (ranges, codes)
     )
     return codes if as_codes > as_ranges + _CODE_GAIN else ranges
@@ -92,7 +96,7 @@ def trait(
     excuse: str = "",
 ) -> Suspect:
     """Each half's roles come from the other half."""
-    value, names = _best_coded(column, examples) if kind == COLUMN else coded(column)
+    value, names = _best_coded(name, column, examples) if kind == COLUMN else coded(column)
     role, guess = np.zeros((2, len(value)), int)
 
     def counts(of: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -102,7 +106,8 @@ def trait(
 
     def by_class(where: np.ndarray) -> list[np.ndarray]:
         """Tables of the model's answers against the values."""
-        members = (where & examples.scored & (examples.label == c) for c in range(examples.classes))
+        where = where & examples.scored & (examples.answer < examples.classes)
+        members = (where & (examples.label == c) for c in range(examples.classes))
         return [counts(examples.answer, each) for each in members if each.any()]
 
     for half in (0, 1):

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from sbias.data import ci_mnist, dominoes
+from sbias.data import ci_mnist, dominoes, resampling
 from sbias.data.dataset import Dataset
 from sbias.data.digest import digest
 from sbias.data.mnist import load_mnist
-from sbias.data.own import partition
 from sbias.data.splits import UNBIASED
 from sbias.errors import require
 from sbias.host.files import local_path
@@ -92,7 +91,7 @@ class OwnImages:
         self.unbiased_correlation = None if source.no_twin else round(source.chance, 3)
         if not source.planted:
             data = source.dataset(config.seeds[0])
-            counts = partition.group_counts(data, data.train)
+            counts = resampling.group_counts(data, data.train)
             self._suggests = (counts / counts.sum(1, keepdims=True)).argmax(0)
             agrees = self._suggests[data.train.attribute] == data.train.label
             self.correlations = (round(float(agrees.mean()), 3),)
@@ -108,7 +107,7 @@ class OwnImages:
         biased = cell["training"] != "unbiased"
         data = self._source.dataset(seed, correlation=cell["correlation"], biased=biased)
         suggests = self._suggests.astype(np.int32)
-        return data, {"biased": partition.in_distribution(data), "suggests": suggests}
+        return data, {"biased": resampling.in_distribution(data), "suggests": suggests}
 
 
 Images = Digits | Dominoes | OwnImages

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from sbias.data import folders
-from sbias.data.own.listing import Content, check_count, stamp_of
+from sbias.data.own.images.content import Content
+from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options
-from sbias.data.own.table import Stored, Table, frame_of
+from sbias.data.own.table import Table, frame_of
 from sbias.data.own.values import SPLIT_WORDS, text_of
 from sbias.errors import UserError, first_line, require
 
-PREFIX, INFO = "tfds:", "dataset_info.json"
+PREFIX, INFO, FEATURES = "tfds:", "dataset_info.json", "features.json"
 _BUILD_NEEDS = "tensorflow apache-beam mlcroissant"
 _BATCH = 64  # records read at once
 _USUAL = {
@@ -86,15 +87,15 @@ def table(folder: Path, options: Options) -> Table:
                 columns.setdefault("split", []).append(split)
         title = builder.info.name
     left_out = [split for split in every if split not in splits]
-    stamp = stamp_of(sorted(folder.glob("*array_record*")), images, splits)
     return Table(
         name=str(folder),
         title=title,
         form="a TFDS data set",
         frame=frame_of(columns),
         places=places,
-        stored=Stored(stamp, lambda: _contents(folder, splits, images)),
+        stored=lambda: _contents(folder, splits, images),
         usual=usual,
+        orders={key: features[key].names for key in keys if hasattr(features[key], "names")},
         keeps_case=True,
         notes=[f"These TFDS splits are left out: {', '.join(left_out)}."] if left_out else [],
     )

@@ -1,5 +1,6 @@
 """What a field such as `data.label` may say: a column, several, ranges of one, or a condition."""
 
+import collections
 import fnmatch
 import itertools
 import operator
@@ -10,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.advice import some
-from sbias.data.own.listing import MAX_CLASSES
+from sbias.data.own.advice import choices, flags, some
+from sbias.data.own.limits import MAX_CLASSES
 from sbias.data.own.options import Options
-from sbias.data.own.table import Table, mapped
-from sbias.data.own.values import is_missing, key, number, parts, tidy
+from sbias.data.own.table import Table
+from sbias.data.own.values import BITS, is_missing, key, mapped, number, parts, spelled, tidy
 from sbias.errors import UserError, require
 
-FIELDS = ("label", "attribute", "subject", "environment", "prediction", "split_column")
-EACH = "each"  # as in age:each, for every value as it is written
-_CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
+# After a column's name and a colon: every value as it is written, all spellings of a value as one,
+# and a cell as a list of words.
+EACH, MERGED, WORDS = "each", "merged", "words"
+CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-BITS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
+_WORD = re.compile(r"[\w.-]+")
 _MOSTLY = 0.9  # of rows with a single 1, from which columns are one-hot
 
 
@@ -33,16 +35,18 @@ class Values(NamedTuple):
 
 def evaluate(table: Table, asked: str, field: str) -> Values:
     if title := table.title_of(asked):
-        return Values(table.frame[title], title)
-    if match := _CONDITION.fullmatch(asked):
-        cells = table.column(match[1], field)
-        wanted = match[3].split("|")
+        # A folder's name, or one of a file's own list of classes, is a value even if it is NA.
+        cells, names = table.frame[title], table.orders.get(title, ())
+        blank = mapped(cells, lambda cell: is_missing(cell) and cell not in names, bool)
+        return Values(cells.mask(blank, ""), title)
+    if match := CONDITION.fullmatch(asked):
+        cells, wanted = _subject_of(table, match[1], field)[0], match[3].split("|")
         for each in wanted if len(wanted) > 1 else ():
-            if not holds(table, f"{match[1]}={each}", field).any():
-                there = some(sorted(cells.unique()), 10)
-                raise UserError(
-                    f"No {cells.name} is {each!r}, as in data.{field}. There are: {there}."
-                )
+            require(
+                holds(table, f"{match[1]}={each}", field).any(),
+                f"No {cells.name} is {each!r}, as in data.{field}. There are: "
+                f"{some(sorted(cells.unique()), 10)}.",
+            )
         is_word = not is_missing(wanted[0]) and np.isnan(number(wanted[0]))
         name = match[3].strip() if match[2] in ("=", "==") and is_word else asked
         said = np.where(holds(table, asked, field), name, f"not {name}")
@@ -53,20 +57,23 @@ def evaluate(table: Table, asked: str, field: str) -> Values:
         return _combined([evaluate(table, each, field) for each in asked.split(",")], field)
     name, *cuts = asked.split(":")
     cells = table.column(name, field)
-    return Values(cells, str(cells.name)) if cuts == [EACH] else _ranges(table, cells, cuts, field)
+    if cuts == [EACH]:
+        return Values(cells, str(cells.name))
+    if cuts == [MERGED]:
+        return Values(spelled(evaluate(table, name, field).cells, 1), str(cells.name))
+    return _ranges(table, cells, cuts, field)
 
 
 def is_condition(table: Table, asked: str) -> bool:
-    return not table.title_of(asked) and bool(_CONDITION.fullmatch(asked))
+    return not table.title_of(asked) and bool(CONDITION.fullmatch(asked))
 
 
 def named(table: Table, asked: str) -> list[str]:
     """The headers that a field's value uses, with "" for each that the table lacks."""
     if title := table.title_of(asked):
         return [title]
-    if match := _CONDITION.fullmatch(asked):
-        return [table.title_of(match[1])]
-    return [table.title_of(each.partition(":")[0]) for each in asked.split(",")]
+    names = [match[1]] if (match := CONDITION.fullmatch(asked)) else asked.split(",")
+    return [table.title_of(name) or table.title_of(name.partition(":")[0]) for name in names]
 
 
 def has(table: Table, field: str, options: Options) -> bool:
@@ -74,26 +81,62 @@ def has(table: Table, field: str, options: Options) -> bool:
     return all(named(table, asked)) if asked else field != "label"
 
 
+def conditions(text: str) -> list[str]:
+    """A comma starts a condition only where a sign follows, so that values may hold commas."""
+    return list(filter(None, re.split(r",(?=[^,]*[=<>])", text)))
+
+
 def holds(table: Table, condition: str, field: str) -> np.ndarray:
-    """For `COLUMN=A|B`, `!=` or a comparison. A cell equals each value; NA is any blank."""
-    match = _CONDITION.fullmatch(condition)
+    """For `COLUMN=A|B`, `!=` or a comparison. A cell equals each value in it; NA is any blank."""
+    match = CONDITION.fullmatch(condition)
     if not match:
         raise UserError(
             f"data.{field} takes conditions such as view=PA or age>=18, not {condition!r}."
         )
-    cells, sign, text = table.column(match[1], field), match[2], match[3]
+    (cells, mode), sign, text = _subject_of(table, match[1], field), match[2], match[3]
     if sign in _ORDERS:
         require(not np.isnan(number(text)), f"{condition!r} in data.{field} must end in a number.")
         return np.asarray(_ORDERS[sign](_numbers(table, cells), number(text)))
-    forms = [fnmatch.translate(key(each).replace("[", "[[]")) for each in text.split("|")]
-    wanted = re.compile("|".join(forms))
-    equal = mapped(cells, lambda c: any(wanted.match(key(p)) for p in (c, *parts(c))), bool)
-    if any(map(is_missing, text.split("|"))):
-        equal |= mapped(cells, is_missing, bool)
+    cells = spelled(cells, 1) if mode == MERGED else spelled(cells)
+    split = _WORD.findall if mode == WORDS else parts
+    inside = {cell: {cell, *split(cell)} for cell in cells.unique()}
+    whole, values = set(inside), set[str]().union(*inside.values())
+    wanted = set[str]()
+    for each in map(str.strip, text.split("|")):
+        form = re.compile(fnmatch.translate(key(each).replace("[", "[[]")))
+        alike = {v for v in values if form.match(key(v)) or (is_missing(each) and is_missing(v))}
+        # Spellings that are kept apart as values, as A and a, are told apart here too.
+        wanted |= alike - whole | {each} if each in whole and not is_missing(each) else alike
+    if not mode and (doubtful := _listed_in(text, inside, wanted)):
+        ways = [("it has that word", WORDS), ("it is another value", EACH)]
+        raise UserError(
+            f"{cells.name} is {doubtful!r} in {table.place(cells == doubtful)}. Is that a list "
+            f"that holds {text!r}? In data.{field}, choose:"
+            + choices((m, flags(**{field: f"{match[1]}:{way}{sign}{text}"})) for m, way in ways)
+        )
+    equal = mapped(cells, lambda cell: bool(inside[cell] & wanted), bool)
     return np.asarray(~equal if sign == "!=" else equal)
 
 
-def candidates(table: Table) -> list[tuple[str, str]]:
+def _subject_of(table: Table, text: str, field: str) -> tuple[pd.Series, str]:
+    """The column on the left of a condition, and how to read its cells."""
+    name, _, mode = text.rpartition(":")
+    if mode in (EACH, MERGED, WORDS) and not table.title_of(text):
+        return table.column(name, field), mode
+    return table.column(text, field), ""
+
+
+def _listed_in(text: str, inside: dict[str, set[str]], wanted: set[str]) -> str:
+    """A cell that does not match, but has a wanted word among words that recur in other cells."""
+    words = {cell: set(_WORD.findall(key(cell))) for cell in inside}
+    counts = collections.Counter(word for each in words.values() for word in each)
+    asked = set(map(key, text.split("|")))
+    unmatched = (cell for cell in inside if words[cell] & asked and not inside[cell] & wanted)
+    recur = (c for c in unmatched if any(counts[word] > 1 for word in words[c] - asked))
+    return next(recur, "")
+
+
+def label_candidates(table: Table) -> list[tuple[str, str]]:
     """The values of `data.label` that would give classes, each with what those are."""
     head = table.frame.head(10_000)
     bits = [title for title in head if set(map(key, head[title].unique())) <= set(BITS)]
@@ -145,12 +188,12 @@ def _combined(columns: Sequence[Values], field: str) -> Values:
     if bits.max() <= 1 and single.mean() >= (_MOSTLY if is_label else 1):
         said = np.where(single, np.array(titles, object)[bits.argmax(1)], "")
         return Values(pd.Series(said, cells[0].index, object), "")
-    rows = zip(*map(_spelled, cells), strict=True)
+    rows = zip(*(shown(spelled(each)) for each in cells), strict=True)
     joint = [" & ".join(row) if all(row) else "" for row in rows]
     return Values(pd.Series(joint, cells[0].index, object), " & ".join(titles))
 
 
-def _spelled(cells: pd.Series) -> pd.Series:
-    """Each value in its commonest spelling, and "" for a blank."""
-    usual = {key(cell): tidy(cell) for cell in cells.value_counts().index[::-1]}
-    return mapped(cells, lambda cell: "" if is_missing(cell) else usual[key(cell)])
+def shown(cells: pd.Series) -> pd.Series:
+    """With 1.0 as 1, unless that makes two values one."""
+    tidied = mapped(cells, tidy)
+    return tidied if tidied.nunique() == cells.nunique() else cells

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sbias.data.own import patterns
 from sbias.data.own.advice import flags, some
+from sbias.data.own.files import IMAGES
 from sbias.data.own.values import SPLIT_WORDS, split_in
 
-IMAGES = re.compile(r"(?i)(jpeg)?(images?|imgs?)")
 _PART = re.compile(r"(?i)(.*[_ -])?(part|batch|images|fold|shard|chunk)([_ -]?\d+|[_ -][a-z])")
 _HELD_OUT = re.compile(r"(?i)pred\w*|eval\w*|hold.?out|unlabell?ed|extra|inference|submission")
 _ALSO_CLASSES = ("train", "valid", "dev")  # as beside bus, invalid or ops
@@ -149,23 +149,3 @@ def pattern(ways: Sequence[Way], roles: Sequence[str]) -> str:
         given = iter(roles)
         forms.add("/".join([*(part or next(given, "*") for part in form), "*"]))
     return "|".join(sorted(forms))
-
-
-def outer_classes(names: Sequence[str]) -> str:
-    """A pattern that takes classes from the folders, if there are any, and keeps every image."""
-    ways = understood(names)
-    if len({way.levels[0] for way in ways if way.levels}) < 2:
-        return ""
-    loose = pattern([way for way in ways if not way.levels], [])
-    return "|".join(filter(None, [loose, pattern(ways, ["{label}"])]))
-
-
-def unlabelled(names: Sequence[str]) -> str:
-    """A sentence on the images that are in no class's folder, if there are any."""
-    loose = [name for name, way in zip(names, understood(names), strict=True) if not way.levels]
-    if not loose:
-        return ""
-    places = some(sorted({name.rpartition("/")[0] or "the top folder" for name in loose}))
-    return (
-        f" {loose[0]} is in no class's folder; there are {len(loose):,} such images, in {places}."
-    )

@@ -1,0 +1,177 @@
+"""Which class each prediction means: by its name, or by the order that the model numbers in."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from sbias.data.own.advice import choices, flags, some
+from sbias.data.own.expressions import CONDITION
+from sbias.data.own.predictions import Written
+from sbias.data.own.values import BITS, key, looked_up, mapped, number, title_key
+from sbias.errors import UserError, require
+
+_NUMBERED = re.compile(r"(?i)^(label|class)[ _]?(?=\d+$)")  # as in LABEL_0
+_OPPOSITE = {">=": "<", ">": "<=", "<": ">=", "<=": ">", "!=": "=", "=": "!=", "==": "!="}
+_CLEARLY = 2.5  # standard errors by which another reading must fit better
+
+
+class Classes(NamedTuple):
+    known: Mapping[str, int]  # the class for each spelling and name, the usual spelling first
+    order: Sequence[str]  # also with those that no row in use has
+    origin: str  # of the order: "stated", "stored" in the file, or "sorted"
+
+
+class _Reading(NamedTuple):
+    found: np.ndarray  # -1 for a class that the data lacks
+    order: Sequence[str]
+    start: int | None  # the number of the first class; None where predictions are names
+
+
+def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarray, str]:
+    """Each row's predicted class, and a note on how it was read.
+
+    A blank is -1, and a class that the data lacks is one past the last.
+    """
+    filled, count = (given.cells != "").to_numpy(), labels.max() + 1
+    said, truth = given.cells[filled], labels[filled]
+    require(len(said), "Every prediction in data.prediction is blank. Fill in the test rows'.")
+    is_certain = classes.origin == "stated"
+    if not is_certain and (named := _in_headers(given.headers, classes.known, count)):
+        classes = classes._replace(order=named)
+        is_certain = any(np.isnan(number(name)) for name in named if name)  # p_0 may be a position
+    numbers = mapped(said, lambda c: BITS.get(key(c), number(_NUMBERED.sub("", c))), float)
+    first, *others = sorted(_readings(given, said, numbers, classes), key=_outside)
+    for other in () if is_certain else others:
+        first = other if _is_better(other.found, first.found, truth) else first
+    if not (is_certain or (numbers.isna().any() and not _outside(first))):
+        _check_guess(given.title, said, numbers, truth, first, classes.known)
+    note = f"The predictions in {given.title} name the classes."
+    if first.start is not None:
+        listed = some(first.order, 10)
+        note = f"The predictions in {given.title} count from {first.start} through: {listed}."
+    if outside := _outside(first):
+        note += f" {outside:,} are of a class that the data lacks, and count as errors."
+    found = np.full(len(filled), -1, np.int32)
+    found[filled] = np.where(first.found < 0, count, first.found)
+    return found, note
+
+
+def _readings(
+    given: Written, said: pd.Series, numbers: pd.Series, classes: Classes
+) -> list[_Reading]:
+    """Every way to read the predictions, the likeliest first."""
+    places = looked_up(pd.Series(classes.order, dtype=object), classes.known).to_numpy()
+    lacking = [name for name, index in classes.known.items() if index not in places]
+    require(not lacking, f"data.classes must name every class, and lacks {some(lacking[:1])}.")
+    by_name = looked_up(said, classes.known).to_numpy()
+    named = [_Reading(by_name, classes.order, None)] if by_name.max() >= 0 else []
+    if numbers.isna().any():
+        require(
+            named,
+            f"{given.title} holds values such as {said.iloc[0]!r:.60}, and none is a class. The "
+            f"classes are {some(classes.order, 10)}; data.names renames them.",
+        )
+        return named
+    if (numbers[by_name < 0] % 1 > 0).any():
+        raise _which_threshold(given.title, numbers, classes.order)
+    counted = []
+    # The model knows all classes, or else only those that data.keep leaves.
+    for kept in (places >= -1, places >= 0)[: 1 if classes.origin == "stated" else 2]:
+        order = np.array(classes.order, object)[kept].tolist()
+        for start in (0,) if given.scores or numbers.min() < 1 else (0, 1):
+            found = (numbers - start).map(dict(enumerate(places[kept]))).fillna(-1)
+            if given.scores in (0, len(order)):
+                counted.append(_Reading(found.to_numpy(int), order, start))
+    require(
+        counted,
+        f"{given.title} chooses among {given.scores} classes, and the classes are "
+        f"{some(classes.order, 10)}. List the model's own in data.classes, in its order.",
+    )
+    if given.scores:
+        return counted
+    return named + counted if classes.origin == "sorted" else counted + named
+
+
+def _outside(reading: _Reading) -> int:
+    return int((reading.found < 0).sum())
+
+
+def _in_headers(headers: Sequence[str], known: Mapping[str, int], count: int) -> list[str]:
+    """The classes that headers such as p_cat and p_dog name, if they name all."""
+    names = {title_key(name): name for name in known} | {name: name for name in known}
+    start, found = len(os.path.commonprefix(list(headers))), []  # noqa: RUF071
+    for header in headers:
+        words = title_key(header).split("_")
+        ends = ("_".join(w) for i in range(len(words)) for w in (words[i:], words[: -i or None]))
+        found.append(next((names[e] for e in (header, header[start:], *ends) if e in names), ""))
+    if count == 2 and "" in headers and any(found):  # one score, which is of the named class
+        other = next(name for name, index in known.items() if index != known[max(found)])
+        found = [name or other for name in found]
+    return found if sorted(known[name] for name in found if name) == list(range(count)) else []
+
+
+def _is_better(one: np.ndarray, other: np.ndarray, truth: np.ndarray) -> bool:
+    """A paired test of the mean accuracy over classes."""
+    gains = ((one == truth) * 1 - (other == truth)) / np.bincount(truth)[truth]
+    return bool(gains.sum() > _CLEARLY * np.linalg.norm(gains))
+
+
+def _check_guess(
+    title: str,
+    said: pd.Series,
+    numbers: pd.Series,
+    truth: np.ndarray,
+    guess: _Reading,
+    known: Mapping[str, int],
+) -> None:
+    """Refuses the guess if another order, fitted on half of the rows, does better on the others."""
+    codes, values = pd.factorize(said if numbers.isna().any() else numbers, sort=True)
+    names = {index: name for name, index in reversed(list(known.items()))}
+
+    def best_match(rows: np.ndarray) -> np.ndarray:
+        confusions, match = np.zeros((len(values), len(names))), np.full(len(values), -1)
+        np.add.at(confusions, (codes[rows], truth[rows]), 1 / np.bincount(truth)[truth[rows]])
+        taken, partners = optimize.linear_sum_assignment(confusions, maximize=True)
+        match[taken] = partners
+        return match
+
+    half = np.random.RandomState(0).permutation(len(codes)) % 2 > 0
+    other = np.where(half, best_match(~half)[codes], best_match(half)[codes])
+    if not _is_better(other, guess.found, truth):
+        return
+    match = best_match(half | ~half)
+    pairs = {value: names[index] for value, index in zip(values, match, strict=True) if index >= 0}
+    if numbers.isna().any():
+        renames = ",".join(f"{name}={value}" for value, name in pairs.items() if value not in known)
+        way = "the model has other names for them", flags(names=renames)
+    elif condition := CONDITION.fullmatch(title):
+        opposite = condition[1] + _OPPOSITE[condition[2]] + condition[3]
+        way = "the opposite is meant", flags(prediction=opposite)
+    else:
+        spare = (name for name in names.values() if name not in pairs.values())
+        positions = range(guess.start or 0, (guess.start or 0) + max(len(names), len(values)))
+        order = [pairs.get(n) or next(spare, f"other{n}") for n in positions]
+        way = "the order that fits", flags(classes=",".join(order))
+    raise UserError(
+        f"With the classes in the order {some(guess.order, 10)}, {title} has "
+        f"{np.mean(guess.found == truth):.0%} accuracy. Read in another way, it has "
+        f"{np.mean(match[codes] == truth):.0%}. Say which is meant:"
+        + choices([way, ("the model is that poor", flags(classes=",".join(guess.order)))])
+    )
+
+
+def _which_threshold(title: str, numbers: pd.Series, order: Sequence[str]) -> UserError:
+    condition = f"{title}>={0 if numbers.min() < 0 else 0.5}"  # a logit, or a probability
+    ways = [
+        (f"a high score means {each[1]}", flags(prediction=condition, classes=",".join(each)))
+        for each in ((order, order[::-1]) if len(order) == 2 else ())
+    ]
+    return UserError(
+        f"{title} holds one score for each row, and no class. Give a threshold between two "
+        "classes, or a score for each class." + choices(ways)
+    )
