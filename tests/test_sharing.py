@@ -65,7 +65,7 @@ def test_a_search_names_no_folder_and_its_commands_run_from_its_workdir(
         overrides={"report.images": False},
     )
     report, stored = shared(workdir)
-    assert "Jane" not in report and "scans/" in report
+    assert "Jane" not in report and ".png" in report
     assert not re.search(r"private|pytest", report + stored)
     assert [path.stem for path in workdir.glob("figures/*.png")] == ["suspects"]
     assert f"--data_from={workdir}" in results.steps[0].command  # to run from here

@@ -23,10 +23,10 @@ def stored_config(workdir: Path) -> ConfigDict:
 
 
 def as_trained(config: ConfigDict, manifest: dict[str, Any]) -> ConfigDict:
-    """A run from before there were units must find the classes and splits that it had then."""
-    data = manifest["settings"].get("data", {})
+    """A run of an earlier release must find the classes, splits and features that it had then."""
+    config, data = copy.deepcopy(config).unlock(), manifest["settings"].get("data", {})
+    config.model.legacy = "backbone_reading" not in manifest
     if data.get("path") and "copies" not in data:
-        config = copy.deepcopy(config).unlock()
         config.data.legacy = True
     return config
 

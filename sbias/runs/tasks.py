@@ -30,7 +30,8 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
         return Task()
     fields = config.data.to_dict()
     bias = {field: fields.pop(field) for field in _BIAS_FIELDS if field in fields}
-    backbone, weak = Backbone.of(config.model), Backbone(config.model.get("weak_backbone", ""))
+    backbone = Backbone.of(config.model)
+    weak = Backbone(config.model.get("weak_backbone", ""), legacy=backbone.legacy)
     _check(fields, weak)
     if backbone.name == "auto":
         # Asked first, since weights may need a download that a table of features should not.

@@ -53,8 +53,9 @@ def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: boo
     seed = config.seeds[0] if seed is None else seed
     require(seed in config.seeds, f"{workdir} has no seed {seed}; choose from {config.seeds}.")
     study = runner.load_study(stored.as_trained(config, manifest))
+    same_code = all(manifest.get(key, now) == now for key, now in runner.code_record(study).items())
     require(
-        study.data.fingerprint == manifest["data"]["fingerprint"],
+        same_code and study.data.fingerprint == manifest["data"]["fingerprint"],
         f"The data, or a file with a method or model, is not what {workdir} was trained with. "
         "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
     )

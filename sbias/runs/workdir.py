@@ -159,11 +159,15 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
         f"Only more {extensions} extend this run. Choose another --workdir.",
     )
     outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
-    # Other names for classes or files, or other pictures, need no training, but another report.
-    looks = {
-        (each["data"].get("names"), shows_images(each["settings"])) for each in (stored, asked)
-    }
-    return not changed and bool(stored.get("finished")) and outputs_exist and len(looks) == 1
+    is_same = not changed and _presentation(stored) == _presentation(asked)
+    return is_same and bool(stored.get("finished")) and outputs_exist
+
+
+def _presentation(manifest: dict[str, Any]) -> tuple[object, ...]:
+    """Other names for classes or files, or other pictures, need no training but another report."""
+    settings = manifest["settings"]
+    names = flatten(settings).get("data.names", ""), manifest["data"].get("names")
+    return *names, shows_images(settings)
 
 
 def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -85,7 +85,12 @@ def test_features_without_an_attribute_whose_test_split_differs(tmp_path):
     ]
     (tmp_path / "table.csv").write_text("\n".join(["file,label,split", *lines]))
     changes = {"data.path": tmp_path / "table.csv", "data.features": tmp_path / "features.npy"}
-    changes |= {"train.learning_rate": 0.3, "train.epochs": 20, "seeds": "(0,)"}
+    changes |= {
+        "train.learning_rate": 0.3,
+        "train.epochs": 20,
+        "seeds": "(0,)",
+        "data.copies": "none",
+    }
     config = settings.load_config("audit:smoke", {k: str(v) for k, v in changes.items()})
     study = runner.load_study(config)
     findings = study.findings(study.train(sweep := Sweep(tmp_path / "checkpoints")))

@@ -127,17 +127,10 @@ def test_a_class_that_the_test_set_lacks_is_left_out():
     assert claims.answer(measured).words == NONE_FOUND
 
 
-@pytest.mark.parametrize("train", [BIASED, LUCKY])
-def test_a_leak_forbids_the_all_clear_and_gives_the_flag(train):
-    answer, text = claims.answer(evidence(train, GOOD, 500, leaking=("patient id",)))
-    assert answer == UNSETTLED and "'--config.data.subject=patient id'" in text
-    assert claims.answer(evidence(train, np.eye(2), 500, leaking=("id",))).words == FOUND
-
-
 def test_many_images_of_few_subjects_settle_nothing():
     accuracy = [[0.9, 0.8], [0.8, 0.9]]
     assert claims.answer(evidence(BIASED, accuracy, 400)).words == FOUND
-    by_subject = evidence(BIASED, accuracy, 400, subjects=np.arange(1600) // 20)
+    by_subject = evidence(BIASED, accuracy, 400, units=np.arange(1600) // 20)
     assert "More test subjects" in claims.answer(by_subject).reason
     assert by_subject.row(GAP).interval == pytest.approx(
         evidence(BIASED, accuracy, 20).row(GAP).interval

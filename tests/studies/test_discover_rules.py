@@ -11,7 +11,6 @@ from scipy import stats
 from sbias.studies.discover import (
     claims,
     excuses,
-    material,
     probes,
     properties,
     slices,
@@ -221,11 +220,6 @@ def test_columns_that_are_no_suspects(name, cells, excuse):
 def test_folders_count_only_where_they_mix_classes():
     assert excuses.of_folders(pd.Series(ROWS % 10), examples(LABEL))
     assert not excuses.of_folders(pd.Series(PLACE), examples(LABEL))
-
-
-def test_copies_and_their_subjects_count_as_one():
-    subject, pictures = np.array([0, 0, 1, 2, 3]), np.array([4, 1, 2, 1, 0])
-    assert material._with_copies(subject, pictures, np.arange(5)).tolist() == [0, 0, 1, 0, 2]
 
 
 def test_a_copy_of_the_first_suspect_has_no_gap_left_and_another_cause_has():

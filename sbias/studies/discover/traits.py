@@ -70,7 +70,7 @@ def _cuts(numbers: np.ndarray) -> np.ndarray:
 
 def _best_coded(name: str, column: pd.Series, examples: Examples) -> tuple[np.ndarray, list[str]]:
     """Whole numbers may be a measure or ids, such as a site's, which ranges would blur."""
-    ranges, numbers = coded(column), values.mapped(column, values.number, float)
+    ranges, numbers = coded(column), values.mapped(column.astype(str), values.number, float)
     if numbers.nunique() <= _MOST_CODES or (numbers % 1 > 0).any():
         return ranges
     codes, rows = coded(column, math.inf), np.flatnonzero(examples.training)
