@@ -1,5 +1,8 @@
 """Clusters of near copies among images. docs/copies.md has the method and its measured errors."""
 
+import math
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from sbias.data.streamed import StreamedPool
@@ -11,6 +14,7 @@ OF_LAST, OF_NEXT = 0.15, 0.5  # a copy is nearer than this share of the last or 
 IF_PLAIN = 2 / 3  # shrinks both shares, since simple figures such as digits are alike by chance
 SHARED, SHARED_IF_TINY = 0.65, 0.98  # the least correlation of fine detail
 LOCAL, TONE = 0.35, 0.35  # the most mismatch in one place, and the most change of colour
+CELL, PROBES = 256, 8  # keys in a cell of the index, and the cells that one search reads
 _BATCH = 256
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -38,27 +42,16 @@ def near_copies(pool: np.ndarray | StreamedPool) -> np.ndarray:
 
 def _candidates(pool: np.ndarray | StreamedPool) -> np.ndarray:
     """Pairs of rows that are much nearer to each other than to other images, the nearest first."""
-    import faiss
-
     starts = range(0, len(pool), _BATCH)
     greys = (_grey(pool[at : at + _BATCH]) for at in starts)
-    batches = [(_keys(grey), _is_plain(grey)) for grey in greys]
-    index = faiss.IndexHNSWFlat(batches[0][0].shape[1], 16)
-    index.hnsw.efSearch = NEIGHBOURS
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)  # several threads may build another graph each time
-    try:
-        index.add(np.concatenate([keys for keys, _ in batches]))
-    finally:
-        faiss.omp_set_num_threads(threads)
+    keys, plain = zip(*((_keys(grey), _is_plain(grey)) for grey in greys), strict=True)
     reaches, found = [], []
-    for at, (keys, plain) in zip(starts, batches, strict=True):
-        squares, rows = index.search(keys, NEIGHBOURS + 1)
+    for at, flat, (squares, rows) in zip(starts, plain, _neighbours(keys), strict=True):
         # In a small pool, the missing neighbours are infinitely far.
         apart = np.sqrt(np.minimum(squares, 1) + FLOOR**2)
         limits = OF_NEXT * apart[:, 2:]  # the image itself comes first
         at_jump = np.where(apart[:, 1:-1] < limits, limits, 0).max(1)
-        reach = np.maximum(at_jump, OF_LAST * apart[:, -1]) * np.where(plain, IF_PLAIN, 1)
+        reach = np.maximum(at_jump, OF_LAST * apart[:, -1]) * np.where(flat, IF_PLAIN, 1)
         reaches.append(reach.clip(max=NEAR))
         row, rank = np.nonzero(apart < reaches[-1][:, None])
         pairs = np.sort(np.stack([at + row, rows[row, rank]], 1))
@@ -69,6 +62,26 @@ def _candidates(pool: np.ndarray | StreamedPool) -> np.ndarray:
     _, kept = np.unique(pairs.view(np.int64), return_index=True)
     kept = kept[apart[kept] < np.concatenate(reaches)[pairs[kept]].min(1)]
     return pairs[kept[np.argsort(apart[kept], kind="stable")]]
+
+
+def _neighbours(batches: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each batch of keys, the squared distances and the rows of their nearest keys."""
+    import faiss
+
+    keys = np.concatenate(batches)
+    centres = faiss.IndexHNSWFlat(keys.shape[1], 16)
+    index = faiss.IndexIVFFlat(centres, keys.shape[1], math.ceil(len(keys) / CELL))
+    index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 4, 1, 32
+    # The cap keeps the time linear even if all keys fall in one cell.
+    index.nprobe, index.max_codes = PROBES, 4 * PROBES * CELL
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)  # several threads may build another index each time
+    try:
+        index.train(keys)
+        index.add(keys)
+        yield from (index.search(batch, NEIGHBOURS + 1) for batch in batches)
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def _grey(images: np.ndarray) -> np.ndarray:
