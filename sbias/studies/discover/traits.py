@@ -17,7 +17,7 @@ from sbias.studies.discover.suspects import COLUMN, Estimate, Suspect
 
 _RANGES = 4  # that a number is cut into
 _MOST_CODES = 10  # a number with no more values than this is a code
-_CODE_GAIN = 0.15  # whole numbers are ids if that adds this to Cramér's V
+_CODE_GAIN = 0.15  # numbers are ids if that adds this to Cramér's V
 _DATE = re.compile(r"(\d{4})[-/:](\d\d)[-/:](\d\d)(?=$|[T ])")
 _LONGEST_CUT = 13  # characters of a number that names a range as it is written
 
@@ -69,9 +69,9 @@ def _cuts(numbers: np.ndarray) -> np.ndarray:
 
 
 def _best_coded(name: str, column: pd.Series, examples: Examples) -> tuple[np.ndarray, list[str]]:
-    """Whole numbers may be a measure or ids, such as a site's, which ranges would blur."""
-    ranges, numbers = coded(column), values.mapped(column.astype(str), values.number, float)
-    if numbers.nunique() <= _MOST_CODES or (numbers % 1 > 0).any():
+    """Numbers that repeat may be a measure or ids, such as a site's, which ranges would blur."""
+    ranges = coded(column)
+    if not _MOST_CODES < column.nunique() <= len(column) / 2:
         return ranges
     codes, rows = coded(column, math.inf), np.flatnonzero(examples.training)
     if values.words(name)[-1:] == ["id"]:
