@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from sbias.data.own.advice import choices, flags
+from sbias.advice import choices, flags
 from sbias.errors import UserError, require
 from sbias.host import backend, compute
 from sbias.host.files import local_path, write_atomically

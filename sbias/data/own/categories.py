@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.advice import choices, flags, some
+from sbias.advice import choices, flags, some
 from sbias.data.own.expressions import EACH, MERGED, Values, shown
 from sbias.data.own.limits import MAX_CLASSES
 from sbias.data.own.table import Table

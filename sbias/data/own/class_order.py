@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from sbias.data.own.advice import choices, flags, some
+from sbias.advice import choices, flags, some
 from sbias.data.own.expressions import CONDITION
 from sbias.data.own.predictions import Written
 from sbias.data.own.values import BITS, key, looked_up, mapped, number, title_key

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sbias.advice import choices, flags, some
 from sbias.data.own import (
     categories,
     class_order,
@@ -22,7 +23,6 @@ from sbias.data.own import (
     rows,
     subjects,
 )
-from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.categories import Coded
 from sbias.data.own.expressions import Values
 from sbias.data.own.images.content import Content, Images

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.advice import choices, flags, some
+from sbias.advice import choices, flags, some
 from sbias.data.own.limits import MAX_CLASSES
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sbias.advice import choices, flags, some
 from sbias.data import folders
-from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.images.content import SUFFIXES
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table

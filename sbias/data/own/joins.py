@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.advice import choices, flags
+from sbias.advice import choices, flags
 from sbias.data.own.expressions import named
 from sbias.data.own.files import Names, is_image
 from sbias.data.own.options import Options

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sbias.advice import choices, flags, some
+from sbias.data import planting
+from sbias.data.drawer import Drawer
 from sbias.data.entries import Catalog
 from sbias.data.framing import Framing
-from sbias.data.own import categories, examples, limits, planting, rows, units
-from sbias.data.own.advice import choices, flags, some
-from sbias.data.own.drawer import Drawer
+from sbias.data.own import categories, examples, limits, rows, units
 from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache
 from sbias.data.own.options import Options
@@ -50,7 +51,9 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         held = f"examples of {pool.shape[2]:,} features" if pool.size else "examples"
     if options.plant:
         light = pool[:: -(-len(pool) // 64)].mean() > 255 / 2
-        plant = planting.plant(options, len(label.names), pool.shape[1:3], light)
+        look = options.symbol_size, options.symbol_brightness, options.texture_brightness
+        bias = planting.Bias(options.plant, options.colors, *look)
+        plant = planting.plant(bias, len(label.names), pool.shape[1:3], light)
         joint = f" {plant.preposition} "
         groups = categories.group_names(label.names, plant.names, joint, options.names)
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from sbias.data.own.advice import counted
+from sbias.advice import counted
 from sbias.data.own.table import Table
 from sbias.errors import require
 

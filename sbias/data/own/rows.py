@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from sbias.advice import choices, flags, some
 from sbias.data.own import expressions
-from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table
 from sbias.data.own.values import BITS, SPLIT_WORDS, SPLITS, is_missing, key, mapped, split_in

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.advice import some
+from sbias.advice import some
 from sbias.data.own.images.content import Content
 from sbias.data.own.options import Options
 from sbias.data.own.values import title_key

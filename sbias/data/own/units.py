@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from sbias.data.own.advice import Ways, choices, flags, some
+from sbias.advice import Ways, choices, flags, some
 from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache, copies
 from sbias.data.own.options import Options

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import special
 
-from sbias.data.own.advice import choices, flags, some
+from sbias.advice import choices, flags, some
 from sbias.data.own.examples import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
 from sbias.errors import UserError, require

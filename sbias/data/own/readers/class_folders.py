@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbias.data.own.advice import Ways, choices, counted, flags, some
+from sbias.advice import Ways, choices, counted, flags, some
 from sbias.data.own.files import IMAGES, Listing, is_image
 from sbias.data.own.options import Options
 from sbias.data.own.readers import folder_levels, tables, text

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from sbias.advice import Ways, choices, flags, some
 from sbias.data.own import expressions, files
-from sbias.data.own.advice import Ways, choices, flags, some
 from sbias.data.own.joins import joined
 from sbias.data.own.options import Options
 from sbias.data.own.readers import class_folders, tables

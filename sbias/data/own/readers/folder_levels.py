@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sbias.advice import flags, some
 from sbias.data.own import patterns
-from sbias.data.own.advice import flags, some
 from sbias.data.own.files import IMAGES
 from sbias.data.own.values import SPLIT_WORDS, split_in
 

@@ -6,9 +6,9 @@ import os
 import re
 from pathlib import Path
 
+from sbias.advice import choices, flags, some
 from sbias.data import folders
 from sbias.data.own import patterns
-from sbias.data.own.advice import choices, flags, some
 from sbias.data.own.joins import joined
 from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options

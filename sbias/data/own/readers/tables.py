@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sbias.data.own.advice import choices, flags, some
+from sbias.advice import choices, flags, some
 from sbias.data.own.files import is_image
 from sbias.data.own.options import Options
 from sbias.data.own.readers import arrow, text

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sbias.advice import choices, flags
 from sbias.data.own import limits
-from sbias.data.own.advice import choices, flags
 from sbias.data.own.files import is_image
 from sbias.data.own.options import Options
 from sbias.data.own.table import USUAL

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sbias.data import planting
 from sbias.data.dataset import Dataset, Split, render_as_is, render_features
-from sbias.data.own import planting
 from sbias.data.resampling import hand_out, resampled
 
 

@@ -9,11 +9,21 @@ import numpy as np
 
 from sbias.data import backgrounds
 from sbias.data.dataset import Split, unit_pixels
-from sbias.data.own.options import Options
 from sbias.errors import require
 
 BIASES = ("color", "shape", "texture", "box")
 _STRIPE_PERIOD = 4
+_DEFAULT_COLORS = ("red", "blue")
+
+
+class Bias(NamedTuple):
+    """`data.plant`, and the fields that say how it looks."""
+
+    kind: str
+    colors: Sequence[str]
+    symbol_size: int
+    symbol_brightness: float
+    texture_brightness: float
 
 
 class Plant(NamedTuple):
@@ -33,35 +43,35 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
     return image + look["alpha"] * (kept + (1 - kept) * paint - image)
 
 
-def plant(options: Options, classes: int, shape: Sequence[int], light: bool) -> Plant:
+def plant(bias: Bias, classes: int, shape: Sequence[int], light: bool) -> Plant:
     """Colours and stripes lighten dark images, as they do MNIST, and darken `light` ones."""
     require(
-        options.plant in BIASES,
-        f"Unknown bias {options.plant!r} in data.plant; choose from {', '.join(BIASES)}.",
+        bias.kind in BIASES,
+        f"Unknown bias {bias.kind!r} in data.plant; choose from {', '.join(BIASES)}.",
     )
     one = np.ones((classes, 1, 1, 1))
-    if options.plant == "color":
-        colours, names = _colours(options.colors, classes)
+    if bias.kind == "color":
+        colours, names = _colours(bias.colors, classes)
         made = Plant(colours, 0 * one, names, "on") if light else Plant(one, colours, names, "on")
-    elif options.plant == "texture":
-        stripes, names = _stripes(shape, options.texture_brightness, classes)
+    elif bias.kind == "texture":
+        stripes, names = _stripes(shape, bias.texture_brightness, classes)
         keep, paint = (1 - stripes, 0 * one) if light else (one, stripes)
         made = Plant(keep, paint, names, "on")
-    elif options.plant == "shape":
-        made = _symbols(shape, options.symbol_size, options.symbol_brightness, classes)
+    elif bias.kind == "shape":
+        made = _symbols(shape, bias.symbol_size, bias.symbol_brightness, classes)
     else:
         made = _boxes(shape, classes)
     keep, paint = made.keep.astype(np.float32), made.paint.astype(np.float32)
     require(
         len({k.tobytes() + p.tobytes() for k, p in zip(keep, paint, strict=True)}) == classes,
         f"Images of {shape[0]}×{shape[1]} have no room for {classes} different kinds of "
-        f"{options.plant}. Raise data.image_size or data.symbol_size, or plant color.",
+        f"{bias.kind}. Raise data.image_size or data.symbol_size, or plant color.",
     )
     return made._replace(keep=keep, paint=paint)
 
 
 def _colours(names: Sequence[str], count: int) -> tuple[np.ndarray, tuple[str, ...]]:
-    if tuple(names) == Options.colors and count > len(names):
+    if tuple(names) == _DEFAULT_COLORS and count > len(names):
         levels = np.array([colorsys.hsv_to_rgb(index / count, 1, 1) for index in range(count)])
         names = [f"hue {360 * index / count:.0f}°" for index in range(count)]
     else:
