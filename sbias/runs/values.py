@@ -20,6 +20,8 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 def convert(field: str, value: object, example: object) -> object:
     """`value` in the type of `example`. A user's own method, module or function becomes a spec."""
+    if field == "data.channels":  # text, since it may be a word
+        return ",".join(str(_plain(item)) for item in _items(field, _plain(value)))
     if not isinstance(example, tuple):
         return _single(field, value, type(example))
     items = itertools.islice(_items(field, _plain(value)), MOST_VALUES + 1)  # enough to refuse
