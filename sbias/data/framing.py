@@ -23,6 +23,8 @@ class Framing:
     draft: bool = False  # lets a large JPEG decode at a fraction of its size
     white: White = White()  # noqa: RUF009
     black: tuple[float, ...] = (0.0, 0.0, 0.0)  # for the same types of pixel
+    # For each, white or the level of the brightest training image. 0: training had no such image.
+    ceiling: tuple[float, ...] = (0.0, 0.0, 0.0)
     channels: str = ""  # as `data.channels`
 
     @property

@@ -181,3 +181,27 @@ def test_values_far_from_0_keep_their_contrast_also_in_a_saved_model():
     np.testing.assert_allclose(found.pool[:][..., 0], expected, atol=0.501)
     again = examples.image(images[3], (16, 16, 3), found.framing)
     np.testing.assert_allclose(again * 255, found.pool[3], atol=0.001)
+
+
+def test_a_few_hot_images_do_not_move_the_scale_but_a_bright_one_does():
+    images = ten_bits()
+    images[:2] *= 60
+    assert read(images).framing.white.integer == 1023
+    images[:2] //= 15
+    assert read(images).framing.white.integer == 4095
+
+
+def test_a_model_refuses_a_bit_depth_that_its_scale_does_not_suit():
+    def seen(top, dtype, framing):
+        file = samples.encoded(Image.fromarray((RAMP * top).astype(dtype)), "TIFF")
+        return round(255 * examples.image(file, (16, 16, 3), framing).max())
+
+    of_8, of_12, of_16 = (
+        read(ten_bits(dtype, top)).framing
+        for dtype, top in [("u1", 255), ("u2", 4095), ("u2", 6e4)]
+    )
+    assert seen(65535, "u2", of_8) == seen(1, "f4", of_8) == seen(4095, "u2", of_12) == 255
+    assert seen(4095, "u2", of_16) == 16  # a dim image, on a scale that training has set
+    for misfit in [(4095, "u2", of_8), (255, "f4", of_8), (65535, "u2", of_12)]:
+        with pytest.raises(UserError, match="not trained on images of this bit depth"):
+            seen(*misfit)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from sbias.errors import UserError
 from sbias.runs.saved import examples
+from sbias.runs.settings import load_config
 from sbias.studies.discover.properties import file_facts
 from tests.data import samples
 from tests.data.image_samples import dicom, noise, read, shown, tiff
@@ -37,6 +38,7 @@ def pages(values, form, **options):
         *((mode, "tiff_lzw") for mode in ("1", "L", "P", "RGB", "CMYK", "LAB", "YCbCr")),
         *((mode, "jpeg") for mode in ("L", "RGB", "YCbCr")),
         ("1", "group4"),
+        ("CMYK", "raw"),
     ],
 )
 def test_an_8_bit_tiff_reads_as_in_pillow(mode, compression):
@@ -66,8 +68,12 @@ def test_previews_are_no_pages():
         writer.write(RGB[:5, :5], subfiletype=1)
         writer.write(RGB, subifds=1)
         writer.write(RGB[::2, ::2], subfiletype=1)
-        writer.write(RGB[::4, ::4])
     same(shown(file.getvalue()), RGB)
+    file.seek(0)
+    tifffile.imwrite(file, RGB[::4, ::4], append=True)  # not marked as a preview
+    with pytest.raises(UserError, match="has 2 pages"):
+        shown(file.getvalue())
+    same(shown(file.getvalue(), channels="0"), RGB)
     photo = pages([RGB, 255 - RGB], "MPO")
     same(shown(photo), Image.open(io.BytesIO(photo)))
 
@@ -127,7 +133,7 @@ def test_a_stray_animation_or_translucent_picture_is_read_and_many_are_refused()
     animation = pages([RGB, 255 - RGB], "WEBP", lossless=True)
     found = read([animation, MANY["infrared PNG"], *[RGB] * 20])
     same(found.pool[0], RGB)
-    assert "first frame" in found.notes[0] and "1 of 22" in found.notes[0]
+    assert "first frame" in found.notes[0] and found.notes[0].startswith("2 images are")
     with pytest.raises(UserError, match="2 images are animations"):
         read([animation, animation, RGB])
     same(shown(animation, channels="1"), 255 - RGB)
@@ -162,7 +168,9 @@ def test_ct_is_read_in_hounsfield_units():
     group, item = pydicom.Dataset(), pydicom.Dataset()
     item.update(window)
     group.FrameVOILUTSequence = [item]
-    close(shown(dicom(units, bits=16, SharedFunctionalGroupsSequence=[group])), expected)
+    for exotic in ("SharedFunctionalGroupsSequence", "VOILUTSequence"):
+        with pytest.raises(UserError, match="enhanced DICOM, or needs a lookup table"):
+            shown(dicom(units, bits=16, **{exotic: [group]}))
 
 
 def test_a_missing_codec_is_named():
@@ -182,3 +190,19 @@ def test_the_facts_of_files_cover_every_format(tmp_path):
     facts = file_facts(files)
     assert [name.split()[0] for name in facts["format"]] == ["TIFF", "DICOM", "JPEG"]
     assert set(facts["aspect"]) == {1.5} and facts["JPEG coarseness"][2] > 0
+
+
+@pytest.mark.parametrize("typed", [(3, 1, 0), [3, 1, 0], np.array([3, 1, 0]), "[3, 1, 0]", "3 1 0"])
+def test_channels_are_taken_as_users_type_them(typed):
+    config = load_config("audit:smoke", {"data.channels": typed})
+    same(shown(BANDS, channels=config.data.channels), BANDS[..., [3, 1, 0]])
+
+
+@pytest.mark.parametrize(("declared", "top"), [(65535, 4095), (65535, 65535), (1023, 1023)])
+def test_a_deep_colour_ppm_is_scaled_before_it_loses_bits(declared, top):
+    values = noise(16, 24, 3, top=top, dtype=">u2")
+    content = b"P6 24 16 %d\n" % declared + values.tobytes()
+    same(shown(content), np.rint(values / top * 255))
+    same(shown(content, legacy=True), Image.open(io.BytesIO(content)))
+    with pytest.raises(UserError, match="as text"):
+        shown(b"P3 1 1 65535 1 2 3")

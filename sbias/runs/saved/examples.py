@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from sbias.data.framing import Framing, White
-from sbias.data.own.images import channels, decoding
+from sbias.data.own.images import channels, decoding, levels
 from sbias.data.own.images.content import Content
 from sbias.errors import UserError, require
 
@@ -49,10 +49,15 @@ def image(example: Any, shape: tuple[int, ...], framing: Framing) -> np.ndarray:
     return _decoded(content, framing)
 
 
-def _decoded(content: Content | Image.Image, framing: Framing) -> np.ndarray:
+def _decoded(
+    content: Content | Image.Image, framing: Framing, is_shares: bool = False
+) -> np.ndarray:
     name = content if isinstance(content, Path) else "in memory"
     try:
-        return decoding.decode(content, framing).astype(np.float32) / 255
+        facts, pixels = (
+            decoding.inspect(content, framing.channels),
+            decoding.decode(content, framing),
+        )
     except channels.Unchosen as error:
         trained = f"with data.channels={framing.channels}" if framing.channels else "on grey or RGB"
         raise UserError(
@@ -62,6 +67,27 @@ def _decoded(content: Content | Image.Image, framing: Framing) -> np.ndarray:
     except Exception as error:  # decoders raise errors of many types on broken files
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read the image {name}: {cause}. Leave it out.") from error
+    require(
+        is_shares or _suits(facts, framing),
+        f"The image {name} has values up to {facts.most:,g}, and the model takes "
+        f"{framing.white[facts.kind]:,g} as white in such an image. It was not trained on images "
+        "of this bit depth. Convert the image to the depth of the training images, or to 8 bits.",
+    )
+    return pixels.astype(np.float32) / 255
+
+
+def _suits(facts: decoding.Facts, framing: Framing) -> bool:
+    """Whether the model's scale holds for an image. One image cannot show its own bit depth."""
+    white, ceiling = framing.white[facts.kind], framing.ceiling[facts.kind]
+    if facts.kind == decoding.BYTE or facts.most == 0:
+        return True
+    if ceiling:
+        return facts.bulk <= 2 * ceiling
+    if white != White()[facts.kind]:  # from data.levels, or saved before there were ceilings
+        return True
+    # Training says nothing about this type of pixel, so the image must fill the type's own range.
+    dark = white / 4 if facts.kind == decoding.INTEGER else white * levels.FAINT
+    return dark < max(facts.high, facts.bulk) <= 2 * white
 
 
 def _from_array(pixels: np.ndarray, shape: tuple[int, ...], framing: Framing) -> np.ndarray:
@@ -74,6 +100,7 @@ def _from_array(pixels: np.ndarray, shape: tuple[int, ...], framing: Framing) ->
         "Put the channels last, and give one image as image[None].",
     )
     usual = dataclasses.replace(framing, white=White(), black=Framing.black)
+    is_unit = False
     if pixels.dtype not in (np.uint8, np.uint16):
         is_numbers = pixels.dtype.kind in "uif" and np.isfinite(pixels).all()
         is_unit = is_numbers and pixels.min() >= 0 and pixels.max() <= 1
@@ -91,4 +118,4 @@ def _from_array(pixels: np.ndarray, shape: tuple[int, ...], framing: Framing) ->
     fits = pixels.shape == shape and framing.resized(*shape[:2]) == framing.shape
     if fits and pixels.dtype == np.float32 and framing == usual and not picks:
         return pixels  # without rounding to 8 bits
-    return _decoded(pixels, framing)
+    return _decoded(pixels, framing, is_shares=is_unit)

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
 import hashlib
 import io
 import itertools
@@ -11,7 +10,8 @@ import os
 import shutil
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +27,9 @@ from sbias.errors import UserError, require
 from sbias.host import counting
 from sbias.host.backend import usable_cores
 from sbias.host.cache import cache_folder
-from sbias.host.store import Batch, Store
+from sbias.host.store import Batch, Compute, Store
 
-_VERSION = 3  # of the decoding; a new one leaves old caches unused
+_VERSION = 4  # of the decoding; a new one leaves old caches unused
 _KEPT_SIDE, _USUAL_SIDE = 128, 64
 _CPU_RESIDENT_BYTES = 1 << 30  # over all CPU devices, each of which holds a copy
 _FACTS = np.dtype(list(decoding.Facts.__annotations__.items()))
@@ -66,32 +66,30 @@ def writing(partial: Path | None = None) -> Iterator[None]:
 
 def decoded(images: Images, options: Options, framing: Framing | None = None) -> Decoded:
     """The images in a backbone's `framing`, or else whole, as `options.image_size` says."""
-    require(
-        options.levels >= 0 or options.levels == levels.BY_TYPE,
-        f"data.levels must be 0 (automatic) or the value that is white, not {options.levels}.",
-    )
     wanted = channels.VIEWER if options.legacy else options.channels
     channels.numbers(wanted)  # refuses a mistake before any image is read
     keys = _keys(images)
     with writing(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL|pydicom")  # about irregular metadata
-        facts = _facts(images, keys, wanted)
-        notes = [] if wanted else channels.check(facts, images.place)
-        scale = levels.scale(facts, options, images.place)
+        # Every header comes first, so that a wrong or huge file is refused before any is decoded.
+        known = Store.of(folder(), (_VERSION, "facts", wanted), (), _FACTS)
+        inspect = _each(images, lambda each: np.array(decoding.inspect(each, wanted), _FACTS))
+        facts = known.load(keys, inspect, "Checking images").view(np.recarray)
+        notes = [] if wanted else _doubts(facts.is_doubtful, images)
         framing = (framing or _whole(facts)).at(options.image_size)
-        framing = dataclasses.replace(
-            framing, white=scale.white, black=scale.black, channels=wanted
-        )
-        shape, about = (*framing.shape, 3), (_VERSION, dataclasses.astuple(framing))
+        framing = levels.scaled(replace(framing, channels=wanted), facts, options, images.place)
+        shape, about = (*framing.shape, 3), (_VERSION, replace(framing, ceiling=()))
         store = Store.of(folder(), about, shape, np.dtype(np.uint8))
 
-        def decode(entries: np.ndarray) -> Iterator[Batch]:
-            _require_room(len(entries) * store.array_bytes)
-            return _each(images, entries, lambda content: decoding.decode(content, framing))
+        def decode(entries: np.ndarray) -> Iterable[Batch]:
+            need, free = len(entries) * store.array_bytes, shutil.disk_usage(folder()).free
+            room = f"The images need {need / 1e9:,.1f} GB of cache, with {free / 1e9:,.1f} GB free."
+            require(need < free, f"{room} {_CURE} A smaller data.image_size helps too.")
+            return _each(images, lambda content: decoding.decode(content, framing))(entries)
 
         slots, hashes = store.fill(keys, decode, "Decoding images")
     pool = StreamedPool.of(store.values, shape, slots, hashes)
-    return Decoded(pool, hashes, framing, notes + levels.notes(facts, scale))
+    return Decoded(pool, hashes, framing, notes + levels.notes(facts, framing))
 
 
 def placed(pool: StreamedPool, resident_mb: int) -> np.ndarray | StreamedPool:
@@ -113,20 +111,18 @@ def _keys(images: Images) -> np.ndarray:
             return np.frombuffer(hashlib.file_digest(file, "sha256").digest(), np.uint64, 1)
 
     if images not in _KEYS:
-        batches = _each(images, np.arange(images.size), key)
+        batches = _each(images, key)(np.arange(images.size))
         counted = counting.counted(batches, "Reading images", images.size, size=len)
         _KEYS[images] = np.fromiter((k[0] for batch in counted for k in batch), np.uint64)
     return _KEYS[images]
 
 
-def _facts(images: Images, keys: np.ndarray, wanted: str) -> np.recarray:
-    """Reads every header, so that a wrong or huge file is refused before any is decoded."""
-
-    def inspect(entries: np.ndarray) -> Iterator[Batch]:
-        return _each(images, entries, lambda each: np.array(decoding.inspect(each, wanted), _FACTS))
-
-    store = Store.of(folder(), (_VERSION, "facts", wanted), (), _FACTS)
-    return store.load(keys, inspect, "Checking images").view(np.recarray)
+def _doubts(which: np.ndarray, images: Images) -> list[str]:
+    """A few doubtful pictures are shown as in a viewer. More are refused."""
+    what = f"{which.sum():,} images are animations, or have a fourth band that is seldom opaque."
+    what += f" One is that of {images.place(int(which.argmax()))}."
+    require(which.mean() <= 0.1, f"{what} {channels.CURE}")
+    return [f"{what} The first frame is used, on white."] if which.any() else []
 
 
 def _whole(facts: np.recarray) -> Framing:
@@ -138,42 +134,24 @@ def _whole(facts: np.recarray) -> Framing:
     return Framing(height, width, draft=True)
 
 
-def _require_room(size: int) -> None:
-    free = shutil.disk_usage(folder()).free
-    require(
-        size < free,
-        f"The decoded images need {size / 1e9:,.1f} GB, and {folder()} has {free / 1e9:,.1f} GB "
-        f"free. {_CURE} A smaller data.image_size helps too.",
-    )
+def _each(images: Images, function: Callable[[Content], np.ndarray]) -> Compute:
+    """Applies `function` to chosen images in order, on all cores, with few in memory at a time."""
 
+    def apply(entry: int, content: Content) -> np.ndarray:
+        try:
+            return function(content)
+        except Exception as error:  # decoders raise errors of many types on broken files
+            cause = getattr(error, "strerror", None) or error
+            cure = channels.CURE if type(error) is channels.Unchosen else "Convert or remove it."
+            where = f"The image of {images.place(entry)}"
+            raise UserError(f"{where} cannot be read: {cause}. {cure}") from None
 
-def _each(
-    images: Images, entries: np.ndarray, function: Callable[[Content], np.ndarray]
-) -> Iterator[Batch]:
-    """`function` of those images in order, on all cores, with few in memory at a time."""
+    def compute(entries: np.ndarray) -> Iterator[Batch]:
+        wanted = np.isin(np.arange(entries[-1] + 1), entries)
+        contents = itertools.compress(enumerate(images.contents()), wanted)
+        batches = iter(lambda: list(itertools.islice(contents, 8)), [])
+        with concurrent.futures.ThreadPoolExecutor(workers := min(usable_cores(), 16)) as threads:
+            while wave := list(itertools.islice(batches, 2 * workers)):
+                yield from threads.map(lambda batch: [apply(*each) for each in batch], wave)
 
-    def apply(batch: list[tuple[int, Content]]) -> Batch:
-        results = []
-        for entry, content in batch:
-            try:
-                results.append(function(content))
-            except channels.Unchosen as error:
-                where = f"The image of {images.place(entry)} needs a choice of channels"
-                raise UserError(f"{where}: {error}. {error.cure}") from None
-            except Exception as error:  # decoders raise errors of many types on broken files
-                cause = getattr(error, "strerror", None) or error
-                raise UserError(
-                    f"The image of {images.place(entry)} cannot be read: {cause}. "
-                    "Replace or remove it."
-                ) from None
-        return results
-
-    wanted = np.isin(np.arange(entries[-1] + 1), entries)
-    contents = itertools.compress(enumerate(images.contents()), wanted)
-    workers, batches = (
-        min(usable_cores(), 16),
-        iter(lambda: list(itertools.islice(contents, 8)), []),
-    )
-    with concurrent.futures.ThreadPoolExecutor(workers) as threads:
-        while wave := list(itertools.islice(batches, 2 * workers)):
-            yield from threads.map(apply, wave)
+    return compute
