@@ -64,13 +64,18 @@ def test_a_class_may_be_called_train_beside_others_but_never_test(tmp_path):
         ("all/{odd}/{place}/{pet}/{n}.png", PLACES, []),
         ("part_{odd}/{pet}/{n}.png", ["any"], []),
         ("train/{pet}.{n}.png", ["any"], ["test1/7.png"]),
-        ("{n}_{pet}_x.png", ["any"], []),
     ],
 )
 def test_folders_with_several_readings_print_the_flag_for_each(tmp_path, form, places, others):
     wanted = laid_out(tmp_path, form, places=places, each=6)
     save_images(tmp_path, others)
     assert wanted in [values(each) for each in readings(tmp_path)]
+
+
+def test_a_class_inside_a_files_name_takes_a_pattern(tmp_path):
+    wanted = laid_out(tmp_path, "{n}_{pet}_x.png")
+    assert "data.pattern" in refusal(tmp_path)
+    assert values(load(tmp_path, pattern="*_{label}_*")) == wanted
 
 
 def test_a_pattern_names_any_part_and_leaves_out_the_rest(tmp_path):
@@ -143,7 +148,9 @@ def test_a_namesake_never_stands_in_for_an_image(tmp_path):
     wanted = laid_out(tmp_path, "part{odd}/{n}.png")
     laid_out(tmp_path, "masks/{n}.png")
     table = save_table(tmp_path / "t.csv", "image,label", [(n, PETS[n // 4]) for n in range(8)])
-    assert [tmp_path / name for name in sorted(wanted)] in [s.paths for s in readings(table)]
+    assert "data.image_dir" in refusal(table)
+    source = load(table, image_dir=str(tmp_path / "part*"))
+    assert source.paths == [tmp_path / name for name in sorted(wanted)]
     save_table(table, "image,label", [(name, kind[0]) for name, kind in wanted.items()])
     (tmp_path / "part1/3.png").unlink()
     assert "'part1/3.png' of row 5" in refusal(table)

@@ -96,8 +96,8 @@ def test_every_cure_works_beside_splits_that_were_half_named(table):
 
 def test_a_blank_may_mean_no(table):
     path = table(label=np.array(["1.0", "", "0.0", "-1.0"])[N % 4])
-    leave_out, as_no = advice(refusal(path))
-    without, against = readings(path, **leave_out)[1], load(path, **as_no)
+    assert "COLUMN!=0|NA" in refusal(path)
+    without, against = readings(path, skip_blanks=True)[1], load(path, label="label!=-1|0|NA")
     assert len(without.files) == 18
     assert against.labels.tolist() == (N % 4 == 0).tolist()
     assert load(path, label="label=1", skip_blanks=True).class_names == ("not label=1", "label=1")

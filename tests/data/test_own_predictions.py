@@ -58,7 +58,9 @@ def test_true_and_false_and_thresholds(saved, labels):
     path = saved(label=np.array(labels)[truth], said=said == 1, at=said, p=0.2 + 0.6 * said)
     for asked in ("said", "at", "p>=0.5"):
         assert load(path, prediction=asked).predictions.tolist() == said.tolist()
-    by_high, by_low = readings(path, prediction="p")
+    assert "'p>=0.5'" in refusal(path, prediction="p")
+    order = list(map(str, labels))
+    by_high, by_low = (load(path, prediction="p>=0.5", classes=c) for c in (order, order[::-1]))
     assert predicted(by_high) == [str(labels[n]) for n in said] != predicted(by_low)
     assert "holds in no row" in refusal(path, prediction="p>=0.9")
 

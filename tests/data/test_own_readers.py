@@ -88,7 +88,7 @@ def test_subpopbench_table_finds_its_images_in_a_folder_below(tmp_path):
     (tmp_path / "metadata.csv").write_text(table_text(lines, "id,filename,split,y,a"))
     assert content(load(tmp_path)) == expected(images, rows)
     own_samples.birds(tmp_path / "complete50")
-    with pytest.raises(UserError, match=r"complete50 or in .*complete95"):
+    with pytest.raises(UserError, match=r"complete50/kind 0 or in .*complete95"):
         load(tmp_path)
     assert content(load(tmp_path, image_dir=str(tmp_path / "complete50")))
 
@@ -271,5 +271,5 @@ def test_a_prepared_tfds_data_set(tmp_path):
     np.testing.assert_array_equal(test.label[order], arrays.test_labels)
     with pytest.raises(UserError, match=r"no prepared TFDS data set 'cifar10'"):
         load("tfds:cifar10", dir=str(tmp_path))
-    with pytest.raises(UserError, match=r"no feature 'kind'.* image, label"):
+    with pytest.raises(UserError, match=r"no column 'kind'.* label, split"):
         load("tfds:sbias_mnist:1.0.0", dir=str(tmp_path), label="kind")

@@ -143,8 +143,10 @@ def test_extra_splits_are_left_out_unless_one_may_be_the_test(saved):
     assert any("8 images in id_test are left out" in note for note in catalog.notes)
     assert load(path, splits="test=id_test").files[-1] == "47.png"
     path = saved(FRAME.assign(split=np.where(N < 40, "train", "holdout")))
-    found = [each.given_splits for each in readings(path)]
-    assert [each[-1] for each in found[:3]] == [2, 1, 0] and len(found[3]) == 40
+    assert "Unknown split 'holdout'" in refusal(path)
+    named = ("test=holdout", "val=holdout", "train=train|holdout")
+    assert [load(path, splits=each).given_splits[-1] for each in named] == [2, 1, 0]
+    assert len(load(path, keep="split!=holdout").given_splits) == 40
 
 
 def test_a_number_is_cut_into_ranges(saved):
@@ -178,7 +180,8 @@ def test_one_hot_columns_and_a_second_table(saved, tmp_path):
     assert readings(hot)[0].class_names == ("cyst", "mole")
     cases = saved(bare[["case", "place"]].rename(columns={"case": "No"}), "cases.csv")
     main = saved(bare[["file", "label", "case"]])
-    assert [values(each) for each in readings(main, join=str(cases))] == [WANTED]
+    assert "TABLE:OURS=THEIRS" in refusal(main, join=str(cases))
+    assert values(load(main, join=f"{cases}:case=No")) == WANTED
     saved(pd.DataFrame({"case": [0, 0], "place": ["arm", "leg"]}), "cases.csv")
     assert "two different rows" in refusal(main, join="cases.csv")
 
@@ -233,7 +236,8 @@ def test_names_change_no_order_and_may_not_collide(saved):
     assert "both called 'x'" in refusal(path, names="0=x,1=x")
     assert "one of: label 0, label 1, arm, leg" in refusal(path, names="7=x")
     frame = FRAME.replace({"cyst": "a", "mole": "a, b", "arm": "b, c", "leg": "c"})
-    (source,) = readings(saved(frame))
+    assert "groups are both called 'a, b, c'" in refusal(saved(frame))
+    source = load(saved(frame), names="a=[a]")
     assert len(set(source.group_names)) == 4
 
 

@@ -1,6 +1,7 @@
 """Labels and attributes as categories with names, and the columns that are none as they stand."""
 
 import collections
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pandas as pd
 from sbias.advice import choices, flags, some
 from sbias.data.own.expressions import EACH, MERGED, Values, shown
 from sbias.data.own.limits import MAX_CLASSES
+from sbias.data.own.options import Options
 from sbias.data.own.table import Table
 from sbias.data.own.values import key, mapped, number, parts, spelled, title_key, trimmed, words
 from sbias.errors import UserError, require
@@ -27,7 +29,32 @@ class Coded(NamedTuple):
     title: str = ""  # the user's word for the column
 
 
-def coded(table: Table, values: Values, field: str, prefix: str) -> tuple[Coded, list[str]]:
+def of(
+    table: Table, values: dict[str, Values], asked: dict[str, str], options: Options
+) -> tuple[Table, dict[str, Coded]]:
+    """The label, the attribute and any environment, and the table with notes on them."""
+    found = {"attribute": Coded(np.zeros(len(table.frame), np.int32), ("any",))}
+    for role, each in values.items():
+        if role == "subject":
+            continue
+        if is_plain := table.title_of(asked[role]):
+            if role == "label":
+                _check_label(each, table.has_headers, options)
+            _check_no_measure(each, role, values["label"])
+        prefix = "class" if role == "label" else role
+        if table.has_headers:
+            prefix = each.title if table.keeps_case or not is_plain else asked[role]
+            prefix = prefix if table.keeps_case else prefix.lower()
+        found[role], notes = _coded(table, each, role, prefix)
+        if not (table.has_headers or getattr(options, role)):
+            found[role] = found[role]._replace(title="")
+        table = table.noting(*notes)
+    names = found["label"].names
+    require(len(names) > 1, f"All images have the label {names[0]!r}. Give at least two classes.")
+    return table, found
+
+
+def _coded(table: Table, values: Values, field: str, prefix: str) -> tuple[Coded, list[str]]:
     """In the given order, else numbers ascending and then words. The notes show a wrong column."""
 
     def rank(name: str) -> tuple[object, ...]:
@@ -59,10 +86,14 @@ def coded(table: Table, values: Values, field: str, prefix: str) -> tuple[Coded,
     return Coded(ids, titles, values.title), notes
 
 
-def check_label(values: Values) -> None:
-    """Refuses cells with several labels, which are told from a name by recurring elsewhere."""
+def _check_label(values: Values, may_be_lists: bool, options: Options) -> None:
+    """Refuses -1, and cells with several labels, which are told from a name by recurring."""
     title, distinct = values.title, values.cells.unique()
-    cells = {cell: parts(cell) for cell in distinct if np.isnan(number(cell))}
+    if {"-1", "0", "1"} <= set(map(key, distinct)) and not (options.classes or options.legacy):
+        keep = ",".join(filter(None, (options.keep, f"{title}!=-1")))
+        ways = [("leave it out", flags(keep=keep)), ("a class", flags(label=f"{title}:{EACH}"))]
+        raise UserError(f"{title} has the value -1, which often means unknown:" + choices(ways))
+    cells = {cell: parts(cell) for cell in distinct if may_be_lists and np.isnan(number(cell))}
     lists = {frozenset(each) for each in cells.values()}
     counts = collections.Counter(key(part) for each in lists for part in each)
     for cell, each in cells.items():
@@ -77,7 +108,7 @@ def check_label(values: Values) -> None:
             )
 
 
-def check_no_measure(values: Values, field: str, label: Values) -> None:
+def _check_no_measure(values: Values, field: str, label: Values) -> None:
     """Refuses a quantity whose every value would be a tiny group. Other whole numbers are ids."""
     numbers = mapped(values.cells, number, float)
     if numbers.isna().any() or numbers.nunique() <= _MOST_CODES:
@@ -120,22 +151,12 @@ def renamed(given: str, *columns: Coded) -> list[Coded]:
     return [each._replace(names=tuple(names)) for each, names in zip(columns, result, strict=True)]
 
 
-def group_names(
-    classes: Sequence[str], attributes: Sequence[str], joint: str, given: str
-) -> tuple[str, ...]:
+def group_names(classes: Sequence[str], attributes: Sequence[str], joint: str) -> tuple[str, ...]:
     """Results are stored by these names, so no two may be equal."""
-    for names in (classes, attributes):
+    groups = tuple(classes)
+    if len(attributes) > 1:
+        groups = tuple(map(joint.join, itertools.product(classes, attributes)))
+    for kind, names in (("classes", classes), ("attributes", attributes), ("groups", groups)):
         name, count = collections.Counter(names).most_common(1)[0]
-        require(count == 1, f"Two different values are both called {name!r}. Rename one.")
-    if len(attributes) == 1:
-        return tuple(classes)
-    seen: dict[str, tuple[str, str]] = {}
-    for pair in ((each, attribute) for each in classes for attribute in attributes):
-        first = seen.setdefault(name := joint.join(pair), pair)
-        if first != pair:
-            cure = ",".join(filter(None, [given, f"{first[0]}=[{first[0]}]"]))
-            raise UserError(
-                f"The groups {first} and {pair} would both be called {name!r}."
-                + choices([("rename a class", flags(names=cure))])
-            )
-    return tuple(seen)
+        require(count == 1, f"Two {kind} are both called {name!r}. Rename a value in data.names.")
+    return groups

@@ -1,5 +1,6 @@
 """Which class each prediction means: by its name, or by the order that the model numbers in."""
 
+import collections
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,13 +11,16 @@ import pandas as pd
 from scipy import optimize
 
 from sbias.advice import choices, flags, some
-from sbias.data.own.expressions import CONDITION
+from sbias.data.own import expressions
+from sbias.data.own.categories import Coded
+from sbias.data.own.expressions import Values
+from sbias.data.own.options import Options
 from sbias.data.own.predictions import Written
-from sbias.data.own.values import BITS, key, looked_up, mapped, number, title_key
+from sbias.data.own.table import Table
+from sbias.data.own.values import BITS, key, looked_up, mapped, number, spelled, title_key, trimmed
 from sbias.errors import UserError, require
 
 _NUMBERED = re.compile(r"(?i)^(label|class)[ _]?(?=\d+$)")  # as in LABEL_0
-_OPPOSITE = {">=": "<", ">": "<=", "<": ">=", "<=": ">", "!=": "=", "=": "!=", "==": "!="}
 _CLEARLY = 2.5  # standard errors by which another reading must fit better
 
 
@@ -30,6 +34,26 @@ class _Reading(NamedTuple):
     found: np.ndarray  # -1 for a class that the data lacks
     order: Sequence[str]
     start: int | None  # the number of the first class; None where predictions are names
+
+
+def classes(whole: Table, label: Values, coded: Sequence[Coded], options: Options) -> Classes:
+    """`coded` is the label before and after data.names, and `whole` the table before data.keep."""
+    ids, known = coded[0].ids, dict[str, int]()
+    spellings = collections.Counter(zip(map(trimmed, label.cells), ids.tolist(), strict=True))
+    usual = sorted(spellings, key=lambda each: (each[1], -spellings[each]))
+    for name, index in [*usual, *((n, i) for each in coded for i, n in enumerate(each.names))]:
+        known.setdefault(name, index)
+    if options.classes:
+        return Classes(known, options.classes, "stated")
+    is_plain = whole.title_of(whole.asked("label", options))
+    if is_plain and label.title in whole.orders:
+        is_named = whole.title_of(options.prediction) in whole.orders
+        return Classes(known, whole.orders[label.title], "sorted" if is_named else "stored")
+    order = [*{index: name for name, index in reversed(usual)}.values()][::-1]
+    if is_plain and not expressions.is_condition(whole, options.prediction):
+        names = spelled(expressions.evaluate(whole, label.title, "label").cells).unique()
+        order = sorted(filter(None, names), key=lambda name: (np.nan_to_num(number(name)), name))
+    return Classes(known, order, "sorted")
 
 
 def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarray, str]:
@@ -48,8 +72,9 @@ def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarr
     first, *others = sorted(_readings(given, said, numbers, classes), key=_outside)
     for other in () if is_certain else others:
         first = other if _is_better(other.found, first.found, truth) else first
-    if not (is_certain or (numbers.isna().any() and not _outside(first))):
-        _check_guess(given.title, said, numbers, truth, first, classes.known)
+    is_named = numbers.isna().any()
+    if not is_certain and (_outside(first) or not is_named):
+        _check_guess(given.title, said if is_named else numbers, truth, first, classes.known)
     note = f"The predictions in {given.title} name the classes."
     if first.start is not None:
         listed = some(first.order, 10)
@@ -77,8 +102,11 @@ def _readings(
             f"classes are {some(classes.order, 10)}; data.names renames them.",
         )
         return named
-    if (numbers[by_name < 0] % 1 > 0).any():
-        raise _which_threshold(given.title, numbers, classes.order)
+    require(
+        not (numbers[by_name < 0] % 1 > 0).any(),
+        f"{given.title} holds one score for each row, and no class. In data.prediction, give a "
+        f"score for each class, or a threshold such as '{given.title}>=0.5' (0 for a logit).",
+    )
     counted = []
     # The model knows all classes, or else only those that data.keep leaves.
     for kept in (places >= -1, places >= 0)[: 1 if classes.origin == "stated" else 2]:
@@ -117,20 +145,15 @@ def _in_headers(headers: Sequence[str], known: Mapping[str, int], count: int) ->
 
 def _is_better(one: np.ndarray, other: np.ndarray, truth: np.ndarray) -> bool:
     """A paired test of the mean accuracy over classes."""
-    gains = ((one == truth) * 1 - (other == truth)) / np.bincount(truth)[truth]
+    gains = ((one == truth).astype(int) - (other == truth)) / np.bincount(truth)[truth]
     return bool(gains.sum() > _CLEARLY * np.linalg.norm(gains))
 
 
 def _check_guess(
-    title: str,
-    said: pd.Series,
-    numbers: pd.Series,
-    truth: np.ndarray,
-    guess: _Reading,
-    known: Mapping[str, int],
+    title: str, said: pd.Series, truth: np.ndarray, guess: _Reading, known: Mapping[str, int]
 ) -> None:
     """Refuses the guess if another order, fitted on half of the rows, does better on the others."""
-    codes, values = pd.factorize(said if numbers.isna().any() else numbers, sort=True)
+    codes, values = pd.factorize(said, sort=True)
     names = {index: name for name, index in reversed(list(known.items()))}
 
     def best_match(rows: np.ndarray) -> np.ndarray:
@@ -146,12 +169,9 @@ def _check_guess(
         return
     match = best_match(half | ~half)
     pairs = {value: names[index] for value, index in zip(values, match, strict=True) if index >= 0}
-    if numbers.isna().any():
+    if not pd.api.types.is_float_dtype(said):
         renames = ",".join(f"{name}={value}" for value, name in pairs.items() if value not in known)
         way = "the model has other names for them", flags(names=renames)
-    elif condition := CONDITION.fullmatch(title):
-        opposite = condition[1] + _OPPOSITE[condition[2]] + condition[3]
-        way = "the opposite is meant", flags(prediction=opposite)
     else:
         spare = (name for name in names.values() if name not in pairs.values())
         positions = range(guess.start or 0, (guess.start or 0) + max(len(names), len(values)))
@@ -162,16 +182,4 @@ def _check_guess(
         f"{np.mean(guess.found == truth):.0%} accuracy. Read in another way, it has "
         f"{np.mean(match[codes] == truth):.0%}. Say which is meant:"
         + choices([way, ("the model is that poor", flags(classes=",".join(guess.order)))])
-    )
-
-
-def _which_threshold(title: str, numbers: pd.Series, order: Sequence[str]) -> UserError:
-    condition = f"{title}>={0 if numbers.min() < 0 else 0.5}"  # a logit, or a probability
-    ways = [
-        (f"a high score means {each[1]}", flags(prediction=condition, classes=",".join(each)))
-        for each in ((order, order[::-1]) if len(order) == 2 else ())
-    ]
-    return UserError(
-        f"{title} holds one score for each row, and no class. Give a threshold between two "
-        "classes, or a score for each class." + choices(ways)
     )

@@ -1,58 +1,47 @@
 """Rows of numbers beside a table: the user's own embeddings, or a model's scores."""
 
-import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from sbias.data import folders
+from sbias.data.own.files import reading
 from sbias.data.own.table import Table
-from sbias.data.own.values import number, title_key
-from sbias.errors import UserError, first_line, require
+from sbias.data.own.values import PACKED, number, vector
+from sbias.errors import require
 
 
 def of_rows(table: Table, asked: str) -> np.ndarray:
     """float32 (rows, F) from a column of lists or an .npy, for the rows that are left."""
-    stored = in_column(table, asked)
-    if stored is None:
+    vectors = in_column(table, asked)
+    if vectors is None:
         stored = opened(Path(asked).expanduser(), "features")
         check(stored, len(table.places), asked, table.name)
+        vectors = stored[table.frame.index.to_numpy()]
     with np.errstate(over="ignore"):
-        return np.asarray(stored[table.frame.index.to_numpy()], np.float32)
+        return np.asarray(vectors, np.float32)
 
 
 def in_column(table: Table, name: str) -> np.ndarray | None:
-    """A column's lists by the rows as written, with NaN for a blank; None if it holds no lists."""
-    for title, vectors in table.vectors.items():
-        if title_key(title) == title_key(name):
-            return vectors
-    if not (title := table.title_of(name)):
+    """A column's lists, with NaN for a blank; None if it holds no lists."""
+    cells = table.frame.get(table.title_of(name), ())
+    first = next(filter(None, cells), "")
+    width = len(vector(first))
+    if not first.startswith(PACKED) and (width < 2 or not np.isnan(number(first))):
         return None
-    cells = table.frame[title][table.frame[title] != ""]
-    if cells.empty or not np.isnan(number(cells.iloc[0])) or not _numbers(cells.iloc[0])[1:]:
-        return None
-    lists = pd.DataFrame(list(map(_numbers, cells)), cells.index)
-    return np.asarray(lists.reindex(range(len(table.places))), float)
-
-
-def _numbers(cell: str) -> list[float]:
-    """Of a list as Python, NumPy or JSON writes it; none if it is no such list."""
-    try:
-        return list(map(float, re.findall(r"[^][()|;,\s]+", cell)))
-    except ValueError:
-        return []
+    blank = np.full(width, np.nan, np.float32)
+    lists = [blank if np.isnan(each).all() else each for each in map(vector, cells)]
+    require(
+        all(len(each) == width for each in lists),
+        f"The lists in {name} of {table.name} differ in length. Give them one.",
+    )
+    return np.stack(lists)
 
 
 def opened(file: Path, field: str) -> np.ndarray:
     folders.require_readable(file, f"data.{field}")
-    try:
+    with reading(file, f"Save data.{field} as an .npy of numbers, with numpy.save."):
         return np.lib.format.open_memmap(file, "r")
-    except (ValueError, OSError) as error:
-        raise UserError(
-            f"{file} is no .npy of numbers ({first_line(error)}). Save data.{field} with "
-            "numpy.save."
-        ) from None
 
 
 def check(features: np.ndarray, rows: int, name: str, table: str) -> None:

@@ -1,16 +1,16 @@
 """The one resolver: what lies in a folder, and which file each row of a table names."""
 
 import collections
+import contextlib
 import dataclasses
 import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from sbias.advice import choices, flags, some
@@ -18,12 +18,13 @@ from sbias.data import folders
 from sbias.data.own.images.content import SUFFIXES
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table
-from sbias.data.own.values import SPLITS, split_in
-from sbias.errors import UserError
+from sbias.data.own.values import mapped, split_in
+from sbias.errors import UserError, first_line, require
 
 # A table that names such a file may be older than the file's conversion.
 _CONVERTED = (".heic", ".heif", ".avif", ".svg", ".dcm", ".jp2", ".jxl", ".raw", ".psd")
 IMAGES = re.compile(r"(?i)(jpeg)?(images?|imgs?)")  # a folder that says what it holds
+_SKIP = ("leave them out", flags(skip_missing="true"))
 _MOST = 20  # namesakes that are told apart, which keeps the search linear
 _ADDED = re.compile(r"^0+(?=\d+$)|^[0-9a-f]{8}-")  # zeros that a spreadsheet drops; an upload's id
 
@@ -37,6 +38,21 @@ class Listing(NamedTuple):
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+@contextlib.contextmanager
+def reading(path: Path, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # each parser and decompressor has errors of its own
+        raise UserError(f"{path} cannot be read ({first_line(error)}). {cure}") from None
+
+
+def check_skipped(problem: str, options: Options) -> None:
+    """Files that cannot be used are left out only on request."""
+    require(options.skip_missing or options.legacy, problem + choices([_SKIP]))
 
 
 def below(root: Path) -> Listing:
@@ -82,7 +98,8 @@ class Names:
     def matches(self, name: str, split: int | None = None) -> list[int]:
         """The paths that share the longest end with the name. A split tells namesakes apart."""
         *above, own = _parts(name)
-        forms = own, own.rpartition(".")[0] * own.endswith(_CONVERTED), _ADDED.sub("", own)
+        stem = own.rpartition(".")[0] if own.endswith(_CONVERTED) else own
+        forms = own, stem, _ADDED.sub("", own)
         end = tuple(form for form in forms if (form,) in self._endings)[:1]
         if not end:
             return []
@@ -116,28 +133,21 @@ def resolved(
     """Each row's file, and the table ordered by those, so that its own order changes nothing."""
     names = table.column(column, "file_column")
     starts = pd.Series([str(table.folders[row]) for row in names.index], names.index, object)
-
-    def search(image_dir: str) -> pd.Series:
-        if image_dir:
-            return _located(names, splits, _roots(image_dir))
-        found = (_located(each, splits, [start]) for start, each in names.groupby(starts))
-        return pd.concat(found)[names.index]
-
-    found = search(options.image_dir)
+    if options.image_dir:
+        found = _located(names, splits, _roots(options.image_dir))
+    else:
+        parts = [_located(each, splits, [start]) for start, each in names.groupby(starts)]
+        found = pd.concat(parts)[names.index]
     counts = found.map(len).to_numpy()
     if (counts > 1).any():
-        several = found[counts > 1].iloc[0]
-        depth = len(Path(os.path.commonpath(several)).parts) + 1
-        tops = [Path(*Path(f).parts[:depth]) for f in several[:5] if len(Path(f).parts) > depth]
-        parts = dict.fromkeys([*tops, *(t.with_name(re.sub(r"\d+", "*", t.name)) for t in tops)])
-        working = (top for top in parts if set(map(len, search(str(top)))) == {1})
+        several = [os.path.dirname(file) for file in found[counts > 1].iloc[0]]
         raise UserError(
             f"The image {names[counts > 1].iloc[0]!r} of {table.place(counts > 1)} could be in "
-            f"{some(tops or several, 3, ' or in ')}. Write more of its path, or name the images' "
-            "folder." + choices((f"those in {top.name}", flags(image_dir=top)) for top in working)
+            f"{some(several, 3, ' or in ')}. Write more of its path and its extension, or name the "
+            "images' folder in data.image_dir, where * may stand for the parts of a download."
         )
     if (missing := counts == 0).all() or (missing.any() and not options.skip_missing):
-        ways = [] if missing.all() else [("leave out those rows", flags(skip_missing="true"))]
+        ways = [] if missing.all() else [_SKIP]
         if options.prediction:
             ways.append(("judge the predictions without images", flags(file_column="none")))
         raise UserError(
@@ -177,18 +187,16 @@ def _located(names: pd.Series, splits: pd.Series, tops: Sequence[str]) -> pd.Ser
     inside = [(Path(top), name) for top in tops for name in below(Path(top)).files]
     inside = [(top, name) for top, name in inside if is_image(name)]
     index = Names(f"{top.name}/{name}" for top, name in inside)
-    files = np.array([os.path.abspath(top / name) for top, name in inside], object)
-    hints = ({name: i for i, name in enumerate(SPLITS)}.get(s) for s in splits[names.index])
-    matches = list(map(index.matches, names, hints))
+    files = [os.path.abspath(top / name) for top, name in inside]
+    matches = list(map(index.matches, names, mapped(splits[names.index], split_in)))
     # Beside files that are where the table says, a namesake elsewhere is a mask or a thumbnail.
     if not any(exact and len(each) > 1 for exact, each in zip(found, matches, strict=True)):
+        above = [_parts(name)[:-1] for name in names]
         owners = collections.defaultdict(set)  # names from different folders never mean one file
-        for name, each in zip(names, matches, strict=True):
+        for folder, each in zip(above, matches, strict=True):
             if len(each) == 1:
-                owners[each[0]].add(_parts(name)[:-1])
-        for name, exact, each in zip(names, found, matches, strict=True):
+                owners[each[0]].add(folder)
+        for folder, exact, each in zip(above, found, matches, strict=True):
             if not exact:
-                exact += files[
-                    [i for i in each[:_MOST] if owners[i] <= {_parts(name)[:-1]}]
-                ].tolist()
+                exact += [files[i] for i in each[:_MOST] if owners[i] <= {folder}]
     return pd.Series(found, names.index, object)

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbias.advice import choices, flags
+from sbias.advice import choices, flags, some
 from sbias.data.own.expressions import named
 from sbias.data.own.files import Names, is_image
 from sbias.data.own.options import Options
 from sbias.data.own.table import USUAL, Table
-from sbias.data.own.values import is_missing, key, looked_up, mapped, title_key, trimmed
+from sbias.data.own.values import is_missing, key, looked_up, mapped, trimmed
 from sbias.errors import UserError, require
 
 
@@ -27,7 +27,7 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
     ours, theirs = ("name", "file") if is_result else _keys(table, other, on, options)
     known = _key_cells(other, theirs)
     if is_result:  # a quote in front keeps a spreadsheet from taking a name for a formula
-        keys = pd.Series([table.row_names[row] for row in table.frame.index], dtype=object)
+        keys = pd.Series(table.names, dtype=object)
         keys, known = (each.str.lstrip("'") for each in (keys, known))
     else:
         keys = _key_cells(table, ours)
@@ -58,16 +58,10 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
             if not is_result and any(not is_missing(b) and key(a) != key(b) for a, b in pairs):
                 clashes[mine] = f"first.{mine}", f"joined.{mine}"
                 columns |= dict(zip(clashes[mine], (table.frame[mine], cells), strict=True))
-    vectors = dict(table.vectors)
-    for title, values in other.vectors.items():
-        vectors[title] = np.full((len(table.places), values.shape[1]), np.nan, values.dtype)
-        vectors[title][table.frame.index[positions >= 0]] = values[known.index[positions]][
-            positions >= 0
-        ]
     # The columns that the first table stands on stay, whatever the second calls its own.
     table = table.using(**{f: title for f in USUAL if (title := table.asked(f, Options()))})
     orders = {**other.orders, **table.orders}
-    table = dataclasses.replace(table, clashes=clashes, vectors=vectors, orders=orders)
+    table = dataclasses.replace(table, clashes=clashes, orders=orders)
     return table.having(columns).noting(f"{Path(other.name).name} is joined on {theirs}.")
 
 
@@ -79,10 +73,11 @@ def check_clashes(table: Table, asked: dict[str, str]) -> None:
             continue
         ways = []
         for own, other in (versions, versions[::-1]):
-            chosen = {f: other if f == "prediction" and "label" in fields else own for f in fields}
-            typed = {f: own.removesuffix(title) for f, own in chosen.items()}
-            meaning = ", ".join(f"the {f} is in the {t[:-1]} table" for f, t in typed.items())
-            ways.append((meaning, flags(**{f: t + asked[f] for f, t in typed.items()})))
+            sides = dict.fromkeys(fields, own.removesuffix(title))
+            if "label" in sides and "prediction" in sides:
+                sides["prediction"] = other.removesuffix(title)
+            meaning = ", ".join(f"the {f} is in the {s[:-1]} table" for f, s in sides.items())
+            ways.append((meaning, flags(**{f: side + asked[f] for f, side in sides.items()})))
         raise UserError(
             f"Both joined tables have a column {title}, and they disagree. Choose:" + choices(ways)
         )
@@ -131,13 +126,7 @@ def _keys(table: Table, other: Table, on: str, options: Options) -> tuple[str, s
         return (unique or shared)[0], (unique or shared)[0]
     if shared and not unique and not distinct.duplicated(shared).any():
         return ",".join(shared), ",".join(shared)
-    keys = [
-        ours if title_key(ours) == title_key(theirs) else f"{ours}={theirs}"
-        for theirs in other.titles
-        for ours in table.titles
-        if distinct[theirs].is_unique and table.frame[ours].isin(other.frame[theirs]).mean() > 0.5
-    ]
     raise UserError(
-        f"Which columns join {other.name} to {table.name}? Name them, as in "
-        "data.join=TABLE:OURS=THEIRS." + choices((k, flags(join=f"{other.name}:{k}")) for k in keys)
+        f"Which columns join {other.name} ({some(other.titles, 12)}) to {table.name} "
+        f"({some(table.titles, 12)})? Name them, as in data.join=TABLE:OURS=THEIRS."
     )

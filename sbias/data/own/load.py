@@ -11,7 +11,7 @@ from sbias.data import planting
 from sbias.data.drawer import Drawer
 from sbias.data.entries import Catalog
 from sbias.data.framing import Framing
-from sbias.data.own import categories, examples, limits, rows, units
+from sbias.data.own import categories, examples, fields, limits, rows, units
 from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache
 from sbias.data.own.options import Options
@@ -26,7 +26,7 @@ from sbias.host.store import hashed
 def has_pixels(path: str, **settings: Any) -> bool:
     """Whether `load_own` would read images. This reads none."""
     options = Options(str(path), **settings)
-    return examples.has_pixels(paths.read(options), options)
+    return fields.has_pixels(paths.read(options), options)
 
 
 def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalog:
@@ -36,9 +36,9 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
     """
     options = Options(str(path), **settings)
     found = examples.typed(paths.read(options), options)
-    table, label, attribute = found.table, found.label, found.attribute
+    table, label, attribute, subjects = found.table, found.label, found.attribute, found.subjects
     limits.check_groups(len(label.names), len((label if options.plant else attribute).names))
-    groups = categories.group_names(label.names, attribute.names, ", ", options.names)
+    groups = categories.group_names(label.names, attribute.names, ", ")
 
     plant, framing, notes = None, None, list(table.notes)
     if found.features is None:
@@ -54,8 +54,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         look = options.symbol_size, options.symbol_brightness, options.texture_brightness
         bias = planting.Bias(options.plant, options.colors, *look)
         plant = planting.plant(bias, len(label.names), pool.shape[1:3], light)
-        joint = f" {plant.preposition} "
-        groups = categories.group_names(label.names, plant.names, joint, options.names)
+        groups = categories.group_names(label.names, plant.names, f" {plant.preposition} ")
 
     unit = units.of(found, hashes if pool.shape[-1] else None, options)
     given = np.zeros(len(pool), np.int32) if found.splits is None else found.splits
@@ -80,9 +79,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         no_twin=drawer.why_no_twin(),
         framing=framing,
         units=unit.ids,
-        guessed_subject=found.subjects.titles[0]
-        if found.subjects and found.subjects.is_guessed
-        else "",
+        guessed_subject=subjects.titles[0] if subjects and subjects.is_guessed else "",
         environments=found.environments,
         labels=label.ids,
         attributes=attribute.ids,
@@ -90,7 +87,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         predictions=found.predictions,
         columns=found.columns,
         paths=found.paths,
-        files=found.names,
+        files=table.names,
         label_title=label.title,
         attribute_title=attribute.title,
         has_pixels=found.features is None,
@@ -105,7 +102,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
     }
     content = [each.tobytes() for each in (hashes, label.ids, attribute.ids, given)]
     content += [name.encode() + ids.tobytes() for name, ids in further.items() if ids is not None]
-    names = label.title, attribute.title, groups, found.names
+    names = label.title, attribute.title, groups, table.names
     return Catalog(
         {OWN: source},
         notes,
@@ -122,7 +119,7 @@ def _partition(
     """With notes on what the given splits leak."""
     label, is_judged = found.label.ids, found.predictions is not None
     strata = label if options.by_class else label * len(found.attribute.names) + found.attribute.ids
-    given = np.full_like(label, 2 * is_judged) if found.splits is None else found.splits
+    given = np.full_like(label, 2 if is_judged else 0) if found.splits is None else found.splits
     if options.val_from_train:
         given = np.where(given == 1, units.UNUSED, given)
     given, notes = units.without_leaks(found, given, unit)
@@ -133,10 +130,8 @@ def _partition(
         picture = np.unique(hashes, return_inverse=True)[1]
         owner = np.arange(len(label)) if unit.ids is None else unit.ids
         last = np.bincount(np.unique(picture * len(label) + owner) // len(label))[picture] > 1
-    shares, caps = (
-        (options.val_share, options.test_share),
-        (options.max_train, *[options.max_test] * 2),
-    )
+    shares = options.val_share, options.test_share
+    caps = options.max_train, options.max_test, options.max_test
     return Partition(strata, given, shares, caps, unit.ids, last), notes
 
 

@@ -24,37 +24,39 @@ class Written(NamedTuple):
     headers: Sequence[str] = ()  # what the file calls those
 
 
-def written(table: Table, every: Table, options: Options) -> Written:
-    """`every` is the table before any row was left out."""
+def written(table: Table, whole: Table, labels: pd.Series, options: Options) -> Written:
+    """`whole` is the table before any row was left out. NA is a blank, unless it is a class."""
+    found = _as_saved(table, whole, options)
+    cells = found.cells.reindex(labels.index, fill_value="")
+    blank = mapped(cells, is_missing, bool) & ~cells.isin(labels)
+    return found._replace(cells=cells.mask(blank, ""))
+
+
+def _as_saved(table: Table, whole: Table, options: Options) -> Written:
     asked, index = options.prediction, table.frame.index
     if (scores := features.in_column(table, asked)) is not None:
-        return _highest(scores[index], index, asked)
+        return _highest(scores, index, asked)
     titles = expressions.named(table, asked)
     if not all(titles) and Path(asked).suffix.lower() in (".npy", *tables.SUFFIXES):
-        return _in_file(paths.beside(table, asked), every, options)
+        return _in_file(paths.beside(table, asked), whole, options)
     if match := expressions.is_condition(table, asked) and expressions.CONDITION.fullmatch(asked):
         holds = expressions.holds(table, asked, "prediction")
         blank = mapped(table.frame[titles[0]], is_missing, bool)
         require(
             holds[~blank].any() and not holds[~blank].all(),
             f"{asked} holds in {'every' if holds[~blank].any() else 'no'} row, so the model would "
-            f"always predict one class. {titles[0]} runs through "
-            f"{_span(table.frame[titles[0]][~blank])}. If no score reaches the threshold, lower it "
-            "to the one that the model is used with; if all do, raise it.",
+            "always predict one class. Give the threshold that the model is used with.",
         )
         # The header or the value may name a class: the one that a high score stands for.
         named = match[3] if "=" in match[2] and np.isnan(number(match[3])) else titles[0]
         headers = [named, ""] if match[2][0] in "<!" else ["", named]
-        return Written(pd.Series(holds * 1, index).astype(str).mask(blank, ""), asked, 2, headers)
+        return Written(
+            pd.Series(np.where(holds, "1", "0"), index).mask(blank, ""), asked, 2, headers
+        )
     if len(titles) == 1:
         return Written(table.column(titles[0] or asked, "prediction"), asked)
     columns = [table.column(name, "prediction") for name in asked.split(",")]
     return _highest(np.stack([mapped(c, number, float) for c in columns], 1), index, asked, titles)
-
-
-def _span(cells: pd.Series) -> str:
-    values = sorted(cells.unique(), key=lambda cell: (np.nan_to_num(number(cell)), cell))
-    return " to ".join(dict.fromkeys([*values[:1], *values[-1:]]))
 
 
 def _highest(
@@ -79,8 +81,9 @@ def _in_file(file: Path, table: Table, options: Options) -> Written:
         values = np.asarray(features.opened(file, "prediction"))
     elif file.suffix.lower() in (".csv", ".tsv", ".txt") and file.is_file():
         grid = text.grid(file, options).replace("", None).dropna(axis=1, how="all").fillna("")
-        has_header = len(grid) - 1 in fitting
-        values, headers = grid.to_numpy()[int(has_header) :], grid.iloc[0].tolist() * has_header
+        values = grid.to_numpy()
+        if len(values) - 1 in fitting:
+            headers, values = values[0].tolist(), values[1:]
     else:
         frame = paths.named(file, "prediction", options).frame
         values, headers = frame.to_numpy(), list(frame)
@@ -92,27 +95,19 @@ def _in_file(file: Path, table: Table, options: Options) -> Written:
     )
     index, values = pd.Index(fitting[len(values)]), values.reshape(len(values), -1)
     if values.shape[1] == 1:
-        found = Written(pd.Series(values[:, 0].astype(str), index, object), file.name)
-    else:
-        require(
-            all(headers),
-            f"A column of {file.name} has no header. Save it without the index, or use data.join.",
-        )
-        scores = np.vectorize(number, [float])(values) if values.dtype == object else values
-        found = _highest(scores.astype(float), index, file.name, headers)
-    return found._replace(cells=found.cells.reindex(table.frame.index, fill_value=""))
-
-
-def with_blanks(given: Written, labels: pd.Series) -> Written:
-    """For the rows of `labels`. NA is a blank, unless it is a class."""
-    cells = given.cells[labels.index]
-    return given._replace(
-        cells=cells.mask(mapped(cells, is_missing, bool) & ~cells.isin(labels), "")
+        return Written(pd.Series(values[:, 0].astype(str), index, object), file.name)
+    require(
+        all(headers),
+        f"A column of {file.name} has no header. Save it without the index, or use data.join.",
     )
+    scores = np.vectorize(number, [float])(values) if values.dtype == object else values
+    return _highest(scores.astype(float), index, file.name, headers)
 
 
 def lacking(given: Written, splits: pd.Series, has_splits: bool) -> pd.Series:
     """The rows that need a prediction and have none. Training rows, or all of val, need none."""
     blank = given.cells == ""
-    spared = ["train"] * has_splits + ["val"] * bool(blank[splits == "val"].all())
-    return blank & ~splits.isin(spared)
+    needed = splits != "train" if has_splits else True
+    if blank[splits == "val"].all():
+        needed &= splits != "val"
+    return blank & needed

@@ -7,9 +7,19 @@ import pandas as pd
 
 from sbias.advice import choices, flags, some
 from sbias.data.own import expressions
+from sbias.data.own.expressions import EACH, Values
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table
-from sbias.data.own.values import BITS, SPLIT_WORDS, SPLITS, is_missing, key, mapped, split_in
+from sbias.data.own.values import (
+    BITS,
+    SPLIT_WORDS,
+    SPLITS,
+    is_missing,
+    key,
+    mapped,
+    spelled,
+    split_in,
+)
 from sbias.errors import UserError, require
 
 ANEW = ("make new splits of all rows", flags(split_column="none"))
@@ -29,13 +39,7 @@ def kept(table: Table, options: Options) -> Table:
     return table.noting(note) if options.keep else table
 
 
-def keeping(condition: str, options: Options) -> str:
-    return flags(keep=",".join(filter(None, (options.keep, condition))))
-
-
-def filled(
-    table: Table, blanks: Mapping[str, pd.Series], splits: pd.Series, options: Options
-) -> Table:
+def filled(table: Table, blanks: Mapping[str, pd.Series], options: Options) -> Table:
     """Refuses rows that lack a value in use, or on request leaves them out."""
     blanks = {role: blank for role, blank in blanks.items() if blank.any()}
     if not blanks:
@@ -44,23 +48,45 @@ def filled(
     if options.skip_blanks and not lacking.all():
         return table.only(~lacking).noting(f"{lacking.sum():,} rows with no {roles} are left out.")
     role, blank = next(iter(blanks.items()))
-    ways = [(f"leave out those {lacking.sum():,}", flags(skip_blanks="true"))] * (not lacking.all())
-    title = table.title_of(table.asked(role, options)) if role in ("label", "attribute") else ""
-    if title:
+    ways = []
+    if not lacking.all():
+        ways.append((f"leave out those {lacking.sum():,}", flags(skip_blanks="true")))
+    if role in ("label", "attribute") and (title := table.title_of(table.asked(role, options))):
         cells = table.frame[title]
-        codes, written = set(map(key, cells[~blank].unique())), cells[blank].unique()
-        # A finding's column may be blank for no. A split that is all blank has no labels instead.
-        if {"1"} <= codes <= {"1", "0", "-1"} and set(splits[blank]) <= set(splits[~blank]):
-            condition = f"{title}!={'|'.join([*sorted(codes - {'1'}), 'NA'])}"
-            ways.append(("1 against all else, blanks too", flags(**{role: condition})))
-        if all(written):
-            ways.append((f"{some(written)} is a value", flags(**{role: f"{title}:each"})))
+        if all(written := cells[blank].unique()):
+            ways.append((f"{some(written)} is a value", flags(**{role: f"{title}:{EACH}"})))
     if list(blanks) == ["attribute"]:
         ways.append(("go without an attribute", flags(attribute="none")))
     raise UserError(
         f"The {role} is missing in {table.place(blank)}; {lacking.sum():,} of {len(blank):,} rows "
-        f"have no {roles}. Fill in the blanks, which NA and NaN are too." + choices(ways)
+        f"have no {roles}. Fill in the blanks, which NA and NaN are too. Where a blank means no, "
+        "give a condition such as COLUMN!=0|NA." + choices(ways)
     )
+
+
+def one_for_each_image(
+    table: Table, paths: pd.Series, values: dict[str, Values], asked: str
+) -> Table:
+    """A table with a row for each object has one label for an image only by a condition."""
+    index = table.frame.index
+    image = pd.Series(pd.factorize(paths[index])[0], index)
+    if image.is_unique:
+        return table
+    if expressions.is_condition(table, asked):
+        holds = pd.Series(expressions.holds(table, asked, "label"), index)
+        return table.only(index.isin(holds.groupby(image).idxmax()))  # a row that meets it, if any
+    for role in (role for role in ("label", "attribute") if role in values):
+        cells, title = spelled(values[role].cells[index]), values[role].title
+        several = cells.groupby(image).transform("nunique") > 1
+        common = cells.value_counts().index[:8] if role == "label" and title in table.titles else ()
+        require(
+            not several.any(),
+            f"{table.name} is multi-label: {image[several].nunique():,} of {image.nunique():,} "
+            f"images are under several {role}s, as in {table.place(several)}, and an image needs "
+            "one. Remove the wrong rows."
+            + choices((f"{each} or not", flags(label=f"{title}={each}")) for each in common),
+        )
+    return table
 
 
 def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
@@ -88,8 +114,13 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
     # Beside a test split, id_test is a known extra. Any other value may be a split, or a slip.
     is_known = "test" in meaning.values() and None not in map(split_in, extra)
     untrained = "train" not in meaning.values() and not options.prediction
-    if untrained or (extra and labelled and not (is_known or options.splits or options.legacy)):
-        raise _which_splits(table, cells, extra, meaning, options)
+    if extra and (untrained or (labelled and not (is_known or options.splits or options.legacy))):
+        raise UserError(
+            f"Unknown split {extra[0]!r} in {table.place(is_extra)}. Correct it, leave out "
+            f"{some(extra)} with data.keep, or say in data.splits which values are which split, as "
+            "in train=a,val=b,test=c|d. Or" + choices([ANEW])
+        )
+    require(not untrained, f"No row of {table.name} is in the training split." + choices([ANEW]))
     is_coded = not (options.splits or options.legacy) and meaning == {"0": "train", "1": "val"}
     ways = [("1 is train", "train=1,test=0"), ("1 is val", "train=0,val=1")]
     require(
@@ -153,22 +184,3 @@ def _meanings(title: str, values: list[str], given: str) -> dict[str, str]:
             near = [value for value in free if split_in(value) == index]
             meaning |= dict.fromkeys(exact or (near if len(set(map(key, near))) == 1 else ()), name)
     return meaning
-
-
-def _which_splits(
-    table: Table, cells: pd.Series, extra: list[str], meaning: dict[str, str], options: Options
-) -> UserError:
-    if not extra:
-        return UserError(f"No row of {table.name} is in the training split." + choices([ANEW]))
-    ways, has_training = [], "train" in meaning.values() or options.prediction
-    for name in SPLITS[::-1] if has_training else SPLITS[:1]:
-        given = [f"{split}={value}" for value, split in meaning.items() if split == name]
-        for values in dict.fromkeys([*extra[:2], "|".join(extra[:10])]):
-            typed = filter(None, [options.splits, *given, f"{name}={values}"])
-            ways.append((f"{values} is {name}", flags(splits=",".join(typed))))
-    if has_training:
-        ways.append(("leave them out", keeping(f"{cells.name}!={'|'.join(extra)}", options)))
-    return UserError(
-        f"Unknown split {extra[0]!r} in {table.place(cells == extra[0])}. Correct it, or say what "
-        f"{some(extra)} should be:" + choices([*ways, ANEW])
-    )

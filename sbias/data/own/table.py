@@ -34,12 +34,11 @@ class Table:
     title: str
     form: str  # such as "a folder per class"
     frame: pd.DataFrame  # its index counts the rows as written, and outlasts any filter
-    # These five go by that index.
+    # These four go by that index.
     places: Sequence[str]  # where the user finds a row, as in "row 7 of birds.csv"
     folders: Sequence[Path] = ()  # where a row's file name starts from
     row_names: Sequence[str] = ()  # what results call a row
     stored: Callable[[], Iterator[Content]] | None = None  # images inside the data's own file
-    vectors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # lists of numbers
 
     usual: Mapping[str, str] = dataclasses.field(default_factory=dict)  # columns, before USUAL
     orders: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # stored classes
@@ -54,6 +53,11 @@ class Table:
     @property
     def titles(self) -> list[str]:
         return list(self.frame.columns)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the rows that are left."""
+        return [self.row_names[row] for row in self.frame.index]
 
     def title_of(self, name: str) -> str:
         """The header that `name` spells, or ""."""

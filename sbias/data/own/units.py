@@ -64,7 +64,7 @@ def _pictures(examples: Examples, hashes: np.ndarray, options: Options) -> list[
     _, first, exact = np.unique(whole.hashes, return_index=True, return_inverse=True)
     distinct = StreamedPool.of(whole.path, whole.shape[1:], whole.slots[first], whole.hashes[first])
     near = copies.near_copies(distinct)[exact]
-    stems = pd.Series(examples.names, dtype=object).str.replace(_AUGMENTED, "", regex=True)
+    stems = pd.Series(examples.table.names, dtype=object).str.replace(_AUGMENTED, "", regex=True)
     return [near, pd.factorize(stems)[0]]
 
 

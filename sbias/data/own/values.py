@@ -1,5 +1,6 @@
 """What the text in a cell means: a blank, a number, a category or a split."""
 
+import base64
 import functools
 import re
 import unicodedata
@@ -18,6 +19,7 @@ SPLIT_WORDS = {
 }
 TRAIN = re.compile(r"(?i)train(ing|_?val(?![a-z]))?")  # validation is then cut from it
 BITS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
+PACKED = ("<f4", "<f8")
 _STRAY = 0.05  # the share of a value's rows, up to which another spelling of it is a slip
 _MISSING = re.compile(r"|na|<na>|#?n/a|nan|null|-?inf(inity)?|#[a-z/0]+[!?]")  # also Excel's errors
 # Three zeros are left alone, since 1.000 is a thousand in many countries.
@@ -36,6 +38,22 @@ def text_of(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None else str(value).strip()
+
+
+def packed(numbers: np.ndarray) -> str:
+    """A list of numbers as a cell. Digits would make a column of embeddings large and slow."""
+    kind = "<f4" if numbers.dtype == np.float32 else "<f8"
+    return kind + base64.b64encode(numbers.astype(kind).tobytes()).decode()
+
+
+def vector(text: str) -> np.ndarray:
+    """The list in a cell, packed or as Python, NumPy or JSON writes it. Empty if there is none."""
+    try:
+        if text.startswith(PACKED):
+            return np.frombuffer(base64.b64decode(text[3:]), text[:3])
+        return np.array(re.findall(r"[^][()|;,\s]+", text), float)
+    except ValueError:
+        return np.zeros(0)
 
 
 def trimmed(text: str) -> str:

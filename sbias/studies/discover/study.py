@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from scipy import special
 
 from sbias.advice import choices, flags, some
-from sbias.data.own.examples import NO_ATTRIBUTE
+from sbias.data.own.fields import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
 from sbias.errors import UserError, require
 from sbias.host import counting

@@ -14,8 +14,7 @@ from sbias.data.own.images.content import Content
 from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options
 from sbias.data.own.table import USUAL, Table, frame_of
-from sbias.data.own.values import text_of, title_key
-from sbias.errors import require
+from sbias.data.own.values import packed, text_of, title_key
 
 SUFFIXES = (".parquet", ".arrow")
 OURS = b"sbias"  # the metadata that `from_frame` writes: the folder, and the features' file
@@ -26,8 +25,7 @@ def read(path: Path, blank: Table, options: Options) -> Table:
     schema = pq.read_schema(path) if _is_parquet(path) else _mapped(path).schema
     images = [field.name for field in schema if _holds_bytes(field.type)]
     asked = {title_key(options.features), title_key(options.prediction)}
-    lists = [field.name for field in schema if _is_list(field.type)]
-    vectors = {title: _vectors(path, title) for title in lists if title_key(title) in asked}
+    vectors = [f.name for f in schema if _is_list(f.type) and title_key(f.name) in asked]
     large = [*images, *vectors, *(f.name for f in schema if _is_list(f.type, of_reals=True))]
     cells = _columns(path, [title for title in schema.names if title not in large]).flatten()
     count, metadata = len(cells), schema.metadata or {}
@@ -40,6 +38,9 @@ def read(path: Path, blank: Table, options: Options) -> Table:
         title: [text_of(_named(value, orders.get(title))) for value in cells[title].to_pylist()]
         for title in cells.column_names
     }
+    for title in vectors:
+        lists = _columns(path, [title])[0].to_numpy()
+        columns[title] = ["" if each is None else packed(each) for each in lists]
     for title in images:
         has_path = f"{title}.path" in [field.name for field in schema.field(title).flatten()]
         paths = _columns(path, [f"{title}.path"])[0].to_pylist() if has_path else [""] * count
@@ -54,7 +55,6 @@ def read(path: Path, blank: Table, options: Options) -> Table:
         places=[f"row {n} of {ours.get('name', path.name)}" for n in range(count)],
         folders=[folder] * count,
         features=str(path.with_name(ours["features"])) if "features" in ours else "",
-        vectors=vectors,
         orders=orders,
     )
     if options.file_column:
@@ -95,15 +95,6 @@ def _is_list(kind: pa.DataType, of_reals: bool = False) -> bool:
     inner = getattr(kind, "value_type", None) if pa.types.is_nested(kind) else None
     is_real = inner is not None and (pa.types.is_floating(inner) or pa.types.is_nested(inner))
     return is_real or (inner is not None and not of_reals and pa.types.is_integer(inner))
-
-
-def _vectors(path: Path, title: str) -> np.ndarray:
-    """NaN in the rows that have none."""
-    cells = _columns(path, [title])[0].to_numpy()
-    shapes = {cell.shape for cell in cells if cell is not None}
-    require(len(shapes) == 1, f"The lists in {title} of {path} differ in length. Give them one.")
-    blank = np.full(shapes.pop(), np.nan, np.float32)
-    return np.stack([blank if cell is None else cell for cell in cells])
 
 
 def _named(value: object, names: list[str] | None) -> object:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sbias.advice import Ways, choices, counted, flags, some
-from sbias.data.own.files import IMAGES, Listing, is_image
+from sbias.data.own.files import IMAGES, check_skipped, is_image
 from sbias.data.own.options import Options
 from sbias.data.own.readers import folder_levels, tables, text
 from sbias.data.own.table import Table, frame_of
@@ -20,25 +20,15 @@ FORMS = ("folders", "a folder per class")
 _MASKS = re.compile(r"(?i)mask|segment|ground.?truth|annotation|thumbnail|(\b|_)(gt|seg|labels?)\b")
 _MASK_OF = re.compile(r"(?i)(.+?)[_.-](mask|seg|segmentation|gt)(_\d+)?\.\w+")
 # Text about the images. A file of any other kind may be an example, and is never passed over.
-_ABOUT = (
-    *tables.SUFFIXES,
-    ".xml",
-    ".xmp",
-    ".yaml",
-    ".yml",
-    ".md",
-    ".html",
-    ".log",
-    ".py",
-    ".ipynb",
-)
+_ABOUT = (*tables.SUFFIXES, ".xml", ".xmp", ".yaml", ".yml", ".md", ".html", ".log")
+_CODE = (".py", ".ipynb")
 
 
-def table(root: Path, listing: Listing, options: Options) -> Table:
+def table(root: Path, listing: Sequence[str], options: Options) -> Table:
     """Without `data.pattern`, the classes are read only where there is one way to do so."""
-    images = list(filter(is_image, listing.files))
-    arrays = [(n, flags(path=root / n)) for n in listing.files if n.lower().endswith(".npz")]
-    kinds = sorted({Path(name).suffix or name for name in listing.files + listing.unreadable})
+    images = list(filter(is_image, listing))
+    arrays = [(n, flags(path=root / n)) for n in listing if n.lower().endswith(".npz")]
+    kinds = sorted({Path(name).suffix or name for name in listing})
     require(
         images,
         f"{root} holds no images that sbias reads{f', only {some(kinds)}' if kinds else ''}. "
@@ -48,32 +38,20 @@ def table(root: Path, listing: Listing, options: Options) -> Table:
         not options.features,
         f"data.features follows the rows of a table. Name that in data.path, not {root}.",
     )
-    require(
-        options.skip_missing or options.legacy or not listing.unreadable,
-        f"In {root}, {some(listing.unreadable)} cannot be read: a link leads nowhere, or a folder "
-        "is closed to you. Repair that, or"
-        + choices([("leave it out", flags(skip_missing="true"))]),
-    )
     asks_for_masks = _MASKS.search(re.sub(r"\{\w+\}", "", options.pattern))
     names = images if asks_for_masks else _without_masks(images)
     top = os.path.commonpath([os.path.dirname(name) for name in names])
-    others = [name for name in listing.files if not is_image(name)]
+    others = [name for name in listing if not is_image(name)]
     inside = [n for n in others if os.path.dirname(n).startswith(top) and os.path.dirname(n) != top]
-    unknown = [name for name in inside if not name.lower().endswith(_ABOUT)]
-    left_out = {
-        "they are masks of the others": sorted(set(images) - set(names)),
-        "they cannot be read": listing.unreadable,
-    }
-    notes = [f"{counted(each)} are left out: {why}." for why, each in left_out.items() if each]
+    unknown = [name for name in inside if not name.lower().endswith(_ABOUT + _CODE)]
+    notes = []
+    if masks := sorted(set(images) - set(names)):
+        notes.append(f"{counted(masks)} are left out: they are masks of the others.")
     if about := sorted(set(others) - set(unknown)):
         notes.append(f"{counted(about, 'files')} are no images, such as {Path(about[0]).name}.")
     rows = [*sorted(names, key=lambda name: name.split("/")), *unknown]
-    found = Table(
-        *(str(root), root.resolve().name, FORMS[0], frame_of({"file": rows}), rows),
-        folders=[root] * len(rows),
-        has_headers=False,
-        notes=notes,
-    )
+    found = Table(str(root), root.resolve().name, FORMS[0], frame_of({"file": rows}), rows)
+    found = dataclasses.replace(found, folders=[root] * len(rows), has_headers=False, notes=notes)
     if options.pattern:
         return found
     return _with_classes(only_images(found, options), [n for n in about if n.endswith(".json")])
@@ -85,14 +63,12 @@ def only_images(table: Table, options: Options) -> Table:
     if is_known.all():
         return table
     others = table.frame["file"][~is_known].tolist()
-    said = counted(
-        others, f"files ({some(sorted({Path(n).suffix or 'no suffix' for n in others}))})"
-    )
-    require(
-        options.skip_missing or options.legacy,
+    kinds = sorted({Path(name).suffix or "no suffix" for name in others})
+    said = counted(others, f"files ({some(kinds)})")
+    check_skipped(
         f"{said} are in no format that sbias reads, such as {others[0]}. If they are images, "
-        "convert them to PNG or JPEG. Or"
-        + choices([("leave them out", flags(skip_missing="true"))]),
+        "convert them to PNG or JPEG. Or",
+        options,
     )
     return table.only(is_known).noting(f"{said} are left out: they are in no known format.")
 
@@ -106,7 +82,8 @@ def _with_classes(found: Table, unread: Sequence[str]) -> Table:
         labels = f" If they are in {some(unread)}: {text.HOW_TO}" if unread else ""
         raise UserError(
             f"The classes of {found.name} are not clear.{unlabelled(names)} Give a table of labels "
-            f"in data.path, or a data.pattern, which leaves out what it does not match.{labels}"
+            f"in data.path, or a data.pattern such as {{split}}/{{label}}.# for train/cat.12.jpg, "
+            f"which leaves out what it does not match.{labels}"
             + choices(folder_levels.readings(names))
         )
     if folder_levels.is_ambiguous(used):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sbias.advice import Ways, choices, flags, some
+from sbias.advice import Ways, choices, counted, flags, some
 from sbias.data.own import expressions, files
 from sbias.data.own.joins import joined
 from sbias.data.own.options import Options
@@ -15,7 +15,7 @@ from sbias.data.own.readers import class_folders, tables
 from sbias.data.own.readers.stacking import families, stacked
 from sbias.data.own.table import Table
 from sbias.data.own.values import mapped, split_in, words
-from sbias.errors import UserError, require
+from sbias.errors import UserError
 
 _NO_DATA = re.compile(r"(?i)^~\$|sample.?submission")  # Excel's lock, and a contest's blank form
 _LOOSE = (".txt", ".json")  # which are often no table: a licence, or a caption for each image
@@ -54,14 +54,19 @@ def table(root: Path, options: Options) -> Table:
     for depth in () if options.pattern else range(_DEEPEST + 1):
         names = [name for name in folder.tables if name.count("/") == depth]
         # A table saved in a second format is the same table.
-        names = [
-            n for n in names if n.endswith(".csv") or n.rpartition(".")[0] + ".csv" not in names
-        ]
+        stems = {name.removesuffix(".csv") for name in names if name.endswith(".csv")}
+        names = [n for n in names if n.endswith(".csv") or n.rpartition(".")[0] not in stems]
         found = _read(folder, [name for name in names if not _is_loose(name)])
         if found := found or _read(folder, list(filter(_is_loose, names))):
             break
+    # A table's own images are counted later. Anything else that is closed may hold examples.
+    notes = []
+    if closed := [n for n in folder.listing.unreadable if not (found and files.is_image(n))]:
+        problem = f"{some(closed)} cannot be read: a link leads nowhere, or a folder is closed"
+        files.check_skipped(f"In {root}, {problem} to you. Repair that, or", options)
+        notes.append(f"{counted(closed, 'files or folders')} are left out: they cannot be read.")
     if not found:
-        return class_folders.table(root, folder.listing, options)
+        return class_folders.table(root, folder.listing.files, options).noting(*notes)
     whole = {
         name: stacked([found[each] for each in parts], [*parts.values()], str(root / name), options)
         for name, parts in families(found).items()
@@ -74,18 +79,12 @@ def table(root: Path, options: Options) -> Table:
             f"{root} holds {held}.{loose} Say where the labels are, in data.path and data.label:"
             + choices([*_ways(folder, whole), *folder.ways_without_tables])
         )
-    closed = [name for name in folder.listing.unreadable if not files.is_image(name)]
-    require(
-        not closed or options.skip_missing,
-        f"In {root}, {some(closed)} cannot be read, and may hold a part of the data. Repair that, "
-        "or" + choices([("leave it out", flags(skip_missing="true"))]),
-    )
     # The images of a table in annotations/ lie beside that folder, not in it.
     start = {each: each if folder.count_in(each) else root for each in set(chosen.folders)}
     lists = [n for n in folder.tables if _is_loose(n) and split_in(Path(n).stem) is not None]
     splits = {} if options.join else families(_read(folder, lists))
     return dataclasses.replace(
-        chosen,
+        chosen.noting(*notes),
         folders=[start[each] for each in chosen.folders],
         title=root.resolve().name if len(found) > 1 else chosen.title,
         split_lists=[name for name, parts in splits.items() if len(parts) > 1],
@@ -98,20 +97,20 @@ def _is_loose(name: str) -> bool:
 
 def _read(folder: _Folder, names: Sequence[str]) -> dict[str, Table]:
     """Those of the files that are tables of images."""
-    found, errors = {}, []
+    found = {}
     for name in names:
         try:
             sheets = tables.read(folder.root / name, folder.options)
         except UserError as error:
-            errors += [] if _is_loose(name) else [error]
-            continue
+            if _is_loose(name):
+                continue
+            raise UserError(
+                f"{error}\nTo go without that file, name another table in data.path, or read "
+                "the folders with data.pattern."
+            ) from None
         for sheet, each in sheets.items():
             if listing := _with_files(each, folder):
                 found[f"{name}#{sheet}" if len(sheets) > 1 else name] = listing
-    if errors:
-        alone = [(f"{name} alone", flags(path=folder.root / name)) for name in found]
-        ways = choices([*alone, *folder.ways_without_tables])
-        raise UserError(f"{errors[0]}\nOr go without that file:{ways}" if ways else errors[0])
     return found
 
 
@@ -176,11 +175,9 @@ def _ways(folder: _Folder, found: Mapping[str, Table]) -> Iterator[tuple[str, st
             for other in (n for n in found if not expressions.has(found[n], "label", options)):
                 yield f"{name} with the columns of {other}", flags(**fields, join=root / other)
         else:
+            fields = fields if len(found) > 1 else {}
             for meaning, label in expressions.label_candidates(table):
-                yield (
-                    f"{name}, with {meaning}",
-                    flags(**fields if found.keys() - {name} else {}, label=label),
-                )
+                yield f"{name}, with {meaning}", flags(**fields, label=label)
             if pattern and not options.label:
                 both = flags(pattern=pattern, join=root / name)
                 yield f"classes from the folders, with the columns of {name}", both

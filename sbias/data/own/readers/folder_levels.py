@@ -3,10 +3,10 @@
 import collections
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sbias.advice import flags, some
+from sbias.advice import Ways, flags, some
 from sbias.data.own import patterns
 from sbias.data.own.files import IMAGES
 from sbias.data.own.values import SPLIT_WORDS, split_in
@@ -87,7 +87,7 @@ def is_ambiguous(ways: Sequence[Way]) -> bool:
     return recur or are_words or len(outer) == 1
 
 
-def readings(names: Sequence[str]) -> list[tuple[str, str]]:
+def readings(names: Sequence[str]) -> Ways:
     """Each way to find classes in these paths, with its flags."""
     ways = understood(names)
     depths = collections.Counter(len(way.levels) for way in ways if way.levels)
@@ -103,7 +103,7 @@ def readings(names: Sequence[str]) -> list[tuple[str, str]]:
                 meaning = f"class {some(classes, 3)}; {role} {some(levels[other], 3)}"
                 found.append((meaning, _typed(ways, roles)))
         found.append((f"class {some(classes, 3)}", _typed(ways, ["*"] * label + ["{label}"])))
-    return found or [*_beside_splits(ways), *_in_file_names(names, ways)]
+    return found or _beside_splits(ways) + _in_file_names(names, ways)
 
 
 def _typed(ways: Sequence[Way], roles: Sequence[str]) -> str:
@@ -114,32 +114,26 @@ def _typed(ways: Sequence[Way], roles: Sequence[str]) -> str:
     return flags(pattern=pattern(ways, roles))
 
 
-def _beside_splits(ways: Sequence[Way]) -> Iterator[tuple[str, str]]:
+def _beside_splits(ways: Sequence[Way]) -> Ways:
+    """As in cat/, dog/ and test/."""
     splits = sorted({way.split for way in ways if split_in(way.split) is not None})
-    if len(classes := sorted({way.split for way in ways} - {"", *splits})) > 1:
-        form = pattern([way for way in ways if way.split], []).replace("{split}", "{label}")
-        yield f"class {some(classes, 3)}", flags(pattern=form, keep=f"label!={'|'.join(splits)}")
+    classes = sorted({way.split for way in ways} - {"", *splits})
+    form = pattern([way for way in ways if way.split], []).replace("{split}", "{label}")
+    way = f"class {some(classes, 3)}", flags(pattern=form, keep=f"label!={'|'.join(splits)}")
+    return [way] if len(classes) > 1 else []
 
 
-def _in_file_names(names: Sequence[str], ways: Sequence[Way]) -> Iterator[tuple[str, str]]:
+def _in_file_names(names: Sequence[str], ways: Sequence[Way]) -> Ways:
+    """As in train/cat.12.jpg."""
     first = next((i for i, way in enumerate(ways) if split_in(way.split) == 0), 0)
-    stem = names[first].rpartition("/")[2].rpartition(".")[0]
-    pieces = re.split(r"([._ -]+)", stem)
-    forms = [
-        "".join(p if i % 2 else "{label}" if i == at else "*" for i, p in enumerate(pieces))
-        for at in range(0, len(pieces), 2)
-    ]
-    if numbered := re.fullmatch(r"\D+?([._ -]*)\d+", stem):
-        forms.insert(0, f"{{label}}{numbered[1]}#")
-    seen = []
-    for form in forms:
-        whole = "/".join([*(part or "*" for part in ways[first].form), form])
-        found = patterns.fields(whole, names)
-        classes = collections.Counter(each["label"] for each in found if each)
-        trained = {each["label"] for each in found if each and not split_in(each.get("split", ""))}
-        if 1 < len(classes) == len(trained) <= classes.total() / 3 and classes not in seen:
-            seen.append(classes)
-            yield f"class {some(sorted(classes), 3)}, in the file's name", flags(pattern=whole)
+    numbered = re.fullmatch(r"\D+?([._ -]*)\d+\.\w+", names[first].rpartition("/")[2])
+    if not numbered:
+        return []
+    form = "/".join([*(part or "*" for part in ways[first].form), f"{{label}}{numbered[1]}#"])
+    found = filter(None, patterns.fields(form, names))
+    classes = sorted({each["label"] for each in found if not split_in(each.get("split", ""))})
+    way = f"class {some(classes, 3)}, in the file's name", flags(pattern=form)
+    return [way] if 1 < len(classes) <= len(names) / 3 else []
 
 
 def pattern(ways: Sequence[Way], roles: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """Images as arrays in an .npz, which is read one image at a time."""
 
-import contextlib
 import math
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,12 +9,13 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
+from sbias.data.own.files import reading
 from sbias.data.own.images.content import MAX_FILE_PIXELS
 from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table, frame_of
 from sbias.data.own.values import SPLIT_WORDS, text_of
-from sbias.errors import UserError, require
+from sbias.errors import require
 
 _USUAL = {
     "file_column": ("images", "x", "image", "imgs"),
@@ -24,12 +24,13 @@ _USUAL = {
     "split_column": ("splits", "split"),
     "subject": ("given_subjects",),  # as from_arrays saves them
 }
+_SAVE_AGAIN = "Save it again with numpy.savez, with arrays of numbers or strings, not of objects."
 _CHANNELS = (1, 3, 4)
 
 
 def table(path: Path, options: Options) -> Table:
     """Every array with a value for each image is a column."""
-    with _opened(path) as archive:
+    with reading(path, _SAVE_AGAIN), zipfile.ZipFile(path) as archive:
         # Arrays are of all images, or of one split, as x_train and train_images are.
         members: dict[str, dict[str, str]] = {word: {} for word in ("", *SPLIT_WORDS)}
         for member in (name for name in archive.namelist() if name.endswith(".npy")):
@@ -92,20 +93,6 @@ def _columns(
     return frame_of(columns).reindex(range(count))
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except UserError:
-        raise
-    except Exception as error:  # each decompressor has errors of its own
-        raise UserError(
-            f"{path} cannot be read ({error}). Save it again with numpy.savez, with arrays of "
-            "numbers or strings and not of objects."
-        ) from None
-
-
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     first = np.lib.format.read_magic(file) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
@@ -134,7 +121,7 @@ def channels_last(image: np.ndarray) -> np.ndarray:
 
 
 def _images(path: Path, members: Sequence[str]) -> Iterator[np.ndarray]:
-    with _opened(path) as archive:
+    with reading(path, _SAVE_AGAIN), zipfile.ZipFile(path) as archive:
         for member in members:
             with archive.open(member) as file:
                 shape, fortran, dtype = _header(file)

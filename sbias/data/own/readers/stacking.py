@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
 from sbias.data.own.options import Options
@@ -60,7 +59,7 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
     if len(tables) == 1:
         return first
     require(
-        not options.features or first.vectors,
+        not options.features or first.title_of(options.features),
         f"data.features needs one table, whose rows its own follow, and {name} has several. Put "
         "them into one, with a column of splits.",
     )
@@ -71,14 +70,6 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
         frames.append(table.frame.rename(columns=lambda title: first.title_of(title) or title))
     parts = [table.stored for table in tables if table.stored]
     require(len(parts) in (0, len(tables)), f"Only some tables of {name} hold their images.")
-    # A table without the column, as that of the training rows may be, has blanks.
-    widths = {title: each.shape[1] for table in tables for title, each in table.vectors.items()}
-    vectors = {
-        title: np.concatenate(
-            [t.vectors.get(title, np.full((len(t.places), width), np.nan, "f")) for t in tables]
-        )
-        for title, width in widths.items()
-    }
     # Tables in a folder for each split share one file name.
     names = [os.path.basename(table.name) for table in tables]
     alike = len(set(names)) < len(names)
@@ -94,6 +85,5 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
         ],
         folders=[folder for table in tables for folder in table.folders],
         stored=(lambda: (image for part in parts for image in part())) if parts else None,
-        vectors=vectors,
         notes=[note for table in tables for note in table.notes],
     )

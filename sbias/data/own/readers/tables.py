@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from sbias.advice import choices, flags, some
-from sbias.data.own.files import is_image
+from sbias.data.own.files import is_image, reading
 from sbias.data.own.options import Options
 from sbias.data.own.readers import arrow, text
 from sbias.data.own.table import Table
 from sbias.data.own.values import mapped, text_of
-from sbias.errors import UserError, first_line, require
+from sbias.errors import require
 
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -25,7 +25,7 @@ def read(path: Path, options: Options) -> dict[str, Table]:
     path, sheet = without_sheet(path)
     title = path.absolute().parent.name if path.stem.lower() in _GENERIC else path.stem
     blank = Table(str(path), title, "a table", pd.DataFrame(), ())
-    try:
+    with reading(path, "Save it again."):
         if path.suffix.lower() in arrow.SUFFIXES:
             tables = {"": arrow.read(path, blank, options)}
         elif path.suffix.lower() in _JSON:
@@ -34,10 +34,6 @@ def read(path: Path, options: Options) -> dict[str, Table]:
             tables = _sheets(path, sheet, blank, options)
         else:
             tables = {"": _from_grid(blank, text.grid(path, options), path.name)}
-    except UserError:
-        raise
-    except Exception as error:  # each engine has errors of its own
-        raise UserError(f"{path} cannot be read ({first_line(error)}). Save it again.") from None
     return {name: _with_file_column(table, options) for name, table in tables.items()}
 
 

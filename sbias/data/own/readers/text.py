@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbias.advice import choices, flags
+from sbias.advice import flags
 from sbias.data.own import limits
 from sbias.data.own.files import is_image
 from sbias.data.own.options import Options
@@ -24,7 +24,6 @@ HOW_TO = (
 )
 _DELIMITERS = ",;\t| "
 _SPARE_CELLS = 16  # empty ones that a row may have beyond its header
-_ENCODINGS = (("Excel's CSV on Windows", "cp1252"), ("Unicode text", "utf-16"), ("UTF-8", "utf-8"))
 _TOTAL = re.compile(r"(?i)(totals?|grand[ _-]total|sum):?")
 _TOO_MANY = (
     "There are more cells in row {} of {} than in its header. Quote values that hold commas."
@@ -46,10 +45,9 @@ def lines_of(path: Path, encoding: str, bounded: bool = True) -> list[str]:
                 if bounded and len(lines) > limits.MAX_IMAGES + TITLE_ROWS:
                     limits.check_count(len(lines), path)
     except (UnicodeError, LookupError):
-        others = ((kind, flags(encoding=name)) for kind, name in _ENCODINGS if name != encoding)
         raise UserError(
-            f"{path} is not text in {encoding}. Name its encoding in data.encoding:"
-            + choices(others)
+            f"{path} is not text in {encoding}. Name its encoding, such as "
+            f"{flags(encoding='cp1252')} for Excel's CSV on Windows, or {flags(encoding='utf-16')}."
         ) from None
     return lines
 

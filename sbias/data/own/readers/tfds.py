@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from sbias.data import folders
+from sbias.data.own.files import reading
 from sbias.data.own.images.content import Content
 from sbias.data.own.limits import check_count
 from sbias.data.own.options import Options
+from sbias.data.own.readers.npz import check_shape
 from sbias.data.own.table import Table, frame_of
 from sbias.data.own.values import SPLIT_WORDS, text_of
-from sbias.errors import UserError, first_line, require
+from sbias.errors import UserError, require
 
 PREFIX, INFO, FEATURES = "tfds:", "dataset_info.json", "features.json"
 _BUILD_NEEDS = "tensorflow apache-beam mlcroissant"
@@ -56,26 +58,20 @@ def table(folder: Path, options: Options) -> Table:
     """Its columns are the features that have one value for an example."""
     with _builder(folder) as builder:
         features = _flat(builder.info.features)
+        named = {key.lower(): key for key in features}
         usual = {
-            f: next((k for s in stems for k in features if k.lower() == s), "")
-            for f, stems in _USUAL.items()
+            f: next((named[s] for s in stems if s in named), "") for f, stems in _USUAL.items()
         }
-        images = next((k for k in features if k.lower() == options.file_column.lower()), "")
-        images = images if options.file_column else usual["file_column"]
-        keys = [k for k, f in features.items() if getattr(f, "shape", 0) == () and k != images]
-        label = (options.label or usual["label"]).lower()
-        for field, found in {
-            "file_column": images,
-            "label": any(k.lower() in label for k in keys),
-        }.items():
-            require(
-                found,
-                f"{folder} has no feature {getattr(options, field) or _USUAL[field][0]!r}. Set "
-                f"--config.data.{field} to one of: {', '.join(sorted(features))}.",
+        images = named.get((options.file_column or usual["file_column"]).lower())
+        if not images:
+            raise UserError(
+                f"{folder} has no feature {options.file_column or 'image'!r}. Set "
+                f"--config.data.file_column to one of: {', '.join(sorted(features))}."
             )
+        keys = [k for k, f in features.items() if getattr(f, "shape", 0) == () and k != images]
         every = list(builder.info.splits)
-        named = re.split("[,=|]", options.splits)
-        splits = [s for s in every if s.lower() in SPLIT_WORDS or s in named] or every[:1]
+        asked = re.split("[,=|]", options.splits)
+        splits = [s for s in every if s.lower() in SPLIT_WORDS or s in asked] or every[:1]
         check_count(sum(builder.info.splits[split].num_examples for split in splits), folder)
         columns: dict[str, list[str]] = {key: [] for key in keys}
         places = []
@@ -105,7 +101,7 @@ def table(folder: Path, options: Options) -> Table:
 def _builder(folder: Path) -> Iterator[Any]:
     import tensorflow_datasets as tfds  # slow to import, and most runs do without it
 
-    try:
+    with reading(folder, "Prepare it again."):
         form = json.loads((folder / INFO).read_bytes()).get("fileFormat", "tfrecord")
         require(
             form == "array_record",
@@ -113,12 +109,6 @@ def _builder(folder: Path) -> Iterator[Any]:
             "--file_format=array_record.",
         )
         yield tfds.builder_from_directory(folder)
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(
-            f"{folder} cannot be read ({first_line(error)}). Prepare it again."
-        ) from None
 
 
 def _examples(builder: Any, splits: Sequence[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
@@ -126,10 +116,9 @@ def _examples(builder: Any, splits: Sequence[str]) -> Iterator[tuple[str, int, d
     from tensorflow_datasets.core import decode, example_parser
 
     parser = example_parser.ExampleParserNp(builder.info.features.get_serialized_info())
+    raw = decode.DeserializeMethod.RAW_BYTES
     for split in splits:
-        source = builder.as_data_source(
-            split, deserialize_method=decode.DeserializeMethod.RAW_BYTES
-        )
+        source = builder.as_data_source(split, deserialize_method=raw)
         for start in range(0, len(source), _BATCH):
             indices = range(start, min(start + _BATCH, len(source)))
             for index, record in zip(indices, source.__getitems__(indices), strict=True):
@@ -140,15 +129,9 @@ def _contents(folder: Path, splits: Sequence[str], key: str) -> Iterator[Content
     with _builder(folder) as builder:
         for _, _, example in _examples(builder, splits):
             image = np.asarray(example[key], object if isinstance(example[key], bytes) else None)
-            if image.size == 1:
-                yield image.item()
-            else:
-                require(
-                    image.ndim in (2, 3) and image.dtype.kind in "iuf",
-                    f"The feature {key} of {folder} holds no images. Name another with "
-                    "--config.data.file_column.",
-                )
-                yield image
+            if image.size > 1:
+                check_shape((1, *image.shape), image.dtype, f"The feature {key} of {folder}")
+            yield image if image.size > 1 else image.item()
 
 
 def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
