@@ -150,3 +150,29 @@ def test_embeddings_in_a_column_and_with_blanks(tmp_path):
     for path in (tmp_path / "t.parquet", tmp_path / "t.csv", from_frame(frame)):
         (source,) = readings(path, features="embedding")
         np.testing.assert_array_equal(source.pool[:, 0], vectors[N != 7])
+
+
+def test_embeddings_keep_their_rows_through_stacking_and_joins(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(120, 3)).astype(np.float32)
+    frame = pd.DataFrame({"key": N, "label": N % 2, "embedding": list(vectors)})
+    frame[:80].to_parquet(tmp_path / "part_train.parquet")
+    frame[80:].to_parquet(tmp_path / "part_test.parquet")
+    frame[["key", "embedding"]][::-1].to_parquet(tmp_path / "more.parquet")
+    frame[["key", "label"]].to_csv(tmp_path / "t.csv", index=False)
+    for name, join in (("part_*.parquet", ""), ("t.csv", "more.parquet")):
+        source = load(tmp_path / name, features="embedding", join=join, keep="key>9")
+        np.testing.assert_array_equal(source.pool[:, 0], vectors[10:])
+
+
+def test_a_short_list_of_scores_is_no_blank(tmp_path):
+    rows = [(n % 2, "0.1|0.2" if n == 7 else "0.1|0.2|0.7") for n in N]
+    table = save_table(tmp_path / "t.csv", "label,said", rows)
+    assert "differ in length" in refusal(table, prediction="said", skip_blanks=True)
+
+
+def test_what_is_closed_beside_a_table_is_left_out_with_a_note(tmp_path):
+    save_images(tmp_path, FILES)
+    save_table(tmp_path / "t.csv", "file,label", [(name, name[:3]) for name in FILES])
+    (tmp_path / "more").symlink_to("unmounted")
+    assert "more cannot be read" in refusal(tmp_path)
+    assert "they cannot be read" in " ".join(load_own(tmp_path, skip_missing=True).notes)

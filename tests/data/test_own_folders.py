@@ -63,7 +63,6 @@ def test_a_class_may_be_called_train_beside_others_but_never_test(tmp_path):
         ("{pet}/{place}/{n}.png", PLACES, []),
         ("all/{odd}/{place}/{pet}/{n}.png", PLACES, []),
         ("part_{odd}/{pet}/{n}.png", ["any"], []),
-        ("train/{pet}.{n}.png", ["any"], ["test1/7.png"]),
     ],
 )
 def test_folders_with_several_readings_print_the_flag_for_each(tmp_path, form, places, others):
@@ -72,10 +71,18 @@ def test_folders_with_several_readings_print_the_flag_for_each(tmp_path, form, p
     assert wanted in [values(each) for each in readings(tmp_path)]
 
 
-def test_a_class_inside_a_files_name_takes_a_pattern(tmp_path):
-    wanted = laid_out(tmp_path, "{n}_{pet}_x.png")
-    assert "data.pattern" in refusal(tmp_path)
-    assert values(load(tmp_path, pattern="*_{label}_*")) == wanted
+@pytest.mark.parametrize(
+    ("form", "others", "pattern"),
+    [
+        ("{n}_{pet}_x.png", [], "*_{label}_*"),
+        ("train/{pet}.{n}.png", ["test1/7.png"], "{split}/{label}.#"),
+    ],
+)
+def test_a_class_inside_a_files_name_takes_a_pattern(tmp_path, form, others, pattern):
+    wanted = laid_out(tmp_path, form)
+    save_images(tmp_path, others)
+    assert "data.pattern such as {split}/{label}.#" in refusal(tmp_path)
+    assert values(load(tmp_path, pattern=pattern)) == wanted
 
 
 def test_a_pattern_names_any_part_and_leaves_out_the_rest(tmp_path):

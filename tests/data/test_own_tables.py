@@ -151,9 +151,9 @@ def test_extra_splits_are_left_out_unless_one_may_be_the_test(saved):
 
 def test_a_number_is_cut_into_ranges(saved):
     path = saved(FRAME.assign(age=(N + 1) * 2.5))
-    halves, thirds = readings(path, attribute="age")
+    (halves,) = readings(path, attribute="age")
     assert halves.attribute_names == ("under 62.5", "from 62.5")
-    assert np.bincount(halves.attributes).tolist() == [24, 24] and len(thirds.group_names) == 6
+    assert np.bincount(halves.attributes).tolist() == [24, 24]
     source = load(path, attribute="age:20:100")
     assert source.attribute_names == ("under 20", "20 to under 100", "from 100")
     assert np.bincount(source.attributes).tolist() == [7, 32, 9]

@@ -130,9 +130,8 @@ def _encoded(value: object, place: str) -> bytes | None:
             return content
         case Image.Image():
             image = ImageOps.exif_transpose(value)
-            image.save(
-                file, "PNG" if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA") else "TIFF"
-            )
+            is_plain = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
+            image.save(file, "PNG" if is_plain else "TIFF")
         case str() | Path():
             raise UserError(f"The {place} is a path, among images. Give all as one or the other.")
         case _:

@@ -116,14 +116,12 @@ def _check_no_measure(values: Values, field: str, label: Values) -> None:
     is_measure = (numbers % 1 > 0).any() or _MEASURES & set(words(values.title))
     is_sparse = numbers.groupby([numbers, label.cells]).transform("size").median() < 10
     if (is_measure and is_sparse) or (field == "label" and numbers.nunique() > MAX_CLASSES):
-        ways = []
-        for meaning, shares in (("two ranges", [1 / 2]), ("three ranges", [1 / 3, 2 / 3])):
-            cuts = dict.fromkeys(f"{c:g}" for c in np.quantile(numbers, shares, method="higher"))
-            ways.append((meaning, flags(**{field: ":".join([values.title, *cuts])})))
+        halves = f"{values.title}:{np.quantile(numbers, 0.5, method='higher'):g}"
         raise UserError(
             f"{values.title} is a number with {numbers.nunique():,} values, from "
             f"{numbers.min():g} to {numbers.max():g}, and each would be a category of its own "
-            f"({values.title}:{EACH} asks for that). Cut it into ranges:" + choices(ways)
+            f"({values.title}:{EACH} asks for that). Cut it into ranges, with a colon before each "
+            "cut:" + choices([("two ranges", flags(**{field: halves}))])
         )
 
 

@@ -109,7 +109,8 @@ def _readings(
     )
     counted = []
     # The model knows all classes, or else only those that data.keep leaves.
-    for kept in (places >= -1, places >= 0)[: 1 if classes.origin == "stated" else 2]:
+    subsets = [places >= -1] if classes.origin == "stated" else [places >= -1, places >= 0]
+    for kept in subsets:
         order = np.array(classes.order, object)[kept].tolist()
         for start in (0,) if given.scores or numbers.min() < 1 else (0, 1):
             found = (numbers - start).map(dict(enumerate(places[kept]))).fillna(-1)
@@ -167,7 +168,7 @@ def _check_guess(
     other = np.where(half, best_match(~half)[codes], best_match(half)[codes])
     if not _is_better(other, guess.found, truth):
         return
-    match = best_match(half | ~half)
+    match = best_match(np.ones_like(half))
     pairs = {value: names[index] for value, index in zip(values, match, strict=True) if index >= 0}
     if not pd.api.types.is_float_dtype(said):
         renames = ",".join(f"{name}={value}" for value, name in pairs.items() if value not in known)

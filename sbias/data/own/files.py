@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -27,13 +26,6 @@ IMAGES = re.compile(r"(?i)(jpeg)?(images?|imgs?)")  # a folder that says what it
 _SKIP = ("leave them out", flags(skip_missing="true"))
 _MOST = 20  # namesakes that are told apart, which keeps the search linear
 _ADDED = re.compile(r"^0+(?=\d+$)|^[0-9a-f]{8}-")  # zeros that a spreadsheet drops; an upload's id
-
-
-class Listing(NamedTuple):
-    """Paths from a root, with slashes."""
-
-    files: list[str]
-    unreadable: list[str]  # closed folders, and links that lead nowhere
 
 
 def is_image(name: str) -> bool:
@@ -55,8 +47,9 @@ def check_skipped(problem: str, options: Options) -> None:
     require(options.skip_missing or options.legacy, problem + choices([_SKIP]))
 
 
-def below(root: Path) -> Listing:
-    found = Listing([], [])
+def below(root: Path) -> tuple[list[str], list[str]]:
+    """The files, and the closed folders and links that lead nowhere, as paths with slashes."""
+    found, unreadable = [], []
 
     def visit(start: str, above: tuple[Path, ...]) -> None:
         if (folder := (root / start).resolve()) in above:  # a link back up
@@ -64,18 +57,18 @@ def below(root: Path) -> Listing:
         try:
             names = sorted(os.listdir(folder))
         except OSError:
-            found.unreadable.append(start)
+            unreadable.append(start)
             return
         for name in (start + name for name in names if not folders.is_clutter(name)):
             if os.path.isfile(path := f"{root}/{name}"):
-                found.files.append(name)
+                found.append(name)
             elif os.path.isdir(path):
                 visit(f"{name}/", (*above, folder))
             else:
-                found.unreadable.append(name)
+                unreadable.append(name)
 
     visit("", ())
-    return found
+    return found, unreadable
 
 
 class Names:
@@ -146,20 +139,20 @@ def resolved(
             f"{some(several, 3, ' or in ')}. Write more of its path and its extension, or name the "
             "images' folder in data.image_dir, where * may stand for the parts of a download."
         )
-    if (missing := counts == 0).all() or (missing.any() and not options.skip_missing):
+    missing = counts == 0
+    share = f"{missing.sum():,} of {len(names):,}"
+    if missing.all() or (missing.any() and not options.skip_missing):
         ways = [] if missing.all() else [_SKIP]
         if options.prediction:
             ways.append(("judge the predictions without images", flags(file_column="none")))
         raise UserError(
             f"The image {names[missing].iloc[0]!r} of {table.place(missing)} is not in "
-            f"{options.image_dir or starts[missing].iloc[0]} or below it; {missing.sum():,} of "
-            f"{len(names):,} images are missing. Name their folder in data.image_dir or their "
-            "column in data.file_column, or choose rows with data.keep." + choices(ways)
+            f"{options.image_dir or starts[missing].iloc[0]} or below it; {share} images are "
+            "missing. Name their folder in data.image_dir or their column in data.file_column, or "
+            "choose rows with data.keep." + choices(ways)
         )
     if missing.any():
-        table = table.noting(
-            f"{missing.sum():,} of {len(names):,} rows have no image, and are left out."
-        )
+        table = table.noting(f"{share} rows have no image, and are left out.")
     files = {row: Path(each[0]) for row, each in found[~missing].items()}
     places = list(table.places)
     for row, file in files.items():
@@ -184,8 +177,7 @@ def _located(names: pd.Series, splits: pd.Series, tops: Sequence[str]) -> pd.Ser
     found = [[path] if len(tops) == 1 and os.path.isfile(path) else [] for path in paths]
     if all(found):
         return pd.Series(found, names.index, object)
-    inside = [(Path(top), name) for top in tops for name in below(Path(top)).files]
-    inside = [(top, name) for top, name in inside if is_image(name)]
+    inside = [(Path(top), name) for top in tops for name in below(Path(top))[0] if is_image(name)]
     index = Names(f"{top.name}/{name}" for top, name in inside)
     files = [os.path.abspath(top / name) for top, name in inside]
     matches = list(map(index.matches, names, mapped(splits[names.index], split_in)))

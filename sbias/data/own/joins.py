@@ -22,8 +22,8 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
     A column that both have fills the first one's blanks. Where they disagree, both are kept.
     """
     # An examples.csv of ours has the names that results give the rows.
-    is_result = not on and "file" in other.titles
-    is_result &= "conflict" in other.titles or not table.asked("file_column", options)
+    is_ours = "conflict" in other.titles or not table.asked("file_column", options)
+    is_result = is_ours and not on and "file" in other.titles
     ours, theirs = ("name", "file") if is_result else _keys(table, other, on, options)
     known = _key_cells(other, theirs)
     if is_result:  # a quote in front keeps a spreadsheet from taking a name for a formula

@@ -7,15 +7,8 @@ from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
 from sbias.errors import require
 
 # Fields that the built-in data sets have too. The others have no effect without `path`.
-_SHARED = (
-    "dir",
-    "max_train",
-    "max_test",
-    "colors",
-    "symbol_size",
-    "symbol_brightness",
-    "texture_brightness",
-)
+_LOOKS = ("colors", "symbol_size", "symbol_brightness", "texture_brightness")
+_SHARED = ("dir", "max_train", "max_test", *_LOOKS)
 _OF_STUDIES = ("by_class", "val_from_train", "legacy")
 
 

@@ -42,10 +42,13 @@ def _as_saved(table: Table, whole: Table, options: Options) -> Written:
     if match := expressions.is_condition(table, asked) and expressions.CONDITION.fullmatch(asked):
         holds = expressions.holds(table, asked, "prediction")
         blank = mapped(table.frame[titles[0]], is_missing, bool)
+        numbers = mapped(table.frame[titles[0]], number, float).dropna()
+        span = f" Scores run from {numbers.min():g} to {numbers.max():g}." if len(numbers) else ""
         require(
             holds[~blank].any() and not holds[~blank].all(),
             f"{asked} holds in {'every' if holds[~blank].any() else 'no'} row, so the model would "
-            "always predict one class. Give the threshold that the model is used with.",
+            f"always predict one class.{span} If no score reaches the threshold, lower it to the "
+            "one that the model is used with; if all do, raise it.",
         )
         # The header or the value may name a class: the one that a high score stands for.
         named = match[3] if "=" in match[2] and np.isnan(number(match[3])) else titles[0]

@@ -31,9 +31,7 @@ def kept(table: Table, options: Options) -> Table:
         meets = expressions.holds(table, condition, "keep")
         if not meets.any():
             values = sorted(table.frame[expressions.named(table, condition)[0]].unique())
-            raise UserError(
-                f"No row meets {condition!r} of data.keep. There are: {some(values, 10)}."
-            )
+            raise UserError(f"No row meets {condition!r} of data.keep, only {some(values, 10)}.")
         table = table.only(meets)
     note = f"data.keep leaves out {before - len(table.frame):,} of {before:,} rows."
     return table.noting(note) if options.keep else table
@@ -48,10 +46,11 @@ def filled(table: Table, blanks: Mapping[str, pd.Series], options: Options) -> T
     if options.skip_blanks and not lacking.all():
         return table.only(~lacking).noting(f"{lacking.sum():,} rows with no {roles} are left out.")
     role, blank = next(iter(blanks.items()))
-    ways = []
+    ways, cure = [], "Fill in the blanks, which NA and NaN are too."
     if not lacking.all():
         ways.append((f"leave out those {lacking.sum():,}", flags(skip_blanks="true")))
     if role in ("label", "attribute") and (title := table.title_of(table.asked(role, options))):
+        cure += " Where a blank means no, give a condition such as COLUMN!=0|NA."
         cells = table.frame[title]
         if all(written := cells[blank].unique()):
             ways.append((f"{some(written)} is a value", flags(**{role: f"{title}:{EACH}"})))
@@ -59,8 +58,7 @@ def filled(table: Table, blanks: Mapping[str, pd.Series], options: Options) -> T
         ways.append(("go without an attribute", flags(attribute="none")))
     raise UserError(
         f"The {role} is missing in {table.place(blank)}; {lacking.sum():,} of {len(blank):,} rows "
-        f"have no {roles}. Fill in the blanks, which NA and NaN are too. Where a blank means no, "
-        "give a condition such as COLUMN!=0|NA." + choices(ways)
+        f"have no {roles}. {cure}" + choices(ways)
     )
 
 
@@ -132,25 +130,28 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
         table = table.noting(f"Of the splits, {some(read, 10)}.")
     if extra:
         why = "data.splits can make them train, val or test" if labelled else "They have no labels"
-        table = table.noting(
-            f"{is_extra.sum():,} images in {some(extra, joint=' and ')} are left out. {why}."
-        )
+        where = some(extra, joint=" and ")
+        table = table.noting(f"{is_extra.sum():,} images in {where} are left out. {why}.")
     return table.only(~is_extra), mapped(cells[~is_extra], lambda value: meaning.get(value, ""))
 
 
 def _unused_splits(table: Table, options: Options) -> Iterator[tuple[str, str]]:
     for title, cells in table.frame.items():
         values = list(cells.unique())
-        if 1 < len(values) <= 2 * len(SPLITS) and (
-            {0} < set(map(split_in, values)) - {None} or _is_mark(str(title), values)
-        ):
+        is_few = 1 < len(values) <= 2 * len(SPLITS)
+        if is_few and (_names_splits(values) or _is_mark(str(title), values)):
             yield f"the splits in {title}", flags(split_column=title)
     if not options.pattern:
         tops = {name.replace("\\", "/").partition("/")[0] for name in table.row_names}
-        if {0} < {split_in(top) for top in tops if "." not in top} - {None}:
+        if _names_splits([top for top in tops if "." not in top]):
             yield "the files' folders as splits", flags(pattern="{split}/**")
     for name in table.split_lists:
         yield f"the splits that {name} list", flags(join=name)
+
+
+def _names_splits(values: list[str]) -> bool:
+    """Whether they mention training and another split."""
+    return {0} < set(map(split_in, values)) - {None}
 
 
 def _is_mark(title: str, values: list[str]) -> bool:

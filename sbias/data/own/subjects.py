@@ -93,9 +93,8 @@ def found(frame: pd.DataFrame, label: np.ndarray, attribute: np.ndarray) -> Subj
         titles = [title for *_, title in sorted(named)]
         needed = (frame[titles].map(is_missing).cummin(axis=1).any()).sum() + 1
         return Subjects(of_columns(frame[titles]), titles[:needed])
-    return (
-        Subjects(of_columns(frame[[min(guessed)[2]]]), [min(guessed)[2]], True) if guessed else None
-    )
+    titles = [title for *_, title in sorted(guessed)[:1]]
+    return Subjects(of_columns(frame[titles]), titles, is_guessed=True) if titles else None
 
 
 def _names(kinds: str, title: str, header: str) -> bool:

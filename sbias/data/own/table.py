@@ -103,9 +103,8 @@ class Table:
 
     def with_row_names(self, options: Options) -> "Table":
         """A row's file, with its split where the splits share names, or else the row's place."""
-        files, splits = (
-            self.title_of(self.asked(f, options)) for f in ("file_column", "split_column")
-        )
+        files = self.title_of(self.asked("file_column", options))
+        splits = self.title_of(self.asked("split_column", options))
         names = _relative(self.frame[files]) if files else pd.Series("", self.frame.index, object)
         if splits and not names.is_unique:
             names = names.where(names == "", self.frame[splits] + "/" + names)

@@ -73,9 +73,8 @@ def _components(links: list[np.ndarray]) -> np.ndarray:
     size = len(links[0])
     first = [np.unique(ids, return_index=True, return_inverse=True)[1:] for ids in links]
     ends = np.concatenate([index[inverse] for index, inverse in first])
-    graph = sparse.coo_array(
-        (np.ones(len(ends)), (np.arange(len(ends)) % size, ends)), (size, size)
-    )
+    starts = np.arange(len(ends)) % size
+    graph = sparse.coo_array((np.ones(len(ends)), (starts, ends)), (size, size))
     return pd.factorize(csgraph.connected_components(graph, directed=False)[1])[0].astype(np.int32)
 
 

@@ -10,13 +10,8 @@ import numpy as np
 import pandas as pd
 
 SPLITS = ("train", "val", "test")
-SPLIT_WORDS = {
-    word: split
-    for split, words in enumerate(
-        ("0 train training", "1 val valid validation validate dev", "2 test testing")
-    )
-    for word in words.split()
-}
+_WORDS = ("0 train training", "1 val valid validation validate dev", "2 test testing")
+SPLIT_WORDS = {word: split for split, words in enumerate(_WORDS) for word in words.split()}
 TRAIN = re.compile(r"(?i)train(ing|_?val(?![a-z]))?")  # validation is then cut from it
 BITS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
 PACKED = ("<f4", "<f8")

@@ -49,6 +49,5 @@ def _top(path: Path) -> Path:
 
 def _named(top: Path, stem: str) -> Path | None:
     files = (folder / name for folder, names in folders.walk(top, 1) for name in names)
-    return next(
-        (file for file in files if file.name.lower() in (f"{stem}.txt", f"{stem}.csv")), None
-    )
+    found = (file for file in files if file.name.lower() in (f"{stem}.txt", f"{stem}.csv"))
+    return next(found, None)

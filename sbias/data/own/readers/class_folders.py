@@ -84,12 +84,12 @@ def _with_classes(found: Table, unread: Sequence[str]) -> Table:
             f"The classes of {found.name} are not clear.{unlabelled(names)} Give a table of labels "
             f"in data.path, or a data.pattern such as {{split}}/{{label}}.# for train/cat.12.jpg, "
             f"which leaves out what it does not match.{labels}"
-            + choices(folder_levels.readings(names))
+            + choices(folder_levels.readings(paths))
         )
     if folder_levels.is_ambiguous(used):
         raise UserError(
             f"The folders of {found.name}, as in {names[0]}, can be read in several ways. "
-            "Choose one:" + choices(folder_levels.readings(names))
+            "Choose one:" + choices(folder_levels.readings(paths))
         )
     columns = {"label": [path.levels[0] if path.levels else "" for path in paths]}
     if any(path.split for path in paths):
@@ -97,9 +97,7 @@ def _with_classes(found: Table, unread: Sequence[str]) -> Table:
     if all(len(path.levels) > 1 for path in used):
         columns["subfolder"] = ["/".join(path.levels[:2]) for path in paths]
         inner = flags(pattern=folder_levels.pattern(paths, ["*", "{label}"]))
-        found = found.noting(
-            f"The outer folders are the classes. For the inner ones, pass {inner}."
-        )
+        found = found.noting(f"Outer folders are the classes. For the inner ones, pass {inner}.")
     orders = {"label": sorted(set(columns["label"]) - {""})}  # as image loaders number them
     return dataclasses.replace(found.having(columns), form=FORMS[1], orders=orders)
 
@@ -109,18 +107,17 @@ def _without_masks(names: Sequence[str]) -> list[str]:
     folders = {tuple(name.split("/")[:-1]) for name in names}
     is_images = IMAGES.fullmatch
     parents = {each[:i] for each in folders for i, name in enumerate(each) if is_images(name)}
-    masked = {
-        "/".join(folder)
-        for folder in folders
-        if any(folder[:i] in parents and _MASKS.search(name) for i, name in enumerate(folder))
-    }
+    masked = set()
+    for folder in folders:
+        if any(folder[:i] in parents and _MASKS.search(name) for i, name in enumerate(folder)):
+            masked.add("/".join(folder))
     stems = {name.rpartition(".")[0] for name in names}
     twins = {twin[0] for twin in map(_MASK_OF.fullmatch, names) if twin and twin[1] in stems}
     return [name for name in names if name not in twins and name.rpartition("/")[0] not in masked]
 
 
 def ways(images: Sequence[str]) -> Ways:
-    return folder_levels.readings(_without_masks(images)) if images else []
+    return folder_levels.readings(folder_levels.understood(_without_masks(images)))
 
 
 def outer_classes(images: Sequence[str]) -> str:
@@ -136,6 +133,5 @@ def unlabelled(images: Sequence[str]) -> str:
     """A sentence on the images that are in no class's folder, if there are any."""
     paths = folder_levels.understood(images)
     loose = [name for name, path in zip(images, paths, strict=True) if not path.levels]
-    if not loose:
-        return ""
-    return f" {loose[0]} is in no class's folder; there are {counted(loose, 'such images')}."
+    count = counted(loose, "such images")
+    return f" {loose[0]} is in no class's folder; there are {count}." if loose else ""

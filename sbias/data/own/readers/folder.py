@@ -25,16 +25,14 @@ _FIELDS = ("label", "attribute", "subject", "environment", "prediction", "split_
 
 class _Folder:
     def __init__(self, root: Path, options: Options):
-        self.root, self.options, self.listing = root, options, files.below(root)
-        self.images = list(filter(files.is_image, self.listing.files))
-        found = [name for name in self.listing.files if name.lower().endswith(tables.SUFFIXES)]
+        self.root, self.options = root, options
+        self.files, self.unreadable = files.below(root)
+        self.images = list(filter(files.is_image, self.files))
+        found = [name for name in self.files if name.lower().endswith(tables.SUFFIXES)]
         loose = collections.Counter(Path(name).parent for name in found if _is_loose(name))
-        self.tables = [
-            name
-            for name in found
-            if not (_is_loose(name) and loose[Path(name).parent] > _MOST_LOOSE)
-            and not _NO_DATA.search(Path(name).name)
-        ]
+        many = {parent for parent, count in loose.items() if count > _MOST_LOOSE}
+        found = [name for name in found if not (_is_loose(name) and Path(name).parent in many)]
+        self.tables = [name for name in found if not _NO_DATA.search(Path(name).name)]
 
     @functools.cached_property
     def names(self) -> files.Names:
@@ -61,12 +59,12 @@ def table(root: Path, options: Options) -> Table:
             break
     # A table's own images are counted later. Anything else that is closed may hold examples.
     notes = []
-    if closed := [n for n in folder.listing.unreadable if not (found and files.is_image(n))]:
+    if closed := [n for n in folder.unreadable if not (found and files.is_image(n))]:
         problem = f"{some(closed)} cannot be read: a link leads nowhere, or a folder is closed"
         files.check_skipped(f"In {root}, {problem} to you. Repair that, or", options)
         notes.append(f"{counted(closed, 'files or folders')} are left out: they cannot be read.")
     if not found:
-        return class_folders.table(root, folder.listing.files, options).noting(*notes)
+        return class_folders.table(root, folder.files, options).noting(*notes)
     whole = {
         name: stacked([found[each] for each in parts], [*parts.values()], str(root / name), options)
         for name, parts in families(found).items()

@@ -87,9 +87,8 @@ def is_ambiguous(ways: Sequence[Way]) -> bool:
     return recur or are_words or len(outer) == 1
 
 
-def readings(names: Sequence[str]) -> Ways:
+def readings(ways: Sequence[Way]) -> Ways:
     """Each way to find classes in these paths, with its flags."""
-    ways = understood(names)
     depths = collections.Counter(len(way.levels) for way in ways if way.levels)
     depth = max(depths, key=depths.__getitem__, default=0)
     deep = (way.levels for way in ways if len(way.levels) >= depth)
@@ -103,7 +102,7 @@ def readings(names: Sequence[str]) -> Ways:
                 meaning = f"class {some(classes, 3)}; {role} {some(levels[other], 3)}"
                 found.append((meaning, _typed(ways, roles)))
         found.append((f"class {some(classes, 3)}", _typed(ways, ["*"] * label + ["{label}"])))
-    return found or _beside_splits(ways) + _in_file_names(names, ways)
+    return found or _beside_splits(ways)
 
 
 def _typed(ways: Sequence[Way], roles: Sequence[str]) -> str:
@@ -121,19 +120,6 @@ def _beside_splits(ways: Sequence[Way]) -> Ways:
     form = pattern([way for way in ways if way.split], []).replace("{split}", "{label}")
     way = f"class {some(classes, 3)}", flags(pattern=form, keep=f"label!={'|'.join(splits)}")
     return [way] if len(classes) > 1 else []
-
-
-def _in_file_names(names: Sequence[str], ways: Sequence[Way]) -> Ways:
-    """As in train/cat.12.jpg."""
-    first = next((i for i, way in enumerate(ways) if split_in(way.split) == 0), 0)
-    numbered = re.fullmatch(r"\D+?([._ -]*)\d+\.\w+", names[first].rpartition("/")[2])
-    if not numbered:
-        return []
-    form = "/".join([*(part or "*" for part in ways[first].form), f"{{label}}{numbered[1]}#"])
-    found = filter(None, patterns.fields(form, names))
-    classes = sorted({each["label"] for each in found if not split_in(each.get("split", ""))})
-    way = f"class {some(classes, 3)}, in the file's name", flags(pattern=form)
-    return [way] if 1 < len(classes) <= len(names) / 3 else []
 
 
 def pattern(ways: Sequence[Way], roles: Sequence[str]) -> str:

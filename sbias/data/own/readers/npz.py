@@ -1,5 +1,6 @@
 """Images as arrays in an .npz, which is read one image at a time."""
 
+import functools
 import math
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -39,9 +40,10 @@ def table(path: Path, options: Options) -> Table:
             split = next(ends, "") if len(words) > 1 else ""
             members[split]["_".join(word for word in words if word != split)] = member
         stems = [options.file_column.lower()] if options.file_column else _USUAL["file_column"]
-        parts = {
-            split: each[s] for split, each in members.items() for s in stems[::-1] if s in each
-        }
+        parts = {}
+        for split, each in members.items():
+            if found := [each[stem] for stem in stems if stem in each]:
+                parts[split] = found[0]
         require(
             parts,
             f"{path} has no array of images, only {', '.join(archive.namelist())}. Call it images "
@@ -60,12 +62,9 @@ def table(path: Path, options: Options) -> Table:
             frames.append(columns.assign(split=split) if split else columns)
     frame = pd.concat(frames, ignore_index=True).fillna("").astype(object)
     usual = {f: next((s for s in stems if s in frame), "") for f, stems in _USUAL.items()}
-    return Table(
-        *(str(path), path.stem, ".npz", frame, places),
-        stored=lambda: map(channels_last, _images(path, list(parts.values()))),
-        usual=usual,
-        has_headers=False,
-    )
+    images = functools.partial(_images, path, list(parts.values()))
+    table = Table(str(path), path.stem, ".npz", frame, places, stored=images, has_headers=False)
+    return table.using(**usual)
 
 
 def _columns(
@@ -127,7 +126,8 @@ def _images(path: Path, members: Sequence[str]) -> Iterator[np.ndarray]:
                 shape, fortran, dtype = _header(file)
                 size = math.prod(shape[1:]) * dtype.itemsize
                 if fortran:  # its images are interleaved
-                    yield from np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+                    whole = np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+                    yield from map(channels_last, whole)
                     continue
                 for _ in range(shape[0]):
-                    yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
+                    yield channels_last(np.frombuffer(file.read(size), dtype).reshape(shape[1:]))

@@ -29,8 +29,8 @@ def read(options: Options) -> Table:
     if table.form in class_folders.FORMS:
         table = class_folders.only_images(table, options)
     for each in filter(None, options.join.split("|")):
-        name, key, *_ = *_KEY.split(each), ""
-        table = joined(table, named(beside(table, name), "join", options), key, options)
+        name, *key = _KEY.split(each)
+        table = joined(table, named(beside(table, name), "join", options), "".join(key), options)
     return table
 
 
@@ -67,11 +67,10 @@ def named(path: Path, field: str, options: Options) -> Table:
         "xlsx); data.path also takes a folder (unpack an archive), an .npz, or tfds:NAME.",
     )
     top = os.path.commonpath([each.parent for each in matches or [path]])
-    found = {
-        f"{os.path.relpath(each, top or None)}#{sheet}".removesuffix("#") if matches else sheet: t
-        for each in matches or [path]
-        for sheet, t in tables.read(each, options).items()
-    }
+    found = {} if matches else tables.read(path, options)
+    for match in matches:
+        for sheet, each in tables.read(match, options).items():
+            found[f"{os.path.relpath(match, top or None)}#{sheet}".removesuffix("#")] = each
     # Families with the largest one's columns are read too, as a table for each domain and split.
     largest, *others = sorted(families(found).values(), key=len, reverse=True)
     alike = (each for each in others if found[min(each)].titles == found[min(largest)].titles)

@@ -32,12 +32,11 @@ def families(tables: Mapping[str, Table]) -> dict[str, dict[str, str]]:
         before, after = (TRAIN.sub("train", part) for part in (before, after))
         rest = r"\1".join(map(re.escape, after.split("train")))  # as in train/train_labels.csv
         form = re.compile(f"{re.escape(before)}(.+){rest}", re.IGNORECASE)
-        splits = {
-            other: match[1]
-            for other, stem in left.items()
-            if (match := form.fullmatch(stem))
-            and (split_in(match[1]) is not None or tables[other].titles == tables[name].titles)
-        }
+        splits = {}
+        for other, stem in left.items():
+            is_alike = tables[other].titles == tables[name].titles
+            if (match := form.fullmatch(stem)) and (is_alike or split_in(match[1]) is not None):
+                splits[other] = match[1]
         if len(splits) > 1 and name in splits:
             ending = os.path.splitext(name)[1]
             shards = "" if stems[name] + ending == name else "*"
@@ -63,26 +62,22 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
         f"data.features needs one table, whose rows its own follow, and {name} has several. Put "
         "them into one, with a column of splits.",
     )
-    frames = []
+    # Tables in a folder for each split share one file name.
+    is_alike = len({os.path.basename(table.name) for table in tables}) < len(tables)
+    frames, places = [], []
     for table, split in zip(tables, splits, strict=True):
-        if split and not table.asked("split_column", dataclasses.replace(options, split_column="")):
+        if split and not table.asked("split_column", Options()):
             table = table.having({"split": split})
         frames.append(table.frame.rename(columns=lambda title: first.title_of(title) or title))
+        places += [f"{place} in {split}" if is_alike and split else place for place in table.places]
     parts = [table.stored for table in tables if table.stored]
     require(len(parts) in (0, len(tables)), f"Only some tables of {name} hold their images.")
-    # Tables in a folder for each split share one file name.
-    names = [os.path.basename(table.name) for table in tables]
-    alike = len(set(names)) < len(names)
     return dataclasses.replace(
         first,
         name=name,
         form="a table per split" if any(splits) else first.form,
         frame=pd.concat(frames, ignore_index=True).fillna("").astype(object),
-        places=[
-            f"{place} in {split}" if alike and split else place
-            for table, split in zip(tables, splits, strict=True)
-            for place in table.places
-        ],
+        places=places,
         folders=[folder for table in tables for folder in table.folders],
         stored=(lambda: (image for part in parts for image in part())) if parts else None,
         notes=[note for table in tables for note in table.notes],

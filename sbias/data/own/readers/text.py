@@ -25,9 +25,7 @@ HOW_TO = (
 _DELIMITERS = ",;\t| "
 _SPARE_CELLS = 16  # empty ones that a row may have beyond its header
 _TOTAL = re.compile(r"(?i)(totals?|grand[ _-]total|sum):?")
-_TOO_MANY = (
-    "There are more cells in row {} of {} than in its header. Quote values that hold commas."
-)
+_TOO_MANY = "There are more cells in row {} of {} than in its header. Quote cells with commas."
 _UNCLOSED = "A quote in row {} of {} is not closed, and would swallow the next rows. Remove it."
 
 
@@ -64,7 +62,7 @@ def header_of(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[in
     for row, width in zip(rows, widths, strict=True):
         titles = set(map(title_key, row)) if width > 1 else set()
         is_data = any(map(is_image, row)) and width > 1
-        fullness = 1 if is_data else (width >= max(usual, 2)) + (width >= max(usual - 1, 2))
+        fullness = 1 if is_data else sum(width >= max(least, 2) for least in (usual, usual - 1))
         scores.append((bool(files & titles), bool(labels & titles), fullness))
         if is_data:
             break

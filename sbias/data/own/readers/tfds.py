@@ -33,19 +33,16 @@ def find(name: str, directory: str) -> Path:
     """The folder of NAME[/CONFIG][:VERSION], by default of its newest version."""
     root = folders.data_folder(directory)[0]
     name, _, version = name.partition(":")
-    found = [
-        folder
-        for top in (root / name, root / f"sbias_{name}")
-        for folder, files in folders.walk(top, 2)
-        if name and INFO in files and version in ("", folder.name)
-    ]
+    found: list[Path] = []
+    for top in (root / name, root / f"sbias_{name}") if name else ():
+        prepared = (folder for folder, files in folders.walk(top, 2) if INFO in files)
+        found = found or [folder for folder in prepared if version in ("", folder.name)]
     require(
         found,
         f"There is no prepared TFDS data set {name!r} in {root}. Name its root with "
         f"--config.data.dir, or prepare it on Linux: `pip install {_BUILD_NEEDS}`, then "
         f"`tfds build {name} --file_format=array_record`.",
     )
-    found = [folder for folder in found if folder.is_relative_to(root / name)] or found
     configs = sorted({folder.parent.name for folder in found})
     require(
         len(configs) == 1,
