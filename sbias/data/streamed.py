@@ -43,7 +43,7 @@ class StreamedPool:
     def __getitem__(self, index: Any) -> np.ndarray:
         """Indexing on the host: the first index picks rows, and the others apply within them."""
         first, *within = index if isinstance(index, tuple) else (index,)
-        rows = np.asarray(np.arange(len(self))[first])
+        rows = np.asarray(range(len(self))[first] if isinstance(first, slice) else first, np.int64)
         return self._read(rows)[(*[slice(None)] * rows.ndim, *within)]
 
     def fetch(self, rows: Any) -> Any:
