@@ -45,6 +45,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_the_example_of_predictions():
+    assert execute("docs/predictions.md")["results"].claims[0].answer == "Shortcut found"
+
+
 def test_no_python_example_is_left_out():
     assert {page for page in WRITTEN if blocks(page, "python")} == {
         "docs/api.md",
@@ -54,6 +58,7 @@ def test_no_python_example_is_left_out():
         "docs/own_data.md",
         "docs/own_methods.md",  # in studies/test_compare.py
         "docs/own_studies.md",  # in test_own_study.py
+        "docs/predictions.md",
         "docs/pretrained.md",
         "docs/studies/simplicity.md",
         "docs/studies/vit_heads.md",

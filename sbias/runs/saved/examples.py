@@ -83,7 +83,8 @@ def _suits(facts: decoding.Facts, framing: Framing) -> bool:
         return True
     if ceiling:
         return facts.bulk <= 2 * ceiling
-    if white != White()[facts.kind]:  # from data.levels, or saved before there were ceilings
+    # From data.levels, or from a stored model that did not record what it was trained on.
+    if white != White()[facts.kind] or not any(framing.ceiling):
         return True
     # Training says nothing about this type of pixel, so the image must fill the type's own range.
     dark = white / 4 if facts.kind == decoding.INTEGER else white * levels.FAINT
