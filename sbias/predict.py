@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sbias.data.folders import is_clutter
-from sbias.data.own.images.content import SUFFIXES
+from sbias.data.own.images.content import NO_IMAGES, SUFFIXES
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
 from sbias.host.text import as_text
@@ -49,7 +49,7 @@ def image_files(path: Path, complain: Complain, above: tuple[Path, ...] = ()) ->
     for entry in (path / name for name in names if not is_clutter(name)):
         if os.path.isdir(entry):
             yield from image_files(entry, complain, (*above, path.resolve()))
-        elif entry.suffix.lower() in SUFFIXES:
+        elif entry.suffix.lower() not in NO_IMAGES:
             yield entry
 
 

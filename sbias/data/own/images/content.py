@@ -12,6 +12,12 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".avif"),
     *(".tif", ".tiff", ".pgm", ".ppm", ".dcm", ".dicom"),
 )
+# Tables and text about images. A file of any other kind may be an image, and is never passed over.
+NO_IMAGES = (
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".xlsx", ".xlsm", ".xls"),
+    *(".ods", ".txt", ".xml", ".xmp", ".yaml", ".yml", ".md", ".html", ".log", ".py", ".ipynb"),
+    ".safetensors",
+)
 
 # A file, a file's bytes, or pixels of any depth.
 Content = Path | bytes | np.ndarray

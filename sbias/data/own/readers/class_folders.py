@@ -10,8 +10,9 @@ import numpy as np
 
 from sbias.advice import Ways, choices, counted, flags, some
 from sbias.data.own.files import IMAGES, check_skipped, is_image
+from sbias.data.own.images.content import NO_IMAGES
 from sbias.data.own.options import Options
-from sbias.data.own.readers import folder_levels, tables, text
+from sbias.data.own.readers import folder_levels, text
 from sbias.data.own.table import Table, frame_of
 from sbias.data.own.values import split_in
 from sbias.errors import UserError, require
@@ -19,9 +20,6 @@ from sbias.errors import UserError, require
 FORMS = ("folders", "a folder per class")
 _MASKS = re.compile(r"(?i)mask|segment|ground.?truth|annotation|thumbnail|(\b|_)(gt|seg|labels?)\b")
 _MASK_OF = re.compile(r"(?i)(.+?)[_.-](mask|seg|segmentation|gt)(_\d+)?\.\w+")
-# Text about the images. A file of any other kind may be an example, and is never passed over.
-_ABOUT = (*tables.SUFFIXES, ".xml", ".xmp", ".yaml", ".yml", ".md", ".html", ".log")
-_CODE = (".py", ".ipynb")
 
 
 def table(root: Path, listing: Sequence[str], options: Options) -> Table:
@@ -43,7 +41,7 @@ def table(root: Path, listing: Sequence[str], options: Options) -> Table:
     top = os.path.commonpath([os.path.dirname(name) for name in names])
     others = [name for name in listing if not is_image(name)]
     inside = [n for n in others if os.path.dirname(n).startswith(top) and os.path.dirname(n) != top]
-    unknown = [name for name in inside if not name.lower().endswith(_ABOUT + _CODE)]
+    unknown = [name for name in inside if not name.lower().endswith(NO_IMAGES)]
     notes = []
     if masks := sorted(set(images) - set(names)):
         notes.append(f"{counted(masks)} are left out: they are masks of the others.")
