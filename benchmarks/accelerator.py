@@ -25,9 +25,9 @@ from cases import CASES, Case
 from contender import Contender
 
 import sbias
+from sbias import settings
+from sbias.backend import usable_cores
 from sbias.errors import first_line
-from sbias.host.backend import usable_cores
-from sbias.runs import settings
 
 TIMED = ("cnn", "heads_500", "vit_diversity")
 PEERS = {"in turn": {}, "compiled": {"compile": True}, "under one vmap": {"together": True}}

@@ -7,10 +7,10 @@ import itertools
 
 import numpy as np
 
-from sbias.protocol import gaps
 from sbias.reporting.sampling import Sample
-from sbias.studies.audit import claims
-from sbias.studies.audit.sides import Sides
+from sbias.tools import gaps
+from sbias.tools.audit import claims
+from sbias.tools.audit.sides import Sides
 
 TRIALS = 2000
 OPPOSED = (1, 2, 3, 5, 10, 30, 100)  # test examples in each class, beside 200 favoured ones

@@ -20,10 +20,9 @@ import numpy as np
 import pandas as pd
 
 import sbias
+from sbias import backend, runner, settings
 from sbias.data.catalog import load_sources
 from sbias.data.mnist import load_mnist
-from sbias.host import backend
-from sbias.runs import runner, settings
 from sbias.training.sweep import Sweep
 
 BIASES = ("color_mnist", "shape_mnist", "texture_mnist", "two_bin_mnist")

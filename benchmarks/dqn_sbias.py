@@ -2,8 +2,8 @@
 
 from cases import BATCH_SIZE, Case
 
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
+from sbias.runner import load_study
+from sbias.settings import load_config
 from sbias.training.jobs import Job
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from cases import FEATURE_CASES, FEATURE_IMAGES
 from worker_sbias import peak_memory_mb
 
-from sbias.host import backend
-from sbias.models.extraction import extractor
-from sbias.models.pretrained import Pretrained
-from sbias.models.pretrained_files import find_weights
+from sbias import backend
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.weights import find_weights
 
 
 def main() -> None:

@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sbias import backend
+from sbias.core.accuracy import accuracy_rows
 from sbias.data.dataset import Dataset, Split
 from sbias.data.mnist import Digits, load_mnist
-from sbias.host import backend
-from sbias.methods.knobs import Knobs
 from sbias.methods.lff import Lff
 from sbias.methods.tunable import Tunable
-from sbias.protocol.accuracy import accuracy_rows
+from sbias.methods.tuning.knobs import Knobs
 from sbias.reporting.results import difference, find
 from sbias.training.jobs import Job, by_cell
 from sbias.training.optimizer import Optimizer

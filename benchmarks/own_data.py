@@ -24,8 +24,8 @@ from flax import traverse_util
 from PIL import Image
 from safetensors.numpy import save_file
 
-from sbias.models import resnet_files
-from sbias.models.pretrained_files import Weights
+from sbias.models.pretrained import resnet_files
+from sbias.models.pretrained.weights import Weights
 from sbias.models.resnet import ResNetDesign
 
 # Waterbirds' images by split, label and place (Sagawa et al. 2020).

@@ -17,11 +17,11 @@ import jax
 import matplotlib.cbook
 import numpy as np
 
+from sbias.core.backbones import Backbone
 from sbias.data.own.images import decoding
-from sbias.models import image_text
-from sbias.models.extraction import extractor
-from sbias.models.pretrained import Pretrained
-from sbias.protocol.backbones import Backbone
+from sbias.models.pretrained import image_text
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import extractor
 
 TOLERANCE = 1e-4  # of the largest value
 PHRASES = ["a photo of a bamboo forest", "A Bird,  over the (open) sea!", "café ☕", "waves " * 80]

@@ -20,7 +20,7 @@ from pathlib import Path
 from cases import CASES, FEATURE_CASES, FEATURE_IMAGES, Case
 from contender import Contender
 
-from sbias.host.backend import usable_cores
+from sbias.backend import usable_cores
 
 # All but the first run one single-threaded process per core, with fused Adam.
 PEERS = {

@@ -5,7 +5,7 @@ from cases import BATCH_SIZE, DIVERSITY_WEIGHT, LEARNING_RATE, Case
 
 from sbias.data.ci_mnist import UNBIASED, ci_mnist
 from sbias.data.mnist import load_mnist
-from sbias.methods.diversity_training import DiverseClassifier
+from sbias.methods.shared.diversity_training import DiverseClassifier
 from sbias.models.vit import ViT
 from sbias.training.jobs import Job
 from sbias.training.optimizer import Optimizer

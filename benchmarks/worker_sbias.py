@@ -13,7 +13,8 @@ import jax
 import numpy as np
 from cases import BATCH_SIZE, CASES, PRUNING_FACTOR, Case, resolve
 
-from sbias.host import backend, compute
+from sbias import backend
+from sbias.host import compute
 from sbias.methods import pruning
 from sbias.rl import drawing
 from sbias.training.chunk import Chunk

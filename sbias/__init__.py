@@ -1,12 +1,9 @@
 """Controlled studies of shortcut learning. docs/api.md describes the public names."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
-from sbias._forwarding import Forwarder
-
-__version__ = "0.1.0"
+from sbias.version import __version__ as __version__
 
 # Each is imported when it is first used, since JAX alone takes seconds.
 _PUBLIC = {
@@ -14,7 +11,7 @@ _PUBLIC = {
     "audit": "sbias.api",
     "discover": "sbias.api",
     "compare": "sbias.api",
-    "load_model": "sbias.runs.trained",
+    "load_model": "sbias.trained",
     "Results": "sbias.reporting.results",
     "UserError": "sbias.errors",
     "from_arrays": "sbias.data.own.arrays",
@@ -23,9 +20,9 @@ _PUBLIC = {
     "Need": "sbias.methods.needs",
     "Tunable": "sbias.methods.tunable",
     "cross_entropy": "sbias.methods.tunable",
-    "Study": "sbias.protocol.study",
-    "GridStudy": "sbias.protocol.study",
-    "Findings": "sbias.protocol.findings",
+    "Study": "sbias.core.study",
+    "GridStudy": "sbias.core.study",
+    "Findings": "sbias.core.findings",
     "Claim": "sbias.reporting.results",
     "find": "sbias.reporting.results",
     "difference": "sbias.reporting.results",
@@ -35,7 +32,7 @@ __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:  # for editors, which do not run __getattr__
     from sbias.api import audit, compare, discover, run  # noqa: F401
-    from sbias.runs.trained import load_model  # noqa: F401
+    from sbias.trained import load_model  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:
@@ -47,6 +44,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*_PUBLIC, "__version__"]
-
-
-sys.meta_path.insert(0, Forwarder())

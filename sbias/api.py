@@ -4,16 +4,17 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
-import sbias
+from sbias import settings
 from sbias.errors import require
 from sbias.host.files import local_path
-from sbias.protocol import plugins
 from sbias.reporting.results import Results
-from sbias.runs import settings, specs
+from sbias.runs import specs
+from sbias.user_code import plugins
 
 Place = str | os.PathLike[str]
 Overrides = Mapping[str, object]
@@ -56,8 +57,7 @@ def run(
         values = settings.flatten(config.to_dict())
         name, command = spec, settings.command(spec, {field: values[field] for field in fields})
 
-    from sbias.host import backend
-    from sbias.runs import runner
+    from sbias import backend, runner
 
     backend.configure(config.runtime.devices, settings.is_deterministic(config))
     default = specs.default_workdir(name, config.preset)
@@ -151,16 +151,16 @@ def _joined(overrides: Overrides | None, arguments: Overrides) -> dict[str, obje
     return given | fields
 
 
-def _data_fields(data: object, **given: object) -> dict[str, object]:
+def _data_fields(data: Any, **given: Any) -> dict[str, object]:
     """The config's fields for the data. What is only in memory goes to a file in the cache."""
+    from sbias.data.own import arrays as own_arrays  # which imports JAX
+
     fields = {name: value for name, value in given.items() if value is not None}
     if "split" in fields:
         require("split_column" not in fields, "Give split or split_column, not both.")
         fields["split_column"] = fields.pop("split")
     if not isinstance(fields.get("prediction", ""), str | os.PathLike):
-        from sbias.data.own.arrays import from_predictions
-
-        fields["prediction"] = from_predictions(fields["prediction"])
+        fields["prediction"] = own_arrays.from_predictions(fields["prediction"])
     if isinstance(data, str | os.PathLike):
         # So that results.model() still finds it from another folder.
         fields["path"] = Path(data).absolute() if os.path.exists(data) else data
@@ -168,7 +168,7 @@ def _data_fields(data: object, **given: object) -> dict[str, object]:
         fields["path"] = data
     elif _is_frame(data):
         in_memory = not isinstance(fields.get("features", ""), str | os.PathLike)
-        fields["path"] = sbias.from_frame(data, fields.pop("features") if in_memory else None)
+        fields["path"] = own_arrays.from_frame(data, fields.pop("features") if in_memory else None)
     elif data is not None:
         columns = [f for f in _ARRAYS if not isinstance(fields.get(f, ""), str)]
         arrays = {_ARRAYS[field]: fields.pop(field) for field in columns}
@@ -184,10 +184,12 @@ def _data_fields(data: object, **given: object) -> dict[str, object]:
     return {f"data.{name}": value for name, value in fields.items()}
 
 
-def _array_fields(examples: object, arrays: Mapping[str, object]) -> dict[str, str]:
+def _array_fields(examples: Any, arrays: Mapping[str, Any]) -> dict[str, str]:
+    from sbias.data.own import arrays as own_arrays
+
     shape = tuple(getattr(examples, "shape", ()))
     if len(shape) != 2:
-        return {"path": sbias.from_arrays(examples, **arrays)}
+        return {"path": own_arrays.from_arrays(examples, **arrays)}
     import pandas as pd
 
     # Embeddings go with a table, whose columns are named after their fields.
@@ -197,7 +199,9 @@ def _array_fields(examples: object, arrays: Mapping[str, object]) -> dict[str, s
         set(shapes.values()) == {shape[:1]},
         f"The embeddings have shape {shape}, beside {shapes}. Give one value per row.",
     )
-    return {"path": sbias.from_frame(pd.DataFrame(columns), examples)} | {f: f for f in columns}
+    return {"path": own_arrays.from_frame(pd.DataFrame(columns), examples)} | {
+        f: f for f in columns
+    }
 
 
 def _is_frame(data: object) -> bool:

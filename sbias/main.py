@@ -19,9 +19,10 @@ from pathlib import Path
 from absl import flags
 from ml_collections import ConfigDict
 
+from sbias import settings
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
-from sbias.runs import repeating, settings, specs
+from sbias.runs import repeating, specs
 from sbias.runs.exits import exit_codes
 from sbias.training.team import Part
 
@@ -108,7 +109,7 @@ def _check_division(values: flags.FlagValues) -> None:
 
 
 def _dry_run(config: ConfigDict) -> None:
-    from sbias.runs.runner import load_study
+    from sbias.runner import load_study
     from sbias.training.jobs import cell_name
 
     study = load_study(config)
@@ -167,15 +168,15 @@ def _run(
 ) -> None:
     # JAX takes seconds to import, so the cheap mistakes are caught before it.
     with _importing():
-        from sbias.host import backend
+        from sbias import backend
         from sbias.runs import cluster
 
         backend.configure(config.runtime.devices, settings.is_deterministic(config))
         joins = (values.distributed or process) and not values.dry_run
         team = cluster.join(values.coordinator, process) if joins else None
 
+        from sbias import runner
         from sbias.reporting.terminal import summary_text
-        from sbias.runs import runner
 
         runner.study_class(config)
     if values.dry_run:

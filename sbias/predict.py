@@ -27,7 +27,7 @@ from sbias.host.text import as_text
 from sbias.runs.exits import exit_codes, until_reader_leaves
 
 if TYPE_CHECKING:
-    from sbias.runs.saved.model import Model
+    from sbias.trained import Model
 
 _USAGE = "Usage: python -m sbias.predict MODEL IMAGE_OR_FOLDER... [--arm=NAME] [--seed=N]"
 
@@ -55,7 +55,7 @@ def image_files(path: Path, complain: Complain, above: tuple[Path, ...] = ()) ->
 
 def rows(model: "Model", files: Iterator[Path], complain: Complain) -> Iterator[list[list[object]]]:
     """The rows of each batch of files."""
-    from sbias.runs.saved.model import BATCH_SIZE
+    from sbias.trained import BATCH_SIZE
 
     while batch := list(itertools.islice(files, BATCH_SIZE)):
         names, images = [], []
@@ -97,7 +97,7 @@ def _predict(arguments: Sequence[str]) -> None:
     for path in (location, *paths):
         require(path.exists(), f"{path} does not exist. Correct the path.")
 
-    from sbias.runs.trained import load_model  # JAX takes seconds to import
+    from sbias.trained import load_model  # JAX takes seconds to import
 
     model, failures = load_model(location, **choice), 0
     require(

@@ -17,16 +17,17 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
+from sbias import backend, runner, settings
 from sbias import main as sbias_main
 from sbias.errors import UserError, require
-from sbias.host import backend
 from sbias.host.files import local_path, write_atomically
 from sbias.reporting import ledger
 from sbias.reporting.paths import portable
 from sbias.reporting.results import Results
-from sbias.runs import earlier, rejudging, runner, settings, specs, trust
+from sbias.runs import earlier, rejudging, specs
 from sbias.runs import workdir as workdirs
 from sbias.runs.exits import exit_codes
+from sbias.user_code import trust
 
 
 def _published(root: Path, names: Sequence[str]) -> dict[str, Results]:

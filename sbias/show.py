@@ -23,7 +23,7 @@ from sbias.reporting.terminal import summary_text
 from sbias.runs import locks, repeating, shards
 from sbias.runs import workdir as workdirs
 from sbias.runs.exits import exit_codes, until_reader_leaves
-from sbias.runs.settings import flatten
+from sbias.settings import flatten
 from sbias.training import checkpoints
 
 

@@ -15,10 +15,9 @@ import pandas as pd
 import pytest
 
 import sbias
-from sbias import main, regenerate, show
-from sbias.host import backend
+from sbias import backend, main, regenerate, runner, settings, show
 from sbias.reporting import ledger
-from sbias.runs import runner, settings, stored
+from sbias.runs import stored
 from tests.toy import FOLDER, GRID, error_of
 
 ROOT = Path(__file__).parent.parent

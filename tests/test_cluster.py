@@ -10,8 +10,8 @@ from unittest import mock
 
 import pytest
 
+from sbias import runner, settings
 from sbias.errors import UserError
-from sbias.runs import runner, settings
 from sbias.runs.cluster import Cluster, join
 from sbias.training.checkpoints import load_record, load_tree, newest_round
 from sbias.training.team import Part, Stopped

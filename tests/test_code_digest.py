@@ -9,7 +9,7 @@ import jax
 import pytest
 
 from sbias.errors import UserError
-from sbias.protocol import plugins
+from sbias.user_code import plugins
 
 NOTEBOOK = """
 import dataclasses, functools, threading

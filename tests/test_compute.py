@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from sbias import backend, runner, settings
 from sbias.errors import UserError
-from sbias.host import backend, compute
-from sbias.methods import refit
-from sbias.models.convolution import convolve
-from sbias.runs import runner, settings
+from sbias.host import compute
+from sbias.methods.shared import refit
+from sbias.models.kernels.convolution import convolve
 
 TOY = f"{Path(__file__).parent}/toy/config.py:smoke"
 X, KERNEL = (

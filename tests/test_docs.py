@@ -14,8 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import sbias
-from sbias import main
-from sbias.runs import runner, settings
+from sbias import main, runner, settings
 
 ROOT = Path(__file__).parent.parent
 DOCS = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))

@@ -9,7 +9,7 @@ from sbias import regenerate
 from sbias.reporting.results import Results
 from sbias.runs import earlier, stored
 from sbias.runs.earlier import ALL, Released
-from sbias.runs.settings import load_config
+from sbias.settings import load_config
 from tests.toy import GRID, error_of, run
 
 ROOT = Path(__file__).parent.parent

@@ -15,7 +15,7 @@ import time
 import numpy as np
 import pytest
 
-from sbias.runs import runner, settings
+from sbias import runner, settings
 from sbias.training.parallel import Layout
 from sbias.training.sweep import Listener, Sweep
 from sbias.training.team import Part

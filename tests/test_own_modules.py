@@ -9,10 +9,10 @@ from pathlib import Path
 import jax
 import pytest
 
+from sbias import runner, settings
 from sbias.errors import UserError
-from sbias.protocol import own_modules, plugins
-from sbias.runs import runner, settings
 from sbias.runs import workdir as workdirs
+from sbias.user_code import own_modules, plugins
 
 FILES = {
     "lab_rates.py": "RATE = 1\ndef rate(): return 10 * RATE",

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import sbias
-from sbias import main
-from sbias.runs import runner, settings
+from sbias import main, runner, settings
 from sbias.training.sweep import Sweep
 
 PAGE = (Path(__file__).parent.parent / "docs" / "own_studies.md").read_text(encoding="utf-8")

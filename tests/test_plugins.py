@@ -1,7 +1,7 @@
 import pytest
 
 from sbias.errors import UserError
-from sbias.protocol import plugins
+from sbias.user_code import plugins
 
 CODE = """
 from __future__ import annotations

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from sbias import regenerate
-from sbias.host import backend
+from sbias import backend, regenerate, runner
 from sbias.reporting import ledger
 from sbias.reporting.hypotheses import HOLM
 from sbias.reporting.results import JUDGED_AGAIN, Results
-from sbias.runs import runner
 from sbias.runs.rejudging import judged_again, late_rules
 from sbias.training.team import Stopped
 from tests.toy import run

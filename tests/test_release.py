@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sbias.trained import load_model
 
 from sbias import main, runner, settings
 from sbias.data.catalog import load_sources
 from sbias.data.entries import Choices
 from sbias.reporting.results import JUDGED_AGAIN, Results, find, select
 from sbias.runs.rejudging import judged_again
+from sbias.trained import load_model
 
 RELEASE = Path(__file__).parent / "release_1"
 STUDIES = ("compare", "audit", "lottery")

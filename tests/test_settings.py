@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sbias import settings
 from sbias.errors import UserError
-from sbias.runs import limits, settings
-from sbias.runs.settings import load_config
+from sbias.runs import limits
 from sbias.runs.specs import split_spec
+from sbias.settings import load_config
 
 ROOT = Path(__file__).parent.parent
 

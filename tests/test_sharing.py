@@ -13,9 +13,8 @@ import pytest
 from PIL import Image
 
 import sbias
-from sbias import main
+from sbias import main, runner
 from sbias.reporting import figures, page
-from sbias.runs import runner
 from tests.toy import FOLDER
 
 N = 120

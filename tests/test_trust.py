@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import sbias
-from sbias import main, predict, regenerate, show
-from sbias.runs import runner, settings
+from sbias import main, predict, regenerate, runner, settings, show
 
 TESTS = Path(__file__).parent
 CODE = "open('ran', 'w').close()\n"

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from sbias.data.dataset import Split
-from sbias.methods import cuts
-from sbias.methods.knobs import Knobs
-from sbias.methods.last_layer import LastLayer
 from sbias.methods.needs import Method, Need
-from sbias.methods.refit import fit_readout
-from sbias.methods.supplies import Supplies
-from sbias.methods.trials import grid
+from sbias.methods.shared.last_layer import LastLayer
+from sbias.methods.shared.refit import fit_readout
 from sbias.methods.tunable import Problem, cross_entropy
+from sbias.methods.tuning import cuts
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
+from sbias.methods.tuning.trials import grid
 from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs
 

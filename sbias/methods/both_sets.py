@@ -3,11 +3,11 @@
 import jax
 
 from sbias.data.dataset import Split
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.refit import balancing_weights
-from sbias.methods.trials import grid
+from sbias.methods.shared.refit import balancing_weights
 from sbias.methods.tunable import Tunable
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.training import batches
 from sbias.training.learner import Inputs
 

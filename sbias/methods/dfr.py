@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from sbias.data.dataset import Split
-from sbias.methods.knobs import Knobs
-from sbias.methods.lasso import fit_lassos
-from sbias.methods.last_layer import LastLayer
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
+from sbias.methods.shared.lasso import fit_lassos
+from sbias.methods.shared.last_layer import LastLayer
 from sbias.methods.tunable import Problem
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs, stream
 

@@ -12,12 +12,12 @@ from jax.scipy.special import betainc
 
 from sbias.data.dataset import Dataset, Split
 from sbias.errors import require
-from sbias.methods import cuts
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.supplies import Supplies
-from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable
+from sbias.methods.tuning import cuts
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
+from sbias.methods.tuning.trials import grid
 from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs
 

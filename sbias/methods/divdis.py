@@ -8,10 +8,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable, cross_entropy
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.models.network import Network
 from sbias.training.classifier import Batch, Variables
 from sbias.training.learner import Inputs

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from sbias.errors import require
-from sbias.models.small_products import contract
+from sbias.models.kernels.small_products import contract
 from sbias.models.vit import ViT
 
 # Added to squared lengths, so that a zero gradient has cosine 0 and a finite derivative.

@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 
 from sbias.errors import require
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.models.network import Network
 from sbias.training.classifier import Batch, Classifier, State, Variables
 from sbias.training.learner import Inputs, Metrics, stream

@@ -7,12 +7,12 @@ import jax
 
 from sbias.methods.divdis import DivDis
 from sbias.methods.irm import Irm
-from sbias.methods.knobs import Knobs
-from sbias.methods.last_layer import LastLayer
 from sbias.methods.needs import Method
-from sbias.methods.refit import balancing_weights, fit_readout
-from sbias.methods.trials import Setting, grid, joined
+from sbias.methods.shared.last_layer import LastLayer
+from sbias.methods.shared.refit import balancing_weights, fit_readout
 from sbias.methods.tunable import Tunable
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import Setting, grid, joined
 from sbias.methods.vrex import VRex
 from sbias.training.classifier import Batch, Variables
 from sbias.training.learner import Inputs

@@ -3,10 +3,10 @@
 import jax
 
 from sbias.data.dataset import Split
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.refit import balancing_weights
+from sbias.methods.shared.refit import balancing_weights
 from sbias.methods.tunable import Tunable, training_groups
+from sbias.methods.tuning.knobs import Knobs
 from sbias.training.learner import Inputs
 
 

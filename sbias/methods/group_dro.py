@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from sbias.methods.group_balanced import GroupBalanced
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
 from sbias.methods.tunable import cross_entropy, means_by, training_groups
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.training.classifier import Batch, Variables
 from sbias.training.learner import Inputs
 

@@ -4,8 +4,8 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from sbias.methods.invariance import SETTINGS, Invariant
 from sbias.methods.needs import Method, Need
+from sbias.methods.shared.invariance import SETTINGS, Invariant
 
 
 def irm_penalty(logits: jax.Array, labels: jax.Array, weights: jax.Array) -> jax.Array:

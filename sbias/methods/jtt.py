@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from sbias.methods.groups import lacks_minority
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
 from sbias.methods.tunable import Problem, Tunable, pick
+from sbias.methods.tuning.groups import lacks_minority
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.training.branching import either
 from sbias.training.classifier import State, Variables
 from sbias.training.learner import Inputs, Metrics

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from sbias.methods.class_balanced import ClassBalanced
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need, Reads
-from sbias.models.last_heads import LastBlock
+from sbias.methods.tuning.knobs import Knobs
+from sbias.models.pretrained.last_heads import LastBlock
 from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs, stream
 

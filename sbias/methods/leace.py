@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 from sbias.methods.class_balanced import ClassBalanced
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.supplies import Supplies
 from sbias.methods.tunable import Problem
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
 from sbias.training.classifier import Variables
 from sbias.training.learner import Inputs
 

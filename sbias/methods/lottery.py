@@ -13,11 +13,11 @@ import jax.numpy as jnp
 from sbias.data.dataset import Split
 from sbias.methods import pruning
 from sbias.methods.class_balanced import ClassBalanced
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.refit import balancing_weights
+from sbias.methods.shared.refit import balancing_weights
 from sbias.methods.tunable import Problem
-from sbias.models.convolution import Readout
+from sbias.methods.tuning.knobs import Knobs
+from sbias.models.kernels.convolution import Readout
 from sbias.models.network import Network
 from sbias.training.branching import either
 from sbias.training.classifier import State, Variables

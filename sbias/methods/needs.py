@@ -9,11 +9,11 @@ import numpy as np
 
 from sbias.data.dataset import Dataset
 from sbias.errors import require
-from sbias.methods import groups
-from sbias.methods.knobs import Knobs
-from sbias.methods.supplies import Supplies
-from sbias.methods.trials import Setting
 from sbias.methods.tunable import Problem, Tunable
+from sbias.methods.tuning import groups
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
+from sbias.methods.tuning.trials import Setting
 
 
 class Need(enum.Enum):

@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method
-from sbias.methods.trials import grid
 from sbias.methods.tunable import Tunable, cross_entropy
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.training.classifier import Batch, Variables
 from sbias.training.learner import Inputs
 

@@ -10,8 +10,8 @@ import numpy as np
 import optax
 
 from sbias.data.dataset import Dataset, Split
-from sbias.methods import cuts, selection, standardised
-from sbias.methods.knobs import Knobs
+from sbias.methods.tuning import cuts, selection, standardised
+from sbias.methods.tuning.knobs import Knobs
 from sbias.models.network import Network
 from sbias.training import evaluation
 from sbias.training.classifier import Classifier, Variables

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from sbias.methods import head_selection
-from sbias.methods.diversity_training import DiverseClassifier, skipping_weight_zero
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need
-from sbias.methods.trials import grid
+from sbias.methods.shared.diversity_training import DiverseClassifier, skipping_weight_zero
 from sbias.methods.tunable import Problem, Tunable
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.trials import grid
 from sbias.models.vit import ViT
 from sbias.training.classifier import Batch, State, Variables
 from sbias.training.learner import Inputs

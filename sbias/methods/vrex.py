@@ -2,8 +2,8 @@
 
 import jax
 
-from sbias.methods.invariance import SETTINGS, Invariant
 from sbias.methods.needs import Method, Need
+from sbias.methods.shared.invariance import SETTINGS, Invariant
 from sbias.methods.tunable import cross_entropy, means_by
 
 

@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from sbias.data.dataset import Dataset, Split
-from sbias.methods.knobs import Knobs
 from sbias.methods.leace import Eraser, Leace
 from sbias.methods.needs import Method, Need
-from sbias.methods.refit import balancing_weights
-from sbias.methods.supplies import Supplies
+from sbias.methods.shared.refit import balancing_weights
 from sbias.methods.tunable import training_groups
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
 from sbias.training.classifier import State
 from sbias.training.learner import Inputs, Metrics
 

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.special import softmax
 
 from sbias.data.dataset import Split
-from sbias.methods import cuts, group_dro
-from sbias.methods.knobs import Sets
+from sbias.methods import group_dro
 from sbias.methods.needs import Method, Need
-from sbias.methods.supplies import Supplies
+from sbias.methods.tuning import cuts
+from sbias.methods.tuning.knobs import Sets
+from sbias.methods.tuning.supplies import Supplies
 
 _STEPS = 200
 _MOMENTUM = 0.9

@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 
 from sbias.errors import require
-from sbias.models.convolution import Conv, Readout, batch_last
-from sbias.models.pooling import max_pool
+from sbias.models.kernels.convolution import Conv, Readout, batch_last
+from sbias.models.kernels.pooling import max_pool
 
 
 class CNN(nn.Module):

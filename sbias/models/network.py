@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from sbias.models.convolution import Readout
+from sbias.models.kernels.convolution import Readout
 
 
 class Network(nn.Module):

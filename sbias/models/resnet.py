@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 
 from sbias.errors import require
-from sbias.models.convolution import Conv, Readout, batch_last
-from sbias.models.pooling import max_pool
+from sbias.models.kernels.convolution import Conv, Readout, batch_last
+from sbias.models.kernels.pooling import max_pool
 
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 

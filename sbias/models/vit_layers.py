@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from sbias.models.small_products import contract
+from sbias.models.kernels.small_products import contract
 
 Weights = dict[str, Any]
 # From a cotangent of the heads' outputs (h, e, n, b) to one of the input per head (h, d, n, b).

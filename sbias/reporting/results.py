@@ -19,7 +19,7 @@ from sbias.reporting.verdicts import NOT_REPRODUCED, REPRODUCED
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sbias.runs.trained import Model
+    from sbias.trained import Model
 
 __all__ = ["Claim", "Results", "Row", "difference", "find", "is_fraction", "select"]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sbias.core.findings import Curves
+from sbias.core.study import Study
 from sbias.host.files import write_atomically
 from sbias.host.text import as_text
-from sbias.protocol.findings import Curves
-from sbias.protocol.study import Study
 from sbias.training.jobs import Outcome, cell_name
 
 

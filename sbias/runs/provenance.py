@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import sbias
 from sbias.runs.workdir import FORMAT
+from sbias.version import __version__
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -22,14 +22,14 @@ def new_manifest(settings: dict[str, Any], data: dict[str, Any], command: str) -
         "folder": str(Path.cwd()),  # where relative paths start
         "settings": settings,
         "data": data,
-        "versions": {"sbias": sbias.__version__, "python": platform.python_version(), **versions},
+        "versions": {"sbias": __version__, "python": platform.python_version(), **versions},
         "commit": _commit(),
     }
     return json.loads(json.dumps(manifest))  # as it will be read back: tuples become lists
 
 
 def _commit() -> str | None:
-    root = Path(sbias.__file__).parent.parent
+    root = Path(__file__).parents[2]
     try:
         if (root / ".git").exists():
             describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]

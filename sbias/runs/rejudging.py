@@ -20,7 +20,7 @@ def judged_again(stored: Results) -> Results | None:
     """None if its study's claims.py has no `judge_again`. `stored` needs its config."""
     if stored.experiment not in specs.shipped_configs():
         return None
-    module = importlib.import_module(f"sbias.studies.{stored.experiment}.claims")
+    module = importlib.import_module(f"{specs.PACKAGES[stored.experiment]}.claims")
     if not hasattr(module, "judge_again"):
         return None if stored.claims else stored
     notes = list(stored.notes)

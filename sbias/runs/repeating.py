@@ -15,11 +15,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from sbias import settings
 from sbias.errors import require
 from sbias.reporting import paths
 from sbias.reporting.results import Results, Step
-from sbias.runs import settings, stored, trust
+from sbias.runs import stored
 from sbias.runs import workdir as workdirs
+from sbias.user_code import trust
 
 _JOIN = "data.join"
 _FOLDERS = ("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar")

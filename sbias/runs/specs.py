@@ -1,7 +1,7 @@
 """What `--config=NAME[:PRESET]` can name: a shipped config, a config file, or a user's study."""
 
 import difflib
-import importlib.util
+import importlib
 import inspect
 import runpy
 from collections.abc import Iterable
@@ -10,16 +10,27 @@ from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
+from sbias.defaults import PRESETS
 from sbias.errors import UserError, require
-from sbias.protocol import plugins
-from sbias.protocol.defaults import PRESETS
+from sbias.user_code import plugins
 
 if TYPE_CHECKING:
-    from sbias.protocol.study import Study
+    from sbias.core.study import Study
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# The folder of each study that ships. It has a study.py, whose STUDY is the class.
+PACKAGES = {
+    name: f"sbias.{family}.{name}"
+    for family, names in {
+        "tools": "discover audit compare",
+        "studies.thesis": "bias_demo depth distance simplicity lottery evo_heads",
+        "studies.poster": "vit_heads cartpole cartpole_search",
+        "studies.ours": "few_labels irm_cmnist",
+    }.items()
+    for name in names.split()
+}
 
 
 def shipped_configs() -> list[str]:
@@ -80,12 +91,14 @@ def read(spec: str) -> tuple[ConfigDict, Path | None]:
 
 def study(name: str) -> type["Study"]:
     """The class that a config's `experiment` names."""
-    from sbias.protocol.study import Study
+    from sbias.core.study import Study
 
     if not plugins.is_spec(name):
-        known = name.isidentifier() and importlib.util.find_spec(f"sbias.studies.{name}")
-        require(known, f"The config names an unknown study, {name!r}. Write path/to/file.py:Name.")
-        return importlib.import_module(f"sbias.studies.{name}.study").STUDY
+        require(
+            name in PACKAGES,
+            f"The config names an unknown study, {name!r}. Write path/to/file.py:Name.",
+        )
+        return importlib.import_module(f"{PACKAGES[name]}.study").STUDY
     found = plugins.load_object(name)
     require(
         isinstance(found, type) and issubclass(found, Study),

@@ -7,7 +7,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from sbias.runs import earlier, settings
+from sbias import settings
+from sbias.runs import earlier
 from sbias.runs import workdir as workdirs
 
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from sbias.core.backbones import Backbone
+from sbias.core.task import DataSummary, Request, Task, twin_notes
+from sbias.core.training import Training
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.framing import Framing
 from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
 from sbias.data.own.options import Options
 from sbias.data.source import OWN, Source
+from sbias.defaults import OWN_DATA
 from sbias.errors import UserError, first_line, require
-from sbias.methods.standardised import standardised
-from sbias.protocol import plugins
-from sbias.protocol.backbones import Backbone
-from sbias.protocol.defaults import OWN_DATA
-from sbias.protocol.task import DataSummary, Request, Task, twin_notes
-from sbias.protocol.training import Training
+from sbias.methods.tuning.standardised import standardised
+from sbias.user_code import plugins
 
 _BIAS_FIELDS = ("correlation", "alpha")
 _FRAMINGS = ("auto", "stretch")

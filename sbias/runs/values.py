@@ -11,8 +11,8 @@ from collections.abc import Iterable, Set
 import numpy as np
 
 from sbias.errors import UserError, require
-from sbias.protocol import plugins
 from sbias.runs.limits import MOST_VALUES
+from sbias.user_code import plugins
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}

@@ -12,7 +12,7 @@ from typing import Any
 from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
 from sbias.runs import earlier, locks
-from sbias.runs.settings import earlier_fields, flatten, shows_images
+from sbias.settings import earlier_fields, flatten, shows_images
 from sbias.training.team import Part
 
 FORMAT = 1

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from sbias.host.backend import usable_cores
+from sbias.backend import usable_cores
 from sbias.training import loop
 from sbias.training.jobs import Job
 from sbias.training.parallel import Layout, over_runs

@@ -13,7 +13,7 @@ from sbias.data.own.arrays import from_arrays
 from sbias.data.own.images import decoding
 from sbias.data.own.load import load_own
 from sbias.errors import UserError
-from sbias.runs.saved import examples
+from sbias.export import examples
 from tests.data import samples
 from tests.data.image_samples import read
 

@@ -10,9 +10,9 @@ import tifffile
 from PIL import Image
 
 from sbias.errors import UserError
-from sbias.runs.saved import examples
-from sbias.runs.settings import load_config
-from sbias.studies.discover.properties import file_facts
+from sbias.export import examples
+from sbias.settings import load_config
+from sbias.tools.discover.properties import file_facts
 from tests.data import samples
 from tests.data.image_samples import dicom, noise, read, shown, tiff
 

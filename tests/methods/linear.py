@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from sbias.data.dataset import Dataset, Split
-from sbias.methods.knobs import Knobs
 from sbias.methods.registry import METHODS
-from sbias.methods.supplies import Supplies
 from sbias.methods.tunable import Problem
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
 from sbias.training.learner import Inputs
 from sbias.training.optimizer import Optimizer
 

@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sbias.methods import first_edition, leace
 from sbias.methods.dfr import balanced_subsample
 from sbias.methods.evolution import Evolution, EvolvingHeads
-from sbias.methods.lasso import fit_lassos
 from sbias.methods.needs import Method
 from sbias.methods.registry import METHODS
+from sbias.methods.shared.lasso import fit_lassos
 from sbias.methods.tunable import Tunable, pick
 from sbias.models.vit import ViT
 from sbias.training import loop

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from sbias.data.catalog import load_sources
-from sbias.methods import distrust, spectrum
+from sbias.methods import distrust
+from sbias.methods.shared import spectrum
 
 
 def members_of(labels, attributes, classes=2, values=2):

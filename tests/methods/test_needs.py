@@ -8,10 +8,10 @@ import pytest
 from sbias.errors import UserError
 from sbias.methods import first_edition
 from sbias.methods.needs import Method, Need
-from sbias.methods.standardised import standardised
-from sbias.methods.supplies import Supplies
-from sbias.methods.trials import grid, paired
 from sbias.methods.tunable import Tunable
+from sbias.methods.tuning.standardised import standardised
+from sbias.methods.tuning.supplies import Supplies
+from sbias.methods.tuning.trials import grid, paired
 from tests.methods.linear import BIASED, ON_PIXELS, POOL, Flatten, problem, run, split
 
 

@@ -15,12 +15,12 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from sbias.data.dataset import Dataset, Split
 from sbias.methods import first_edition
 from sbias.methods.group_balanced import GroupBalanced
-from sbias.methods.knobs import Knobs
 from sbias.methods.needs import Method, Need, Reads
 from sbias.methods.registry import METHODS
-from sbias.methods.standardised import standardised
-from sbias.methods.supplies import Supplies
 from sbias.methods.tunable import Tunable
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.standardised import standardised
+from sbias.methods.tuning.supplies import Supplies
 from sbias.models.vit import ViT
 from sbias.training import loop
 from sbias.training.learner import Inputs

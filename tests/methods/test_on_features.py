@@ -9,13 +9,13 @@ import pytest
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import NearestCentroid
 
+from sbias.core.features import Unchanged
 from sbias.data.dataset import Dataset, Split
 from sbias.methods import last_heads, lottery, weak_groups, xrm
-from sbias.methods.knobs import Knobs
 from sbias.methods.registry import METHODS
-from sbias.methods.supplies import Supplies
 from sbias.methods.tunable import Problem
-from sbias.protocol.features import Unchanged
+from sbias.methods.tuning.knobs import Knobs
+from sbias.methods.tuning.supplies import Supplies
 from sbias.training import loop
 from sbias.training.learner import Inputs
 from sbias.training.optimizer import Optimizer

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from sbias.methods.refit import balancing_weights, fit_readout
+from sbias.methods.shared.refit import balancing_weights, fit_readout
 
 fit = jax.jit(fit_readout, static_argnums=3)
 

@@ -8,9 +8,10 @@ import pytest
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import NearestCentroid
 
-from sbias.methods import cuts, distrust, weak_groups, xrm
+from sbias.methods import distrust, weak_groups, xrm
 from sbias.methods.registry import METHODS
-from sbias.methods.supplies import Supplies
+from sbias.methods.tuning import cuts
+from sbias.methods.tuning.supplies import Supplies
 from tests.methods.linear import POOL, problem, run
 
 UNITS = np.arange(len(POOL)) // 4  # most of them span groups

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from jax import lax
 
-from sbias.models.convolution import convolve, convolve_and_pool
-from sbias.models.pooling import max_pool
+from sbias.models.kernels.convolution import convolve, convolve_and_pool
+from sbias.models.kernels.pooling import max_pool
 
 
 def normal(seed, *shape):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from sbias.models import direct, direct_library
-from sbias.models.convolution import Conv, convolve, convolve_and_pool
+from sbias.models.kernels import direct, direct_library
+from sbias.models.kernels.convolution import Conv, convolve, convolve_and_pool
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or not direct_library._vector_flags() or not shutil.which("c++"),

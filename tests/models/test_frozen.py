@@ -4,11 +4,11 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
-from sbias.models import direct_library, frozen_layers
-from sbias.models.extraction import extractor
-from sbias.models.frozen_layers import Activation, Convolution, Dense
-from sbias.models.pretrained import Pretrained
-from sbias.models.pretrained_files import find_weights
+from sbias.models.kernels import direct_library, frozen_layers
+from sbias.models.kernels.frozen_layers import Activation, Convolution, Dense
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.weights import find_weights
 from tests.models import torch_names
 from tests.models import transformers_names as reference
 

@@ -5,7 +5,7 @@ import pytest
 
 from sbias.errors import UserError
 from sbias.host import compute
-from sbias.models import image_text
+from sbias.models.pretrained import image_text
 from tests.models import tiny_siglip
 from tests.models import transformers_names as reference
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sbias.models.preprocessing import Preprocessing, from_timm, from_transformers
+from sbias.models.pretrained.preprocessing import Preprocessing, from_timm, from_transformers
 
 SQUARE = {"height": 224, "width": 224}
 

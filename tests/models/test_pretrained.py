@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from sbias.core.backbones import Backbone
 from sbias.errors import UserError
-from sbias.models.pretrained import Pretrained
-from sbias.models.pretrained_files import find_weights
-from sbias.protocol.backbones import Backbone
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.weights import find_weights
 from tests.models import torch_names
 
 IMAGES = np.random.default_rng(0).random((2, 33, 40, 3), np.float32)

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from sbias.models.small_products import contract
+from sbias.models.kernels.small_products import contract
 
 SIZES = {"h": 2, "e": 3, "n": 4, "m": 5, "b": 48}
 

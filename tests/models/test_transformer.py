@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from sbias.core.backbones import Backbone
 from sbias.errors import UserError
 from sbias.host import compute
-from sbias.models import last_heads
-from sbias.models.extraction import extractor
-from sbias.models.pretrained import Pretrained
-from sbias.models.pretrained_files import find_weights, is_pretrained
-from sbias.protocol.backbones import Backbone
+from sbias.models.pretrained import last_heads
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.weights import find_weights, is_pretrained
 from tests.models import transformers_names as reference
 
 # 3 × 7 patches and some pixels over, so the 5 × 5 positions shrink one way and grow the other.

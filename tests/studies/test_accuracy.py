@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sbias.core.accuracy import accuracy_rows, rows_on_test
+from sbias.core.curves import choose
 from sbias.data.dataset import Dataset, Split
-from sbias.protocol.accuracy import accuracy_rows, rows_on_test
-from sbias.protocol.curves import choose
 from sbias.reporting.results import find
 from sbias.reporting.statistics import binomial_interval
 from sbias.training.checkpoints import Record

@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pytest
 
+from sbias import defaults
+from sbias.core.backbones import Backbone
 from sbias.data.catalog import load_sources
 from sbias.errors import UserError
 from sbias.models.network import Network
-from sbias.protocol import defaults
-from sbias.protocol.backbones import Backbone
 
 OWN = """
 import flax.linen as nn

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sbias import runner, settings
 from sbias.errors import UserError
 from sbias.reporting.results import find
 from sbias.rl.environment import DOTS
-from sbias.runs import runner, settings
 from sbias.training.sweep import Sweep
 
 # Every test that trains uses these, because compiling costs far more than training.

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 from sbias.methods.registry import METHODS
-from sbias.protocol.episodes import SELECTIONS, Setting
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row
 from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
-from sbias.studies.bias_demo import claims as bias_demo
-from sbias.studies.cartpole import claims as cartpole
-from sbias.studies.cartpole_search import claims as cartpole_search
-from sbias.studies.compare import claims as compare
-from sbias.studies.evo_heads import claims as evo_heads
-from sbias.studies.few_labels import claims as few_labels
-from sbias.studies.irm_cmnist import claims as irm_cmnist
-from sbias.studies.lottery import claims as lottery
-from sbias.studies.simplicity import claims as simplicity
-from sbias.studies.simplicity.survival import Survival
+from sbias.studies.ours.few_labels import claims as few_labels
+from sbias.studies.ours.irm_cmnist import claims as irm_cmnist
+from sbias.studies.poster.cartpole import claims as cartpole
+from sbias.studies.poster.cartpole_search import claims as cartpole_search
+from sbias.studies.poster.episodes import SELECTIONS, Setting
+from sbias.studies.thesis.bias_demo import claims as bias_demo
+from sbias.studies.thesis.evo_heads import claims as evo_heads
+from sbias.studies.thesis.lottery import claims as lottery
+from sbias.studies.thesis.simplicity import claims as simplicity
+from sbias.studies.thesis.simplicity.survival import Survival
+from sbias.tools.compare import claims as compare
 
 YES, NO, OPEN = REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE
 WOBBLE = np.array([-1, 1, 0, 1, -1])

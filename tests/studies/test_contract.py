@@ -6,9 +6,8 @@ import math
 
 import pytest
 
-from sbias import main, show
-from sbias.protocol.defaults import PRESETS
-from sbias.runs import settings
+from sbias import main, settings, show
+from sbias.defaults import PRESETS
 
 CONFIGS = settings.shipped_configs()
 

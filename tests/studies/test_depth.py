@@ -8,10 +8,10 @@ from sbias.errors import UserError
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import find
 from sbias.reporting.sampling import Estimate
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
-from sbias.studies.depth import claims
-from sbias.studies.depth.crossing import crossing
+from sbias.runner import load_study
+from sbias.settings import load_config
+from sbias.studies.thesis.depth import claims
+from sbias.studies.thesis.depth.crossing import crossing
 from sbias.training.checkpoints import Record
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Outcome

@@ -5,10 +5,10 @@ import pytest
 from sbias.errors import UserError
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row, find
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
-from sbias.studies.distance import claims
-from sbias.studies.distance.learner import weight_distance
+from sbias.runner import load_study
+from sbias.settings import load_config
+from sbias.studies.thesis.distance import claims
+from sbias.studies.thesis.distance.learner import weight_distance
 from sbias.training.learner import stream
 from sbias.training.sweep import Sweep
 

@@ -8,15 +8,16 @@ import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
+from sbias import settings
+from sbias.core import features
+from sbias.core.task import Request
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError
 from sbias.host import compute
 from sbias.host.store import Store
-from sbias.methods.standardised import standardise, standardised
-from sbias.models import last_heads
-from sbias.protocol import features
-from sbias.protocol.task import Request
-from sbias.runs import settings, tasks
+from sbias.methods.tuning.standardised import standardise, standardised
+from sbias.models.pretrained import last_heads
+from sbias.runs import tasks
 from tests.data import own_samples
 from tests.models import torch_names, transformers_names
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sbias.reporting.rows import Row
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
-from sbias.studies.few_labels.claims import claims
+from sbias.runner import load_study
+from sbias.settings import load_config
+from sbias.studies.ours.few_labels.claims import claims
 from sbias.training.sweep import Sweep
 
 BUDGET = 24

@@ -4,7 +4,7 @@ import pytest
 
 from sbias.data import irm_cmnist, mnist
 from sbias.methods.irm import irm_penalty
-from sbias.studies.irm_cmnist.learner import InvariantMLP
+from sbias.studies.ours.irm_cmnist.learner import InvariantMLP
 from sbias.training.learner import Inputs
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from sbias.errors import UserError
 from sbias.methods.pruning import Ticket, dense_mask
-from sbias.protocol import tickets
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row, find
-from sbias.studies.lottery import learners
-from sbias.studies.lottery.answers import Answers
+from sbias.studies.thesis import tickets
+from sbias.studies.thesis.lottery import learners
+from sbias.studies.thesis.lottery.answers import Answers
 from sbias.training.jobs import cell_name
 from sbias.training.learner import Inputs
 from sbias.training.sweep import Sweep

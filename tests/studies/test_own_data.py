@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
+from sbias import runner, settings
 from sbias.data.own.arrays import from_arrays
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError
 from sbias.reporting.results import find, select
-from sbias.runs import runner, settings
 from sbias.training.sweep import Sweep
 
 RNG = np.random.default_rng(0)

@@ -7,15 +7,15 @@ import pytest
 
 from sbias import show
 from sbias.errors import UserError
-from sbias.protocol import tickets
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Results, Row, find
+from sbias.runner import load_study
 from sbias.runs import provenance, workdir
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config, with_overrides
-from sbias.studies.lottery import report as lottery_report
-from sbias.studies.simplicity.claims import hypotheses, judge_again
-from sbias.studies.simplicity.survival import Survival
+from sbias.settings import load_config, with_overrides
+from sbias.studies.thesis import tickets
+from sbias.studies.thesis.lottery import report as lottery_report
+from sbias.studies.thesis.simplicity.claims import hypotheses, judge_again
+from sbias.studies.thesis.simplicity.survival import Survival
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import cell_name, matching
 from sbias.training.learner import Inputs

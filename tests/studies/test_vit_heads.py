@@ -8,10 +8,10 @@ import pytest
 
 from sbias.errors import UserError
 from sbias.reporting.results import find
-from sbias.runs.runner import load_study
-from sbias.runs.settings import load_config
-from sbias.studies.vit_heads import claims
-from sbias.studies.vit_heads import rows as vit_heads_rows
+from sbias.runner import load_study
+from sbias.settings import load_config
+from sbias.studies.poster.vit_heads import claims
+from sbias.studies.poster.vit_heads import rows as vit_heads_rows
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 from sbias.training.sweep import Sweep

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from sbias.protocol import defaults
+from sbias import defaults
 
 
 def get_config(preset):

@@ -3,9 +3,9 @@ import io
 import numpy as np
 from PIL import Image
 
-from sbias.protocol.findings import Curves, Findings
-from sbias.protocol.study import GridStudy, Study
-from sbias.protocol.task import DataSummary
+from sbias.core.findings import Curves, Findings
+from sbias.core.study import GridStudy, Study
+from sbias.core.task import DataSummary
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row
 from sbias.training.jobs import Job, by_cell

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 import pytest
 
+from sbias import runner, settings
 from sbias.host import compute
 from sbias.methods import jtt
 from sbias.methods.needs import Need, Reads
 from sbias.methods.registry import METHODS
-from sbias.methods.supplies import Supplies
-from sbias.runs import runner, settings
+from sbias.methods.tuning.supplies import Supplies
 from sbias.training import loop
 from sbias.training.branching import TOGETHER, either
 from sbias.training.jobs import Job

@@ -8,10 +8,10 @@ import numpy as np
 import optax
 import pytest
 
+from sbias import runner, settings
 from sbias.errors import UserError
 from sbias.methods.needs import Method
 from sbias.methods.tunable import Tunable
-from sbias.runs import runner, settings
 from sbias.training.augmentation import Augmentation
 from sbias.training.learner import Inputs
 from sbias.training.schedule import Schedule

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from sbias.backend import usable_cores
 from sbias.data.framing import Framing
 from sbias.data.own.images import channels, decoding, levels
 from sbias.data.own.images.content import MIN_SIDE, Content, Images
@@ -25,7 +26,6 @@ from sbias.data.own.options import Options
 from sbias.data.streamed import StreamedPool
 from sbias.errors import UserError, require
 from sbias.host import counting
-from sbias.host.backend import usable_cores
 from sbias.host.cache import cache_folder
 from sbias.host.store import Batch, Compute, Store
 

@@ -1,0 +1,98 @@
+"""What a study hands over of one trained run, so that it can classify new examples."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sbias.core.backbones import Backbone
+from sbias.data.dataset import Dataset
+from sbias.data.framing import Framing
+from sbias.data.source import Source
+from sbias.errors import require
+from sbias.methods.last_heads import masked_tokens, masks
+from sbias.methods.tunable import Tunable
+from sbias.methods.tuning.standardised import units
+from sbias.models.pretrained import last_heads
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import Extractor, extractor
+from sbias.training.classifier import Variables
+from sbias.training.jobs import Cell, Outcome, cell_name
+
+
+class Frozen(NamedTuple):
+    """A backbone whose features the learner was given in place of the images."""
+
+    module: Pretrained
+    variables: Variables
+    heads: bool = False  # it gives the class token under masks of the last heads
+
+    @classmethod
+    def of(cls, backbone: Backbone, source: Source, heads: bool = False) -> Self | None:
+        module = backbone.on_images(source) if source.has_pixels else None
+        if backbone.frozen and isinstance(module, Pretrained):
+            return cls(module, module.read_variables(), heads)
+        return None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of what it gives for one image."""
+        if self.heads:
+            return len(masks(self._block.heads)), self._block.design.width
+        return (self.module.weights.features,)
+
+    @property
+    def _block(self) -> last_heads.LastBlock:
+        weights = self.module.weights
+        return last_heads.read(weights, self.variables["params"][weights.design.name])
+
+    def extractor(self) -> Extractor:
+        extract = extractor(self.module, self.variables, self.heads)
+        if not self.heads:
+            return extract
+        features = self.module.weights.features
+        return lambda images: masked_tokens(self._block, extract(images)[:, features:])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictor:
+    """A saved model holds these fields by name, so they may grow but never change."""
+
+    class_names: tuple[str, ...]
+    input_shape: tuple[int, ...]  # (height, width, channels), or (features,) for embeddings
+    framing: Framing | None  # None for embeddings
+    cell: Cell
+    seed: int
+    learner: Tunable
+    variables: Variables
+    head: int = 0  # which of the learner's predictors
+    frozen: Frozen | None = None
+    units: dict[str, Any] = dataclasses.field(default_factory=dict)  # that `standardise` reads
+    # The run's `Inputs`, which a user's learner may read when it predicts.
+    knobs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    data: Dataset | None = None
+    pool: Any = None
+
+    @classmethod
+    def of(cls, source: Source, run: Outcome, failure: str = "", **fields: Any) -> Self:
+        """For new examples like those of `source`, which is not encoded."""
+        problem = "It diverged." if run.diverged else failure
+        name = f"Seed {run.seed} of {cell_name(run.cell)}"
+        require(not problem, f"{name} has no model. {problem} Choose another.")
+        data = source.dataset(run.seed)
+        fields.setdefault("units", units(data.look))
+        shape = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
+        framing = None
+        if source.has_pixels:
+            framing = source.framing or Framing(shape[0], shape[1], draft=True)
+        return cls(source.class_names, shape, framing, seed=run.seed, **fields)
+
+
+def chosen_cell(cells: Sequence[Cell], wanted: Cell) -> Cell:
+    """The one cell that has the wanted values."""
+    fitting = [cell for cell in cells if wanted.items() <= cell.items()]
+    names = "; ".join(map(cell_name, fitting or cells))
+    asked = cell_name(wanted) or "without a choice"
+    require(len(fitting) == 1, f"{len(fitting)} cells match {asked}. Name one of: {names}.")
+    return fitting[0]

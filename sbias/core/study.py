@@ -1,0 +1,113 @@
+"""What a study provides. A config names its folder, whose study.py calls the class `STUDY`."""
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from ml_collections import ConfigDict
+
+from sbias import defaults
+from sbias.core import views
+from sbias.core.curves import classifier_curves
+from sbias.core.findings import Curves, Findings
+from sbias.core.predictor import Predictor
+from sbias.core.task import Request, Task
+from sbias.errors import require
+from sbias.reporting.page import Section
+from sbias.reporting.results import Claim, Row
+from sbias.reporting.rows import describe
+from sbias.training.jobs import Cell, Job, Outcome
+from sbias.training.sweep import Sweep
+
+
+class Study(abc.ABC):
+    """`request` and `__init__` check the config, so that mistakes end before training."""
+
+    title: str
+    question: str
+    x_name: ClassVar[str] = "epoch"
+    # Whether more epochs equal a longer run. Not so where one stage feeds the next.
+    extends_by_epochs: bool = True
+
+    def __init__(self, config: ConfigDict, task: Task):
+        self.config, self.task = config, task
+        self.data = task.summary  # a study that builds its own data replaces this
+        if task.training.schedule.falls:  # the number of epochs sets every step's rate
+            self.extends_by_epochs = False
+
+    @classmethod
+    def get_config(cls, preset: str) -> ConfigDict:
+        """The config of a study that is named in place of a config file."""
+        epochs = defaults.by_preset(preset, smoke=2, quick=10, paper=30)
+        train = defaults.train_config(epochs, "adam", 1e-3)
+        config = defaults.thesis_config(cls.__name__, preset, train)
+        config.dataset = "color_mnist"
+        return config
+
+    @classmethod
+    def request(cls, config: ConfigDict) -> Request | None:
+        """The data to load into the task; None if the study simulates or builds its own."""
+        return Request(config.datasets if "datasets" in config else [config.dataset])
+
+    @abc.abstractmethod
+    def cells(self) -> list[Cell]:
+        """Every cell that is trained, once for each seed."""
+
+    @abc.abstractmethod
+    def train(self, sweep: Sweep) -> list[Outcome]:
+        """Hands its jobs to `sweep.run`, in stages if some need the outcomes of others."""
+
+    def curves(self, outcome: Outcome) -> Curves:
+        """A run's curves for metrics.csv and TensorBoard. The run may be unfinished."""
+        return classifier_curves(outcome)
+
+    def claims(self, rows: list[Row]) -> list[Claim]:
+        """The verdicts of `findings`, unless that is overridden."""
+        return []
+
+    def findings(self, outcomes: list[Outcome]) -> Findings:
+        """For classifiers: every cell's accuracies and curves, and the claims."""
+        rows = self.task.rows(outcomes)
+        claims, cells = self.claims(rows), {describe(cell): cell for cell in self.cells()}
+        panels = {"": views.seed_curves(self.curves, outcomes, cells)}
+        axes = (self.x_name.capitalize(), "Test accuracy")
+        picture = views.curves_picture("curves", axes[1], panels, axes, chance=self.task.chance)
+        return Findings(
+            " ".join(f"{c.statement} {c.verdict.capitalize()}: {c.measured}." for c in claims),
+            rows,
+            claims,
+            [views.averages_table(rows, cells, selection) for selection in ("last", "val")],
+            [Section("Training", "", [picture])],
+        )
+
+    def cost(self, cell: Cell) -> float:
+        """The work of one seed of this cell relative to the others, for the time left."""
+        return 1.0
+
+    def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
+        """The model that `load_model` gives. This `sweep` reads finished jobs, and trains none."""
+        raise NotImplementedError
+
+
+class GridStudy(Study):
+    """A study whose runs do not depend on each other."""
+
+    @abc.abstractmethod
+    def job(self, cell: Cell, seed: int) -> Job: ...
+
+    def train(self, sweep: Sweep) -> list[Outcome]:
+        return sweep.run(
+            [self.job(cell, seed) for cell in self.cells() for seed in self.config.seeds]
+        )
+
+
+def check_list(field: str, values: Sequence[Any], allowed: Iterable[Any] | None = None) -> None:
+    """Refuses a list field that is empty, repeats itself, or strays from `allowed`."""
+    require(len(values), f"{field} is empty; give at least one value.")
+    require(len(set(values)) == len(values), f"{field} repeats a value: {tuple(values)}.")
+    allowed = list(values if allowed is None else allowed)
+    for value in values:
+        require(
+            value in allowed,
+            f"Unknown value {value!r} in {field}; choose from {', '.join(map(str, allowed))}.",
+        )

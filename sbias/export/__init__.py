@@ -1,0 +1,1 @@
+"""Saved models: their folder, and the program that predicts with them."""

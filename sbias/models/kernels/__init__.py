@@ -1,0 +1,1 @@
+"""Fast ways to compute the layers, chiefly on a CPU."""

@@ -1,0 +1,1 @@
+"""Pretrained backbones: their files, their preprocessing and their features."""

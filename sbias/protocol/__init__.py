@@ -1,1 +1,0 @@
-"""What studies share: the Study interface, the Task, selection rules and accuracy rows."""

@@ -1,0 +1,202 @@
+"""A config with the user's overrides, complete and checked."""
+
+import collections
+import copy
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from sbias import defaults
+from sbias.defaults import PRESETS
+from sbias.errors import require
+from sbias.runs import earlier, limits, specs, values
+from sbias.runs.specs import shipped_configs
+
+PROGRAM = ("python", "-m", "sbias.main")
+_CHOICES = {"precision": ("float32", "bfloat16"), "runtime.path": ("auto", "cpu", "accelerator")}
+
+
+def load_config(spec: str, overrides: Mapping[str, object] | None = None) -> ConfigDict:
+    """`spec` is what `--config` takes. Overrides are Python values, or text as in a flag."""
+    config, own_file = specs.read(os.fspath(spec))
+    if own_file:
+        _complete_copy(config, own_file)
+    return with_overrides(config, overrides or {})
+
+
+def checked(config: ConfigDict) -> ConfigDict:
+    """A program's config, whose fields it may have assigned, or built before there were more."""
+    if "_overridden" not in vars(config) and config.experiment in shipped_configs():
+        config = copy.deepcopy(config).unlock()
+        fill(config, earlier_fields(config.experiment, config.preset))
+    return with_overrides(config, {})
+
+
+def with_overrides(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
+    """A locked copy in which all fields are checked."""
+    fields, changes = flatten(config.to_dict()), flatten(overrides)
+    known = default_fields(config.experiment, config.preset)
+    if config.experiment not in shipped_configs():  # its own fields mean what its author likes
+        known = flatten(defaults.base_config("", "quick").to_dict())
+    for field in changes:
+        _check_name(field, fields)
+    typed = {f: values.convert(f, v, known.get(f, fields[f])) for f, v in changes.items()}
+    for field, example in known.items():
+        if not values.fits(value := (fields | typed).get(field, example), example):
+            typed[field] = values.convert(field, value, example)
+    result = copy.deepcopy(config).lock()
+    if imply := vars(config).get("_imply"):
+        defaults.imply(result, imply)  # a copy has only the fields
+        before, named = imply(fields), overridden(config)
+        implied = imply(fields | typed).items()
+        typed = {f: v for f, v in implied if before.get(f) != v and f not in named} | typed
+    with result.ignore_type():
+        result.update_from_flattened_dict(typed)
+    vars(result)["_overridden"] = overridden(config).union(changes)  # beside the fields
+    _check_ranges(result)
+    return result
+
+
+def command(spec: str, overrides: Mapping[str, object]) -> str:
+    """The command that is recorded with results. It leaves out fields that do not shape them."""
+    return amended(shlex.join([*PROGRAM, f"--config={spec}"]), overrides)
+
+
+def amended(recorded: str, overrides: Mapping[str, object]) -> str:
+    """A recorded command with these fields set. A run of a config object has none."""
+    shaping = [flag(f, v) for f, v in overrides.items() if not f.startswith("runtime.")]
+    replaced = tuple(flag(field, "") for field in overrides)
+    kept = [word for word in shlex.split(recorded) if not word.startswith(replaced)]
+    return shlex.join([*kept, *shaping]) if kept else ""
+
+
+def flag(field: str, value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, tuple) else value
+    return f"--config.{field}={text}"
+
+
+def is_deterministic(config: ConfigDict) -> bool:
+    """A config that was written out by hand may lack the field."""
+    return config.runtime.get("deterministic", False)
+
+
+def shows_images(fields: Mapping[str, Any]) -> bool:
+    """Settings that were stored earlier, or written out by hand, may lack the field."""
+    return flatten(fields).get("report.images", True)
+
+
+def overridden(config: ConfigDict) -> frozenset[str]:
+    """The fields that the user asked for by name, even if at their defaults."""
+    return vars(config).get("_overridden", frozenset())
+
+
+def default_fields(experiment: str, preset: str) -> dict[str, Any]:
+    """The fields of a study as it ships; for a user's study, those that it can have from us."""
+    preset = preset if preset in PRESETS else "quick"
+    if experiment in shipped_configs():
+        return flatten(specs.read(f"{specs.SHIPPED / experiment}.py:{preset}")[0].to_dict())
+    config = defaults.thesis_config(experiment, preset, defaults.train_config(1, "adam", 1e-3))
+    config.model = defaults.backbone_config()
+    return flatten(config.to_dict())
+
+
+def earlier_fields(experiment: str, preset: str) -> dict[str, Any]:
+    """`default_fields`, at the values that behave as the first release did."""
+    released = earlier.released_values(experiment, preset)
+    return {f: released.get(f, value) for f, value in default_fields(experiment, preset).items()}
+
+
+def changed_defaults(config: ConfigDict) -> dict[str, Any]:
+    """The release's values of the fields that `config` leaves at a default that has changed."""
+    shipped, given = default_fields(config.experiment, config.preset), flatten(config.to_dict())
+    return {
+        field: value
+        for field, value in earlier.released_values(config.experiment, config.preset).items()
+        if field in given.keys() - overridden(config)
+        and shipped.get(field) == given[field] != value
+    }
+
+
+def in_effect(config: ConfigDict, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the fields of own data, where the config names none."""
+    idle = () if flatten(config.to_dict()).get("data.path") else defaults.OWN_DATA
+    return {f: value for f, value in fields.items() if f not in [f"data.{name}" for name in idle]}
+
+
+def fill(config: ConfigDict, fields: Mapping[str, Any]) -> None:
+    """Adds those of the dotted fields that the config lacks."""
+    for field, value in fields.items():
+        *groups, name = field.split(".")
+        group = config
+        for each in groups:
+            if each not in group:
+                group[each] = ConfigDict()
+            group = group[each]
+        if name not in group:
+            group[name] = value
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted name."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        is_group = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if is_group else {f"{prefix}{key}": value}
+    return flat
+
+
+def _complete_copy(config: ConfigDict, path: Path) -> None:
+    """A copy of a shipped config may lack newer fields, but may not misspell or mistype one."""
+    if config.experiment not in shipped_configs():
+        return
+    fields, given = earlier_fields(config.experiment, config.preset), flatten(config.to_dict())
+    expected = dict(fields)
+    if given.keys() - fields.keys():  # another shipped config of that study may have more fields
+        for other in (specs.read(f"{specs.SHIPPED / name}.py")[0] for name in shipped_configs()):
+            if other.experiment == config.experiment:
+                expected = flatten(other.to_dict()) | expected
+    for field, value in given.items():
+        require(
+            field in expected,
+            f"{path} sets an unknown field {field!r}.{specs.suggestion(field, expected)}",
+        )
+        require(
+            values.fits(value, expected[field]),
+            f"{path} sets {field} to {value!r}, but it takes a value like {expected[field]!r}.",
+        )
+    fill(config.unlock(), fields)
+
+
+def _check_name(field: str, fields: Mapping[str, object]) -> None:
+    require(
+        field not in ("experiment", "preset"),
+        f"Choose the {field} with --config=NAME:PRESET, where PRESET is {' or '.join(PRESETS)}.",
+    )
+    require(
+        field in fields,
+        f"Unknown field {field!r}.{specs.suggestion(field, fields)}\n"
+        "Add --dry_run to the command, without that field, to list this config's fields.",
+    )
+
+
+def _check_ranges(config: ConfigDict) -> None:
+    fields, seeds = flatten(config.to_dict()), config.seeds
+    ours = fields if config.experiment in shipped_configs() else default_fields("", "quick")
+    for field, value in fields.items():
+        if field in ours:
+            limits.check(field, value)
+        if choices := _CHOICES.get(field):
+            require(value in choices, f"Unknown {field} {value!r}; choose {' or '.join(choices)}.")
+        elif field.startswith(("runtime.", "data.max_")):
+            require(value >= 0, f"{field} cannot be negative; got {value}.")
+    require(seeds, "seeds is empty; give at least one, such as --config.seeds=0,1,2,3,4.")
+    wrong = [seed for seed in seeds if not 0 <= seed < 2**32]
+    require(not wrong, f"seeds must be whole numbers from 0 to 2**32 - 1; got {wrong[:10]}.")
+    repeated = sorted(seed for seed, count in collections.Counter(seeds).items() if count > 1)
+    require(not repeated, f"seeds has repeated ids {repeated[:10]}; give each seed once.")
+    epochs = fields.get("train.epochs", 1)
+    require(epochs >= 1, f"train.epochs must be at least 1; got {epochs}.")

@@ -1,0 +1,172 @@
+"""The poster's claims, and ours about its controls."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sbias.core.findings import ESCAPE, OUR_CONTROL
+from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, Within, judge
+from sbias.reporting.results import Claim, Results, Row, difference, find
+from sbias.reporting.verdicts import STAYS
+
+POSTER_FORMULA, OTHER_RATE = "poster_formula", "other_rate"  # values of a cell's `training`
+_ON_VALIDATION = "With heads and epoch chosen on validation data, the paired interval"
+
+
+def claims(rows: Sequence[Row], config: Mapping[str, Any]) -> list[Claim]:
+    """At the first λ above 0. The first correlation has the primary claims and the controls.
+
+    Dominoes are the follow-up's data, and so carry no primary claim of the poster's.
+    """
+    correlations, weights = config["correlations"], [w for w in config["weights"] if w > 0]
+    if not weights:
+        return []
+    main = _Setting(rows, correlations[0], weights[0], bool(config["data"].get("cifar")))
+    found = [*main.of_the_poster(), *main.controls()]
+    for correlation in correlations[1:]:
+        found += dataclasses.replace(main, correlation=correlation, is_first=False).of_the_poster()
+    if weight := config["loss"].get("poster_weight"):
+        poster = dataclasses.replace(main, weight=weight, training=POSTER_FORMULA)
+        found += poster.variant("in the poster's formula", poster.of_the_poster())
+    if rate := config["train"].get("other_learning_rate"):
+        other = dataclasses.replace(main, training=OTHER_RATE)
+        found += other.variant(f"at a learning rate of {rate:g}", other.of_the_poster())
+        found += other.across_rates(main, config["train"]["learning_rate"], rate)
+    return judge(found)
+
+
+def judge_again(stored: Results) -> list[Claim]:
+    return claims(stored.rows, stored.config) if stored.claims else []
+
+
+@dataclasses.dataclass(frozen=True)
+class _Setting:
+    rows: Sequence[Row]
+    correlation: float
+    weight: float
+    on_dominoes: bool
+    is_first: bool = True  # then effects must be of a size that is of interest
+    training: str = "biased"
+
+    def of_the_poster(self) -> list[Hypothesis]:
+        with_loss, without = self._row("all"), self._row("all", 0.0)
+        best, raises = self._row("best_head"), "the loss raises unbiased accuracy"
+        further = "the best head raises it further"
+        return [
+            self._specialise(),
+            self._stays(),
+            self._rises("loss_helps", raises, with_loss, without, carries="no loss"),
+            self._rises("selection_helps", further, best, with_loss, carries="all heads"),
+        ]
+
+    def variant(self, words: str, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+        return [
+            dataclasses.replace(
+                each,
+                id=f"{each.id}_{self.training}",
+                statement=f"{each.statement.removesuffix('.')}, {words}.",
+                primary=False,
+            )
+            for each in hypotheses
+        ]
+
+    def across_rates(self, main: "_Setting", main_rate: float, rate: float) -> list[Hypothesis]:
+        """The follow-up trains faster with the loss than without, which this takes apart."""
+        (low, slow), (high, fast) = sorted([(rate, self), (main_rate, main)], key=lambda p: p[0])
+        plain, against = slow._row("all", 0.0), f"at a rate of {high:g} beats none at {low:g}"
+        return [
+            main._rises("loss_and_rate_help", f"the loss {against}", fast._row("all"), plain),
+            main._rises("rate_helps", f"no loss {against}", fast._row("all", 0.0), plain, OURS),
+        ]
+
+    def controls(self) -> list[Hypothesis]:
+        without = self._row("all", 0.0)
+        best, best_without = self._row("best_head"), self._row("best_head", 0.0)
+        return [
+            self._rises(
+                "selection_helps_alone",
+                "the best head of the λ = 0 control beats all its heads",
+                best_without,
+                without,
+            ),
+            self._rises(
+                "loss_helps_selection",
+                "the best head is better with the loss than without",
+                best,
+                best_without,
+            ),
+            self._rises(
+                "beats_random_head",
+                "the best head beats a random one",
+                best,
+                self._row("random_head"),
+                OURS,
+            ),
+            self._rises(
+                "needs_unbiased_validation",
+                "selection on unbiased data beats selection on biased data",
+                best,
+                self._row("biased_head"),
+                OURS,
+            ),
+        ]
+
+    def _row(self, heads: str, weight: float | None = None, *where: str) -> Row:
+        shares_control = weight == 0 and self.training == POSTER_FORMULA
+        cell: dict[str, Any] = {
+            "training": "biased" if shares_control else self.training,
+            "correlation": self.correlation,
+            "weight": self.weight if weight is None else weight,
+        }
+        return find(self.rows, *where or ("accuracy", "test", "val"), heads=heads, **cell)
+
+    def _claim(self, name: str, text: str, origin: str = SOURCE, **fields: Any) -> Hypothesis:
+        rule = f"At λ = {self.weight:g}. {fields.pop('rule')}"
+        source = f"claimed by the {'follow-up' if self.on_dominoes else 'poster'}"
+        return Hypothesis(
+            f"{name}_at_{self.correlation:g}",
+            f"At correlation {self.correlation:g}, {text}.",
+            source if origin == SOURCE else OUR_CONTROL,
+            rule,
+            origin=origin,
+            **fields,
+        )
+
+    def _specialise(self) -> Hypothesis:
+        where = ("spurious_accuracy_range", "test", "last")
+        spread, without = (self._row("each", weight, *where) for weight in (self.weight, 0.0))
+        return self._claim(
+            "heads_specialise",
+            "heads specialise under the loss",
+            rule="At the last epoch, the range over heads of how often a head gives the "
+            f"{'digit' if self.on_dominoes else 'colour'} is wider than with λ = 0: the paired "
+            "interval is above 0.",
+            condition=Above(difference(spread, without), by=ESCAPE if self.is_first else 0),
+            primary=self.is_first and not self.on_dominoes,
+            control=f"plain range {without.amount(without.mean)}",
+        )
+
+    def _stays(self) -> Hypothesis:
+        where = ("accuracy", "biased_test", "val")
+        change = difference(*(self._row("all", weight, *where) for weight in (self.weight, 0.0)))
+        return self._claim(
+            "in_distribution_stays",
+            "the loss leaves in-distribution accuracy as it is",
+            rule=f"{_ON_VALIDATION} of the change, with all heads, lies within one point of 0.",
+            condition=Within(change, -STAYS, STAYS),
+        )
+
+    def _rises(
+        self, name: str, text: str, row: Row, control: Row, origin: str = SOURCE, carries: str = ""
+    ) -> Hypothesis:
+        """`carries` names the control of a claim that is primary at the first correlation."""
+        sized = self.is_first and bool(carries)
+        return self._claim(
+            name,
+            text,
+            origin,
+            rule=f"{_ON_VALIDATION} of the gain in unbiased test accuracy is above 0.",
+            condition=Above(difference(row, control), by=STAYS if sized else 0),
+            primary=sized and not self.on_dominoes,
+            control=f"{carries} {control.amount(control.mean)}",
+        )

@@ -1,0 +1,129 @@
+"""Head selection and the diversity loss on CI-MNIST (Nicolicioiu's poster; arXiv 2308.16274)."""
+
+import dataclasses
+import math
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from sbias.core.curves import SPLITS, epochs_axis
+from sbias.core.findings import Curves, Findings
+from sbias.core.study import GridStudy, check_list
+from sbias.core.task import Request, Task
+from sbias.errors import require
+from sbias.methods import diversity
+from sbias.models.vit import ViT
+from sbias.studies.poster.vit_heads import claims as vit_heads_claims
+from sbias.studies.poster.vit_heads import report
+from sbias.studies.poster.vit_heads import rows as vit_heads_rows
+from sbias.studies.poster.vit_heads.claims import OTHER_RATE, POSTER_FORMULA
+from sbias.studies.poster.vit_heads.data import Digits, Dominoes, Images, OwnImages
+from sbias.studies.poster.vit_heads.learner import HeadSelector
+from sbias.training.jobs import Cell, Job, Outcome, by_cell
+
+_OWN_QUESTION = (
+    "When an attribute gives the label away, do some attention heads still read the object? Does "
+    "keeping only those help, and does a loss that pushes heads apart help more?"
+)
+
+
+class VitHeads(GridStudy):
+    title = "ViT heads on CI-MNIST"
+    question = (
+        "When the background gives a digit's parity away, do some attention heads still read the "
+        "digit? Does keeping only those help, and does a loss that pushes heads apart help more?"
+    )
+
+    @classmethod
+    def request(cls, config: ConfigDict) -> Request:
+        """Own data only: CI-MNIST has two attributes, and the study builds it."""
+        patch = max(config.model.patch, 1)
+        return Request(needs_bias=True, judges_claims=True, side_multiple=patch)
+
+    def __init__(self, config: ConfigDict, task: Task):
+        super().__init__(config, task)
+        check_list("correlations", config.correlations)
+        check_list("weights", config.weights)
+        for weight in (*config.weights, config.loss.poster_weight):
+            diversity.check_weight(weight)
+        rate = config.train.other_learning_rate
+        require(
+            0 <= rate < math.inf and rate != config.train.learning_rate,
+            f"train.other_learning_rate is {rate:g}. Give 0 for none, or a positive rate that is "
+            "not train.learning_rate.",
+        )
+        for correlation in config.correlations:
+            require(0 <= correlation <= 1, f"A correlation must lie in [0, 1], not {correlation}.")
+        self._weights = [0.0, *(weight for weight in config.weights if weight > 0)]
+        sizes = config.model.to_dict()
+        model = ViT(**sizes | {name: sizes[name] or None for name in ("head_dim", "mlp_width")})
+        built_in = Dominoes if config.data.cifar else Digits
+        self._images: Images = OwnImages(config, task) if task.own else built_in(config)
+        self.data = self._images.summary
+        if not isinstance(self._images, Digits):
+            self.title = "ViT heads" if task.own else "ViT heads on dominoes"
+            self.question = _OWN_QUESTION
+        model = model.clone(outputs=len(self._images.class_names))
+        model.grid(*self._images.pool.shape[1:3])
+        form = {"normalise": config.loss.normalise, "top": config.loss.top}
+        self._learner = main = HeadSelector(
+            model, **task.training.settings(), **config.heads, **form
+        )
+        other_rate = task.training.settings(learning_rate=rate) if rate else {}
+        self._variants = {
+            POSTER_FORMULA: dataclasses.replace(main, normalise=False, top="probability"),
+            OTHER_RATE: dataclasses.replace(main, **other_rate),
+        }
+        for cell in self.cells():
+            self._images.draw(cell, config.seeds[0])  # refuses ratios out of range
+
+    def cells(self) -> list[Cell]:
+        biased = [
+            {"training": "biased", "correlation": correlation, "weight": weight}
+            for correlation in self._images.correlations
+            for weight in self._weights
+        ]
+        first, cells = biased[0], list(biased)
+        if weight := self.config.loss.poster_weight:
+            cells.append(first | {"training": POSTER_FORMULA, "weight": weight})
+        if self.config.train.other_learning_rate:
+            cells += [first | {"training": OTHER_RATE, "weight": w} for w in self._weights[:2]]
+        correlation = self._images.unbiased_correlation
+        if self.config.ceiling and correlation is not None:
+            cells.append({"training": "unbiased", "correlation": correlation, "weight": 0.0})
+        return cells
+
+    def cost(self, cell: Cell) -> float:
+        return 1.0 if cell["weight"] else 0.8
+
+    def job(self, cell: Cell, seed: int) -> Job:
+        data, knobs = self._images.draw(cell, seed)
+        knobs = {"weight": np.float32(cell["weight"]), **knobs}
+        learner = self._variants.get(cell["training"], self._learner)
+        return Job(cell, seed, learner, self.config.train.epochs, self._images.pool, data, knobs)
+
+    def curves(self, outcome: Outcome) -> Curves:
+        record = outcome.record
+        y = {("train", "loss"): record.curves["loss"]}
+        for name, arm in vit_heads_rows.ARMS.items():
+            metric = "accuracy" if name == "all" else f"{name}_accuracy"
+            for split in (*SPLITS, "biased_test"):
+                y[split, metric] = vit_heads_rows.arm_curve(record, arm, split)
+        return Curves(epochs_axis(outcome), y)
+
+    def findings(self, outcomes: list[Outcome]) -> Findings:
+        words, own = self._images.words, self.task.source() if self.task.own else None
+        names = self._images.group_names
+        rows = [row for s in by_cell(outcomes) for row in vit_heads_rows.cell_rows(s, own, names)]
+        claims = [] if own else vit_heads_claims.claims(rows, self.config.to_dict())
+        view = report.View(outcomes, rows, self._images, self._weights, self.config.train)
+        notes = [
+            f"{self.data.sizes['val']:,} validation {words.example}s choose the heads and the "
+            f"epoch. They are {'unbiased' if words.unbiased else 'as given'}, except in the arms "
+            f"that select on biased data. Test {words.example}s choose nothing, except in figures "
+            "marked oracle."
+        ]
+        return Findings(view.summary(), rows, claims, view.tables(), view.sections(), notes)
+
+
+STUDY = VitHeads

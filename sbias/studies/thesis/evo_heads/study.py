@@ -1,0 +1,131 @@
+"""Evolutionary heads against their controls (§5.1)."""
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from sbias.core import accuracy
+from sbias.core.curves import SELECTIONS, accuracy_curves, choose, choose_round, classifier_curves
+from sbias.core.findings import Curves, Findings
+from sbias.core.study import GridStudy, check_list
+from sbias.core.task import DIGIT_SETS, Request, Task
+from sbias.errors import require
+from sbias.methods import evolution
+from sbias.methods.evolution import HEADS, Evolution, EvolvingHeads, FrozenTrunk, Rules
+from sbias.reporting.results import Row
+from sbias.studies.thesis.evo_heads import report
+from sbias.studies.thesis.evo_heads.claims import claims
+from sbias.training.classifier import Classifier
+from sbias.training.jobs import Cell, Job, Outcome, by_cell
+
+_RULES = {
+    "evolution": Rules(),
+    "random_survivors": Rules(random_survivors=True),
+    "no_evolution": Rules(replace_heads=False),
+    "frozen_trunk": Rules(),
+}
+_OF_ALL_HEADS = ("mean_head_accuracy", "vote_accuracy", "mean_probability_accuracy")
+
+
+class EvoHeads(GridStudy):
+    title = "Evolutionary heads"
+    question = (
+        "Can many heads, bred on a few unbiased examples, escape a shortcut that plain training "
+        "takes? And is it the breeding that helps?"
+    )
+
+    @classmethod
+    def request(cls, config: ConfigDict) -> Request:
+        check_list("arms", config.arms, [*_RULES, "erm"])
+        check_list("k", config.k)
+        check_list("dataset", [config.dataset], DIGIT_SETS)
+        heads = config.heads
+        require(heads.features >= 1, f"heads.features must be at least 1; got {heads.features}.")
+        return Request([config.dataset], judges_claims=True)
+
+    def __init__(self, config: ConfigDict, task: Task):
+        super().__init__(config, task)
+        self.source, heads = task.source(), config.heads
+        classes = len(self.source.class_names)
+        require(
+            classes == 2,
+            f"Evolutionary heads tell two classes apart, and {self.source.title} has "
+            f"{classes}. Give data with two classes, or choose another study.",
+        )
+        plain = self.task.training.settings(learning_rate=config.train.erm_learning_rate)
+        self._plain = Classifier(self.task.cnn(), **plain)
+        self._learners = {
+            (kind, k): kind(
+                self.task.cnn(outputs=heads.features, readout_bias=False),
+                **self.task.training.settings(),
+                k=k,
+                head_scale=heads.scale,
+                evolution=Evolution(heads.drop_share, heads.noise_variance, heads.temperature),
+            )
+            for kind in (EvolvingHeads, FrozenTrunk)
+            for k in config.k
+        }
+
+    def cells(self) -> list[Cell]:
+        arms = self.config.arms
+        cells = [{"arm": arm, "k": k} for k in self.config.k for arm in arms if arm != "erm"]
+        return [*cells, {"arm": "erm"}] if "erm" in arms else cells
+
+    def cost(self, cell: Cell) -> float:
+        return 0.25 if cell["arm"] == "frozen_trunk" else 1.0
+
+    def job(self, cell: Cell, seed: int) -> Job:
+        arm = cell["arm"]
+        kind = FrozenTrunk if arm == "frozen_trunk" else EvolvingHeads
+        learner = self._plain if arm == "erm" else self._learners[kind, cell["k"]]
+        return self.task.job(cell, seed, learner, _RULES.get(arm))
+
+    def curves(self, outcome: Outcome) -> Curves:
+        if outcome.cell["arm"] == "erm":
+            return classifier_curves(outcome)
+        chosen = accuracy_curves(outcome.record, "val")[:, HEADS].argmax(1)
+        return classifier_curves(
+            outcome,
+            accuracy=lambda curves: curves[np.arange(len(curves)), chosen],
+            mean_head_accuracy=lambda curves: curves[:, HEADS].mean(1),
+            vote_accuracy=lambda curves: curves[:, evolution.VOTE],
+            mean_probability_accuracy=lambda curves: curves[:, evolution.MEAN_PROBABILITY],
+        )
+
+    def findings(self, outcomes: list[Outcome]) -> Findings:
+        rows = [row for seeds in by_cell(outcomes) for row in self._rows(seeds)]
+        judged = [] if self.task.own else claims(rows, self.config.arms, self.config.k)
+        notes = [
+            f"The same {self.data.sizes['val']} {self.task.words.unbiased}validation examples both "
+            "drive the evolution and choose the head and epoch. Test examples choose nothing, "
+            "except in figures marked oracle."
+        ]
+        return Findings(
+            report.summary(self.cells(), rows, judged, self.task.words),
+            rows,
+            judged,
+            report.tables(self.cells(), rows),
+            report.sections(self.source, outcomes, rows, self.curves),
+            notes,
+        )
+
+    def _rows(self, seeds: list[Outcome]) -> list[Row]:
+        names, subjects = self.source.group_names, self.source.units
+        if seeds[0].cell["arm"] == "erm":
+            return accuracy.accuracy_rows(seeds, names, subjects=subjects)
+        rows = accuracy.accuracy_rows(seeds, names, among=HEADS, subjects=subjects)
+        curves = [self.curves(run).y for run in seeds]
+        for selection in SELECTIONS:
+            for metric in _OF_ALL_HEADS:
+                values = [_select(c["val", metric], c["test", metric], selection) for c in curves]
+                rows.append(accuracy.share_row(seeds, metric, "test", selection, values, subjects))
+            epochs = [choose(run.record, selection, HEADS).round for run in seeds]
+            rows.append(accuracy.seed_row(seeds, "epoch", "test", selection, epochs))
+        return rows
+
+
+def _select(val: np.ndarray, test: np.ndarray, selection: str) -> float:
+    """A test curve's value at the trained epoch that a selection rule picks."""
+    return test[choose_round(test if selection == "oracle" else val, selection)]
+
+
+STUDY = EvoHeads

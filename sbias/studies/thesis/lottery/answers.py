@@ -1,0 +1,144 @@
+"""The claims, tables and figure on the thesis's open questions (§6.3). All claims are ours."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from sbias.core.findings import ESCAPE
+from sbias.reporting import figures
+from sbias.reporting.hypotheses import Above, Hypothesis, Within, all_of
+from sbias.reporting.page import Picture, Section
+from sbias.reporting.results import Row, difference, find, select
+from sbias.reporting.tables import Table
+from sbias.reporting.verdicts import CHANCE
+from sbias.studies.thesis.lottery.questions import NETWORKS
+
+_OPEN = "left open (§6.3)"
+_FITS = 0.95  # a guard that stops training altogether would keep any ticket
+_FOUND = {
+    "few_ticket": "a ticket pruned on the few examples",
+    "learned_ticket": "a ticket whose mask was learned on them",
+    "biased_ticket": "a ticket found without unbiased data",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Answers:
+    """For one data set that has the rows of `Questions`."""
+
+    rows: Sequence[Row]
+    title: str
+
+    @classmethod
+    def each(cls, rows: Sequence[Row], titles: Mapping[str, str]) -> list["Answers"]:
+        asked = (name for name in titles if select(rows, dataset=name, arm="few_ticket"))
+        return [cls(select(rows, dataset=name), titles[name]) for name in asked]
+
+    @property
+    def guards(self) -> list[str]:
+        return list(dict.fromkeys(row.cell["guard"] for row in select(self.rows, arm="guarded")))
+
+    def peak(self, arm: str) -> Row:
+        cell = find(self.rows, arm="few_ticket").cell | {"arm": arm}
+        return find(self.rows, selection="val", **cell)
+
+    def guarded(self, guard: str, network: str, split: str = "test") -> Row:
+        return find(self.rows, split=split, guard=guard, network=network)
+
+    def found(self) -> dict[str, Row]:
+        return {
+            "ticket from all unbiased data, peak": self.peak("ticket"),
+            "ticket pruned on the few, peak": self.peak("few_ticket"),
+            "ticket with a learned mask, peak": self.peak("learned_ticket"),
+            "ticket from biased data, peak": self.peak("biased_ticket"),
+            "random mask, peak": self.peak("random_mask"),
+            "biased network, mask learned on the few": find(self.rows, arm="learned_mask"),
+            "biased network, fine-tuned on the few": find(self.rows, arm="fine_tuned"),
+            "dense network, trained on the few alone": find(self.rows, arm="few", level=0),
+        }
+
+    def hypotheses(self) -> list[Hypothesis]:
+        found, alone = [], find(self.rows, arm="few", level=0)
+        lucky = self.peak("random_mask")
+        for arm, words in _FOUND.items():
+            text = f"the peak of {words} beats a random mask's"
+            found.append(self._beats(f"{arm}_found", text, self.peak(arm), lucky))
+        text = f"the peak of {_FOUND['few_ticket']} beats a dense network trained on them alone"
+        found.append(self._beats("few_ticket_beats_dense", text, self.peak("few_ticket"), alone))
+        masked, tuned = (find(self.rows, arm=arm) for arm in ("learned_mask", "fine_tuned"))
+        text = "learning a mask over a biased network beats fine-tuning it on the same examples"
+        found.append(self._beats("learned_mask_beats_dense", text, masked, tuned))
+        for guard in self.guards:
+            ticket, dense = (self.guarded(guard, network) for network in NETWORKS)
+            text = f"the ticket ends above the dense network when both have {guard}"
+            found += [self._keeps(guard), self._beats(f"{guard}_beats_dense", text, ticket, dense)]
+        return found
+
+    def _beats(self, name: str, text: str, row: Row, control: Row) -> Hypothesis:
+        return Hypothesis(
+            f"{row.cell['dataset']}_{name}",
+            f"On {self.title}, {text}.",
+            _OPEN,
+            "The paired interval of the difference in test accuracy is above 0, and the mean is "
+            "at least 5 points.",
+            Above(difference(row, control), by=ESCAPE),
+        )
+
+    def _keeps(self, guard: str) -> Hypothesis:
+        end, fit = (self.guarded(guard, "ticket", split) for split in ("test", "train"))
+        return Hypothesis(
+            f"{end.cell['dataset']}_{guard}_keeps_shape",
+            f"On {self.title}, {guard} keeps the ticket on shape.",
+            _OPEN,
+            "At the last step the ticket has 95% of its training data right, and its test accuracy "
+            "is at least 55% and at most 5 points under the unguarded ticket's peak.",
+            all_of(
+                Within(difference(end, self.peak("ticket")), -ESCAPE, name="against the peak"),
+                Within(end, CHANCE[1], name="test"),
+                Within(fit, _FITS, name="training"),
+            ),
+        )
+
+
+def section(answers: Sequence[Answers], accuracy: str, chance: float) -> Section:
+    cell = answers[0].peak("ticket").cell
+    found = {a.title: {label: {"": row} for label, row in a.found().items()} for a in answers}
+    kept = {
+        a.title: {guard: {n: a.guarded(guard, n) for n in NETWORKS} for guard in a.guards}
+        for a in answers
+    }
+    items: list[Picture | Table] = [
+        Picture(
+            "few",
+            "Tickets from a few unbiased examples",
+            "A peak is the step of biased training that validation data chooses.",
+            figures.interval_plot(found, accuracy, {"chance": chance}),
+            main=True,
+        )
+    ]
+    if answers[0].guards:
+        plot = figures.interval_plot(kept, accuracy, {"chance": chance})
+        items += [
+            Picture("guards", "Keeping a ticket on shape", "At the last step.", plot, main=True),
+            _guards_table(answers),
+        ]
+    return Section(
+        "The thesis's open questions",
+        f"All for the ticket {cell['level']}/{cell['factor']:g}. The few examples are the "
+        "validation set, which also chooses the peaks.",
+        items,
+    )
+
+
+def _guards_table(answers: Sequence[Answers]) -> Table:
+    columns = [(network, split) for split in ("test", "train") for network in NETWORKS]
+    return Table(
+        "Accuracy at the end of guarded training on biased data",
+        ["Guard", *(f"{network}, {split}" for network, split in columns)],
+        [
+            [f"{a.title}, {guard}", *(a.guarded(guard, *column).text() for column in columns)]
+            for a in answers
+            for guard in a.guards
+        ],
+        "pull: towards the starting weights. share: of each batch, from the few examples. "
+        "frozen: so many convolutions.",
+    )

@@ -1,0 +1,80 @@
+"""Biased solutions are simpler: they survive more levels of pruning (§4.2.1, Table 4.1)."""
+
+import math
+
+from ml_collections import ConfigDict
+
+from sbias.core.findings import Findings
+from sbias.core.study import check_list
+from sbias.core.task import TWINS, Request, Task
+from sbias.data.catalog import DATASETS
+from sbias.errors import require
+from sbias.methods import pruning
+from sbias.studies.thesis.simplicity.report import SimplicityReport
+from sbias.studies.thesis.simplicity.survival import fitted
+from sbias.studies.thesis.tickets import Chain, PruningStudy
+from sbias.training.jobs import Outcome
+from sbias.training.stopping import Stop
+
+
+class Simplicity(PruningStudy):
+    title = "Simplicity of a solution"
+    question = (
+        "Does a network trained on biased data survive more levels of pruning than its unbiased "
+        "twin?"
+    )
+
+    @classmethod
+    def request(cls, config: ConfigDict) -> Request:
+        levels = config.pruning.levels
+        check_list("datasets", config.datasets, DATASETS)
+        check_list("pruning.scopes", config.pruning.scopes, pruning.SCOPES)
+        require(levels >= 1, f"pruning.levels must be at least 1; got {levels}.")
+        pruning.check_factor(config.pruning.factor, "pruning.factor")
+        for field in ("delta", "photo_delta"):
+            pruning.check_delta(config[field], field)
+        patience = config.train.patience
+        require(patience >= 0, f"train.patience must be 0 (every epoch) or more; got {patience}.")
+        require(0 <= config.fitted <= 1, f"fitted must lie in [0, 1], not {config.fitted:g}.")
+        return Request(config.datasets, needs_twin=True, judges_claims=True)
+
+    def __init__(self, config: ConfigDict, task: Task):
+        super().__init__(config, task)
+        self.stop = Stop(config.train.patience) if config.train.patience else None
+        self._deltas = {
+            name: config.photo_delta if name == "cats_and_dogs" else config.delta
+            for name in task.sources
+        }
+
+    def chains(self) -> dict[Chain, int]:
+        how = self.config.pruning
+        return {
+            Chain(name, arm, scope, how.factor): how.levels
+            for name in self.task.sources
+            for scope in how.scopes
+            for arm in TWINS
+        }
+
+    def goes_on(self, chain: Chain, level: int, seed: int) -> bool:
+        if not self.config.pruning.until_failure:
+            return True
+        accuracies = []
+        for before in range(level):
+            accuracies.append(_training_accuracy(self.finished(chain, before, seed)))
+            if pruning.simplicity(accuracies, self._deltas[chain.dataset]) < before or not fitted(
+                accuracies[0], self.config.fitted, self.task.chance
+            ):
+                return False
+        return True
+
+    def findings(self, outcomes: list[Outcome]) -> Findings:
+        return SimplicityReport(self, self._deltas).findings(outcomes)
+
+
+def _training_accuracy(run: Outcome) -> float:
+    if run.diverged:
+        return math.nan
+    return float(run.record.last["train_correct"].sum() / run.record.last["train_count"].sum())
+
+
+STUDY = Simplicity

@@ -1,0 +1,1 @@
+"""The tools for users' data and models: audit, discover and compare."""

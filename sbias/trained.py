@@ -1,0 +1,137 @@
+"""A trained model as users hold it, opened from its saved folder or from its workdir."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from sbias import runner
+from sbias.core.predictor import Predictor, chosen_cell
+from sbias.core.study import Study
+from sbias.errors import require
+from sbias.export import examples, folder, program
+from sbias.export.program import Answers
+from sbias.host import compute
+from sbias.host.files import local_path
+from sbias.runs import stored
+from sbias.runs import workdir as workdirs
+from sbias.training.jobs import Cell, Job, cell_name
+from sbias.training.sweep import Listener, Sweep
+from sbias.user_code import trust
+
+BATCH_SIZE = 32
+
+
+class Model:
+    """Takes files, PIL images or arrays, and frames them as its training images were framed.
+
+    Arrays are uint8, or floats in [0, 1]. A model that was trained on embeddings takes those.
+    """
+
+    def __init__(self, predictor: Predictor):
+        self._predictor = predictor
+        self.class_names = predictor.class_names
+        self.image_shape = predictor.input_shape  # height, width and channels; or (features,)
+
+    def __repr__(self) -> str:
+        run = f"{cell_name(self._predictor.cell)}, seed {self._predictor.seed}"
+        return f"<Model of {run}: {self.image_shape} to {len(self.class_names)} classes>"
+
+    def predict(self, images: Any) -> np.ndarray:
+        """Positions in `class_names`."""
+        return self._answers(images).classes
+
+    def predict_proba(self, images: Any) -> np.ndarray:
+        """A row for each image, and a column for each of `class_names`."""
+        return self._answers(images).probabilities
+
+    def save(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Writes a folder that `load_model` opens anywhere. `overwrite` replaces only a model."""
+        folder.save(self._predictor, local_path(path), overwrite)
+
+    def read(self, example: Any) -> np.ndarray:
+        """One example as the network sees it."""
+        if framing := self._predictor.framing:
+            return examples.image(example, self.image_shape, framing)
+        return examples.embedding(example, self.image_shape)
+
+    def classify(self, batch: Sequence[np.ndarray]) -> Answers:
+        """For 1 to `BATCH_SIZE` examples that have been `read`."""
+        inputs = self._encode(np.stack(batch))
+        padded = inputs[np.arange(BATCH_SIZE) % len(batch)]  # so that it compiles once
+        return Answers(*(part[: len(batch)] for part in program.answers(self._on_device, padded)))
+
+    def _answers(self, images: Any) -> Answers:
+        unread = iter(examples.each(images))
+        parts = [Answers(np.zeros(0, np.int32), np.zeros((0, len(self.class_names)), np.float32))]
+        while batch := [self.read(example) for example in itertools.islice(unread, BATCH_SIZE)]:
+            parts.append(self.classify(batch))
+        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @functools.cached_property
+    def _encode(self) -> Callable[[np.ndarray], np.ndarray]:
+        frozen = self._predictor.frozen
+        return frozen.extractor() if frozen else np.asarray
+
+    @functools.cached_property
+    def _on_device(self) -> Predictor:
+        variables = jax.device_put(self._predictor.variables)
+        return dataclasses.replace(self._predictor, variables=variables)
+
+
+def load_model(
+    workdir: Path | str, *, seed: int | None = None, trust_code: bool = False, **cell: Any
+) -> Model:
+    """A model that `Model.save` wrote, or one seed's model in the workdir of a run.
+
+    Of a comparison, name a cell, such as `arm="dfr"`. An audit gives its model as trained, or with
+    `arm="refit"` its refitted one. The seed is the run's first unless given. Opening a workdir
+    reads the run's data. Python code in a saved model, or code that a workdir names, runs only
+    with `trust_code=True`.
+    """
+    path = local_path(workdir)
+    require(not path.is_file(), f"{path} is a file. Give the folder of a saved model or of a run.")
+    if folder.holds_model(path) and not (path / "checkpoints").exists():
+        return Model(_saved(path, cell if seed is None else cell | {"seed": seed}, trust_code))
+    return Model(_from_workdir(path, seed, cell, trust_code))
+
+
+def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:
+    predictor = folder.load(path, trust_code)
+    chosen_cell([predictor.cell | {"seed": predictor.seed}], wanted)
+    return predictor
+
+
+@compute.in_float32()
+def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: bool) -> Predictor:
+    manifest, config = workdirs.require_manifest(workdir), stored.stored_config(workdir)
+    trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
+    require(
+        runner.study_class(config).predictor is not Study.predictor,
+        f"{workdir} holds a run of {config.experiment}, and load_model opens runs of audit and "
+        "compare. Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
+    )
+    seed = config.seeds[0] if seed is None else seed
+    require(seed in config.seeds, f"{workdir} has no seed {seed}; choose from {config.seeds}.")
+    study = runner.load_study(stored.as_trained(config, manifest))
+    same_code = all(manifest.get(key, now) == now for key, now in runner.code_record(study).items())
+    require(
+        same_code and study.data.fingerprint == manifest["data"]["fingerprint"],
+        f"The data, or a file with a method or model, is not what {workdir} was trained with. "
+        "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
+    )
+    sweep = Sweep(workdir / "checkpoints", listener=_OnlyFinished())
+    return study.predictor(sweep, int(seed), wanted)
+
+
+class _OnlyFinished(Listener):
+    def skipped(self, job: Job, rounds: int) -> None:
+        require(
+            rounds == job.rounds,
+            f"Seed {job.seed} of {cell_name(job.cell)} is unfinished. Repeat the run's command.",
+        )

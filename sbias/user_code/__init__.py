@@ -1,0 +1,1 @@
+"""A user's own study, method or model: loading it, hashing it, and saving its source."""
