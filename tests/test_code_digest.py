@@ -65,7 +65,7 @@ def spec(code=NOTEBOOK):
 
 
 def test_it_is_the_same_after_a_restart():
-    code = f"{NOTEBOOK}\nfrom sbias.protocol import plugins\nprint(plugins.spec_of(METHOD))"
+    code = f"{NOTEBOOK}\nfrom sbias.user_code import plugins\nprint(plugins.spec_of(METHOD))"
     environment, root = os.environ | {"PYTHONHASHSEED": "7"}, Path(__file__).parent.parent
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=root)
     assert printed.decode().strip() == spec()

@@ -97,7 +97,7 @@ def test_bfloat16_is_refused_before_ampere(gpu, tmp_path, monkeypatch):
 def test_determinism_reaches_xla_or_is_refused(gpu, tmp_path):
     code = """
 import jax
-from sbias.host import backend
+from sbias import backend
 backend.configure(deterministic=True)
 jax.devices()  # XLA aborts on a flag that it does not know
 jax.default_backend = lambda: "gpu"

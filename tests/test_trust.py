@@ -71,7 +71,7 @@ def test_code_that_a_workdir_names(field, value):
 
 
 def test_code_in_a_saved_model():
-    shutil.copytree(TESTS / "saved" / "format_1" / "model", "model")
+    shutil.copytree(TESTS / "export" / "format_1" / "model", "model")
     Path("model/own_code.py").write_text(CODE)
     edit("model/model.json", lambda described: described["model"].update(learner={"own": "Net"}))
     with pytest.raises(sbias.UserError, match="says it lacks"):
