@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 
@@ -49,13 +47,10 @@ def test_a_phrase_is_computed_once_unless_its_file_is_damaged(name, tmp_path):
     assert model.texts([]).shape == (0, reference.WIDTH)
 
 
-def test_what_words_lack_is_named(name, tmp_path, monkeypatch):
+def test_what_words_lack_is_named(name, tmp_path):
     (tmp_path / "tokenizer.json").write_text("{")
     with pytest.raises(UserError, match="Cannot read the tokenizer"):
         image_text.load(name)
     reference.save(tmp_path, "vit", reference.random_state("vit"))
     with pytest.raises(UserError, match="no text tower"):
-        image_text.load(name)
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(UserError, match=r"\[words\]"):
         image_text.load(name)

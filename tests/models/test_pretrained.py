@@ -138,12 +138,6 @@ def test_a_users_dropped_head_is_noted(tmp_path):
     assert "head in model.safetensors is dropped" in note
 
 
-def test_the_hub_without_its_client_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(UserError, match=r"^Models of the Hub need .*\[pretrained\]"):
-        find_weights("someone/net")
-
-
 def same_weights(first, second):
     jax.tree.map(np.testing.assert_array_equal, first.read(), second.read())
 

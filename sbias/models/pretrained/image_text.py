@@ -6,10 +6,10 @@ import hashlib
 import io
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
+from tokenizers import Tokenizer
 
 from sbias.errors import UserError, first_line, require
 from sbias.host import compute
@@ -21,9 +21,6 @@ from sbias.models.pretrained.extraction import Extractor
 from sbias.models.pretrained.model_files import ModelFiles
 from sbias.models.pretrained.text_tower import TextDesign, TextTower
 from sbias.models.pretrained.weights import Weights, find_weights
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 _SAVED_EVERY = 32  # phrases
 
@@ -80,12 +77,6 @@ class ImageText:
 
 def load(name: str) -> ImageText:
     """A SigLIP of the Hub, or its folder."""
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise UserError(
-            'Words need tokenizers. Install the extra: pip install ".[words]" in the checkout.'
-        ) from None
     weights, folder = find_weights(name), ModelFiles.of(name)
     config = folder.read("config.json")
     require(

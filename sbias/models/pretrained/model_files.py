@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from sbias.errors import UserError, first_line
 from sbias.models.pretrained.preprocessing import Json
@@ -78,7 +78,9 @@ class ModelFiles:
             paths = {file: Path(self.name).expanduser() / file for file in files}
             yield from ((file, path.resolve()) for file, path in paths.items() if path.is_file())
             return
-        cached = {file: _hub().try_to_load_from_cache(self.name, file) for file in files}
+        import huggingface_hub  # slow to import, and local files do not need it
+
+        cached = {file: huggingface_hub.try_to_load_from_cache(self.name, file) for file in files}
         yield from ((file, Path(path)) for file, path in cached.items() if isinstance(path, str))
         for file in files:
             if not isinstance(cached[file], str):
@@ -93,21 +95,12 @@ def _json(path: Path) -> Json:
     raise UserError(f"{path} is damaged: it is no JSON object. Download or save the model again.")
 
 
-def _hub() -> Any:
-    try:
-        import huggingface_hub
-    except ImportError:
-        raise UserError(
-            "Models of the Hub need huggingface_hub. Install the extra: "
-            'pip install ".[pretrained]" in the checkout.'
-        ) from None
-    return huggingface_hub
-
-
 def _download(name: str, file: str) -> Path:
     """Raises FileNotFoundError if the model exists, but has no such file."""
+    import huggingface_hub
+
     try:
-        return Path(_hub().hf_hub_download(name, file))
+        return Path(huggingface_hub.hf_hub_download(name, file))
     except Exception as error:  # the client and its HTTP library raise many kinds
         # By name, since the client's versions keep these classes in different modules.
         kinds = {kind.__name__ for e in (error, error.__cause__) for kind in type(e).__mro__}
