@@ -1,13 +1,16 @@
-"""Runs a study.
+"""Finds, measures and mitigates shortcuts (spurious correlations) in image classifiers.
 
-  sbias --config=NAME[:PRESET] [--workdir=DIR] [--config.FIELD=VALUE ...]
-  sbias --workdir=DIR [--config.FIELD=VALUE ...]
+  sbias STUDY[:PRESET] [DATA] [--workdir=DIR] [--config.FIELD=VALUE ...]
+  sbias --workdir=DIR [--config.FIELD=VALUE ...]    repeats the run that is stored in DIR
 
-NAME is a config that ships with sbias, a config file, or a study as path/to/file.py:Name.
-PRESET is smoke, quick (the default) or paper. The same command again resumes.
-Without --config, the run in DIR is repeated with the settings that it stored.
+STUDY is a name from the lists below, a config file, or your own study as path/to/file.py:Name.
+PRESET is smoke (a rehearsal), quick (the default, a few minutes) or paper (the whole protocol).
+DATA is a folder of images, or a table that lists them. The same command again resumes a run.
+
+`sbias discover photos` is short for `sbias --config=discover --config.data.path=photos`.
 """
 
+import ast
 import contextlib
 import gc
 import re
@@ -26,17 +29,19 @@ from sbias.runs import repeating, specs
 from sbias.runs.exits import exit_codes
 from sbias.training.team import Part
 
+_TOOLS = ("discover", "audit", "compare")
 _OPTIONS = {
-    "workdir": "where the run is kept (default: runs/NAME-PRESET)",
-    "data_from": "the workdir of an earlier run, whose data fields this one takes",
+    "config": "STUDY[:PRESET], as a flag",
+    "workdir": "the folder that keeps the run (default: runs/STUDY-PRESET)",
+    "data_from": "use the same data as the run in this workdir",
     "shard": "I/N: train only part I of N, counted from 0",
     "coordinator": "HOST:PORT of process 0, to run distributed without Slurm, MPI or a TPU",
-    "process": "I/N: which process this is, counted from 0; goes with --coordinator",
+    "process": "I/N: which process this is, counted from 0; needs --coordinator",
 }
 _SWITCHES = {
     "merge": "write the report of finished shards, or name the missing ones",
     "distributed": "share the run among the processes of a Slurm, Open MPI or Cloud TPU job",
-    "dry_run": "list the fields and cells, and train nothing",
+    "dry_run": "list the fields, the notes on the data and the planned runs; train nothing",
     "tensorboard": "also write the curves to WORKDIR/tensorboard",
     "rebuild": "write a finished run's results and report again",
     "trust_code": "run the Python code that the stored settings of a workdir name",
@@ -46,7 +51,7 @@ _SWITCHES = {
 def parse(arguments: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
     """The flags, and the config overrides, whose names only the config knows."""
     values = flags.FlagValues()
-    for name, text in {"config": "the study to run", **_OPTIONS}.items():
+    for name, text in _OPTIONS.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
     for name, text in _SWITCHES.items():
         flags.DEFINE_bool(name, False, text, flag_values=values)
@@ -62,11 +67,42 @@ def parse(arguments: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
             text = remaining.pop(0) if remaining and remaining[0][:2] != "--" else "true"
         overrides[field] = text
     try:
-        _, *stray = values(["sbias", *others])
+        _, *words = values(["sbias", *others])
     except flags.Error as error:
         raise UserError(f"{error}\nConfig fields are set as --config.FIELD=VALUE.") from None
-    require(not stray, f"Unexpected argument {' '.join(stray)!r}; see sbias --help.")
+    if words and not values.config:
+        values["config"].value = words.pop(0)
+        if words:
+            require(
+                "data.path" not in overrides,
+                f"The data is given twice: as {words[0]!r} and by --config.data.path. Keep one.",
+            )
+            overrides = {"data.path": words.pop(0)} | overrides
+    require(
+        not words,
+        f"Unexpected argument {' '.join(words)!r}. Write sbias STUDY[:PRESET] [DATA], with quotes "
+        "around a path that has spaces. See sbias --help.",
+    )
     return values, overrides
+
+
+def _help() -> str:
+    studies = [name for name in settings.shipped_configs() if name not in _TOOLS]
+    lists = {
+        "Tools for your own data": {name: _description(name) for name in _TOOLS},
+        "Studies": {name: _description(name) for name in studies},
+        "Flags": {f"--{name}": text for name, text in (_OPTIONS | _SWITCHES).items()},
+    }
+    lines = [str(__doc__).strip()]
+    for title, entries in lists.items():
+        lines += ["", f"{title}:", *(f"  {name:16} {text}" for name, text in entries.items())]
+    return "\n".join(lines)
+
+
+def _description(name: str) -> str:
+    """The first line of a shipped config's docstring."""
+    source = (specs.SHIPPED / f"{name}.py").read_text(encoding="utf-8")
+    return (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
 
 
 @contextlib.contextmanager
@@ -128,11 +164,17 @@ def plan(values: flags.FlagValues, overrides: dict[str, str]) -> repeating.Plan:
     if not spec:
         require(
             values.workdir and not values.data_from and _has_settings(local_path(values.workdir)),
-            "Choose a study with --config=NAME, where NAME is one of: "
+            "Choose a study: sbias STUDY, or --config=STUDY. sbias --help describes these: "
             f"{', '.join(settings.shipped_configs())}.\n"
             "To repeat a run, give only its --workdir: the folder that holds its config.json.",
         )
         return repeating.same_run(local_path(values.workdir), overrides, trusted)
+    if "data.path" in overrides and spec.partition(":")[0] in settings.shipped_configs():
+        fields = settings.flatten(settings.load_config(spec).to_dict())
+        require(
+            "data.path" in fields,
+            f"{spec} reads no data of yours. Leave out {overrides['data.path']!r}.",
+        )
     if values.data_from:
         return repeating.same_data(spec, local_path(values.data_from), overrides, trusted)
     return repeating.Plan(settings.load_config(spec, overrides), settings.command(spec, overrides))
@@ -145,9 +187,7 @@ def _has_settings(workdir: Path) -> bool:
 def _execute(arguments: Sequence[str]) -> None:
     values, overrides = parse(arguments)
     if values.help:
-        known = ", ".join(settings.shipped_configs())
-        lines = (f"  --{name:12} {text}" for name, text in (_OPTIONS | _SWITCHES).items())
-        print(__doc__, *lines, f"\nConfigs: {known}", sep="\n")
+        print(_help())
         return
     shard, process = _part("shard", values.shard), _part("process", values.process)
     _check_division(values)
@@ -176,7 +216,7 @@ def _run(
         team = cluster.join(values.coordinator, process) if joins else None
 
         from sbias import runner
-        from sbias.reporting.terminal import summary_text
+        from sbias.reporting import terminal
 
         runner.study_class(config)
     if values.dry_run:
@@ -184,12 +224,12 @@ def _run(
         return
     if shard:
         runner.run_shard(config, workdir, shard, command=command, tensorboard=values.tensorboard)
-        print(f"Shard {shard} is finished. Once all are, --merge in place of --shard reports.")
+        print(f"Shard {shard} is finished. When all are, run with --merge in place of --shard.")
         return
     switches = {name: getattr(values, name) for name in ("tensorboard", "rebuild", "merge")}
     results = runner.run(config, workdir, command=command, team=team, **switches)
     if team is None or team.part.number == 0:
-        print(summary_text(results))
+        print(terminal.brief_text(results))
         print(f"\nReport: {workdir / 'report.html'}")
 
 

@@ -67,7 +67,7 @@ def test_no_python_example_is_left_out():
 def test_the_example_of_a_notebook():
     names = execute("docs/api.md", __name__="__main__")
     assert set(names["frame"].arm) == {"focal"} and names["classes"].shape == (4,)
-    assert names["results"].summary in " ".join(repr(names["results"]).split())
+    assert "only a rehearsal" in repr(names["results"])
     saved = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.npz")}
     execute("docs/api.md", __name__="__main__")  # as after a restart
     assert saved == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.npz")}
@@ -120,6 +120,8 @@ def commands(page):
         while words and re.match(r"[A-Z_]+=", words[0]):
             del words[0]
         match words:
+            case ["sbias", "--help"]:
+                pass
             case ["sbias", *arguments] | ["python", "-m", "sbias.main", *arguments]:
                 yield arguments
             case [script, config, *arguments] if script.startswith("launch/"):

@@ -106,6 +106,23 @@ def test_a_mistake_is_named_before_anything_is_written(flag, cause, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_the_short_form_names_a_study_and_its_data():
+    values, overrides = main.parse(["audit:smoke", "--dry_run", "my photos", "--config.seeds=1"])
+    assert (values.config, values.dry_run) == ("audit:smoke", True)
+    assert overrides == {"data.path": "my photos", "seeds": "1"}
+    assert "Did you mean discover?" in error_of("discovr", "photos")
+    assert "given twice" in error_of("audit", "a", "--config.data.path=b")
+    assert "quotes" in error_of("audit", "my", "photos")
+    assert "reads no data" in error_of("cartpole", "photos")
+
+
+def test_help_describes_each_study_without_jax():
+    program = "import sys, sbias.main; sbias.main.main(['--help']); assert 'jax' not in sys.modules"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=ROOT)
+    described = {line.split()[0] for line in printed.splitlines() if len(line.split()) > 3}
+    assert {path.stem for path in ROOT.glob("configs/[!_]*.py")} <= described
+
+
 def test_a_finished_run_only_reprints(finished, capsys):
     before = contents(finished)
     run(finished, "--config.runtime.checkpoint_seconds=5")

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from sbias.errors import require
 from sbias.reporting import style
+from sbias.reporting.figures import INTERVAL
 from sbias.reporting.statistics import Curve, mean_band
 
 _DASHES = ("-", "--", ":", "-.")
@@ -46,7 +47,7 @@ def curve_panels(
             mean, low, high = mean_band(y)
             if percent:
                 low, high = np.clip(low, 0, 1), np.clip(high, 0, 1)
-            ax.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+            ax.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0, gid=INTERVAL)
             if show_seeds:
                 _draw_lines(ax, x, y, colour, alpha=0.35)
             handles[label] = _draw_mean(ax, x, mean, colour, _DASHES[cycle % len(_DASHES)])

@@ -1,19 +1,24 @@
-"""Results in the forms that Python users take away: a DataFrame, LaTeX, and short views."""
+"""Results in the forms that Python users take away: a DataFrame, LaTeX, and HTML."""
 
+import base64
+import contextlib
 import re
-import textwrap
 import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sbias.reporting import rehearsal
+from sbias.reporting.notes import important_notes
 from sbias.reporting.rows import Row
-from sbias.reporting.tables import WIDTH, Table, printable
+from sbias.reporting.tables import Table, printable
 
 if TYPE_CHECKING:
+    import jinja2
     import pandas as pd
 
     from sbias.reporting.results import Results
 
+FIGURE_FILE = re.compile(r"figures/[\w.-]*\.(png|gif)")
 _COLUMNS = (
     *("metric", "split", "selection", "mean", "low", "high", "ci95_low", "ci95_high"),
     *("examples", "seeds", "values"),
@@ -36,7 +41,6 @@ _LATEX = str.maketrans(
         "−": "$-$",
     }
 )
-_MOST_CLAIMS = 6  # in the short text
 
 
 def frame(rows: Sequence[Row]) -> "pd.DataFrame":
@@ -80,24 +84,33 @@ def _escape(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", escaped)  # two hyphens would join into a dash
 
 
-def short_text(results: "Results") -> str:
-    claims = [f"[{claim.label}] {claim.statement}" for claim in results.claims]
-    if len(claims) > _MOST_CLAIMS:
-        claims[_MOST_CLAIMS:] = [f"and {len(claims) - _MOST_CLAIMS} more claims"]
-    lines = [
-        printable(f"{results.title or results.experiment} ({results.preset})"),
-        *textwrap.wrap(printable(results.summary), WIDTH, max_lines=8),
-        *(textwrap.shorten(printable(claim), WIDTH) for claim in claims),
-        f"{len(results.rows):,} rows: see .to_frame(), or print() this for its tables.",
-    ]
-    if results.report:
-        lines.append(f"Report: {results.report}")
-    return "\n".join(lines)
-
-
 def html(results: "Results") -> str:
+    """For a notebook, with the main figures that lie in the workdir."""
+    images = {}
+    for figure in results.figures:
+        file = figure["file"]
+        if results.workdir and FIGURE_FILE.fullmatch(file):
+            with contextlib.suppress(OSError):  # results.json may have been copied alone
+                images[file] = data_url(file, (results.workdir / file).read_bytes())
+    results = rehearsal.shown(results)
+    return template("notebook.html").render(
+        results=results, images=images, important=important_notes(results)
+    )
+
+
+def template(name: str) -> "jinja2.Template":
     import jinja2
 
-    loader = jinja2.PackageLoader("sbias.reporting")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    return environment.get_template("notebook.html").render(results=results)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sbias.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["table"] = lambda item: isinstance(item, Table)
+    return environment.get_template(name)
+
+
+def data_url(file: str, image: bytes) -> str:
+    return f"data:image/{file[-3:]};base64,{base64.b64encode(image).decode()}"

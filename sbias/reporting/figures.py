@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sbias.reporting.style import new_figure as new_figure
 
 MATRIX = "matrix"  # the id of an image in a figure that shows numbers, and no example
+INTERVAL = "interval"  # the id of a bar or band, which a smoke run hides
 _MODULES = {
     "bundle_panels": "curves",
     "curve_panels": "curves",

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from sbias.reporting import style
+from sbias.reporting.figures import INTERVAL
 from sbias.reporting.rows import NO_SEED, Row, is_fraction, is_points
 
 _MARKERS = "osD^vP<"
@@ -63,7 +64,7 @@ def interval_plot(
 
 def _draw_row(ax: Axes, row: Row, y: float, order: int) -> Line2D:
     colour, marker = style.COLOURS[order % len(style.COLOURS)], _MARKERS[order % len(_MARKERS)]
-    ax.plot(row.interval, [y, y], color=colour, lw=1.6, solid_capstyle="butt")
+    ax.plot(row.interval, [y, y], color=colour, lw=1.6, solid_capstyle="butt", gid=INTERVAL)
     ax.plot(row.finite, np.full(len(row.finite), y), ".", color=colour, alpha=0.5, mew=0, ms=8)
     if row.diverged or not row.finite:
         note = f"{len(row.diverged)} of {len(row.seeds)} diverged" if row.diverged else "n/a"

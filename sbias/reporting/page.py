@@ -1,6 +1,5 @@
 """A run's report: its figures, one self-contained HTML page, and results.json."""
 
-import base64
 import dataclasses
 import io
 import re
@@ -9,12 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
-
 from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
-from sbias.reporting import paths
-from sbias.reporting.figures import MATRIX
+from sbias.reporting import exports, paths, rehearsal
+from sbias.reporting.figures import INTERVAL, MATRIX
+from sbias.reporting.notes import important_notes
 from sbias.reporting.results import Results, Step
 from sbias.reporting.rows import Row, describe
 from sbias.reporting.tables import Table
@@ -100,6 +98,10 @@ def write_report(report: Report, settings: Mapping[str, Any], directory: Path) -
             if picture.main
         ],
     )
+    if rehearsal.is_rehearsal(results):
+        notes = list(dict.fromkeys([*results.notes, rehearsal.NOTICE]))
+        results = dataclasses.replace(results, notes=notes)
+        report = _as_rehearsal(report)
     results_json = results.to_json()
     images = {picture.file: _encode(picture.figure) for picture in pictures}
     html = _render(report, paths.shown_settings(settings), images, directory)
@@ -110,6 +112,30 @@ def write_report(report: Report, settings: Mapping[str, Any], directory: Path) -
     write_atomically(directory / "report.html", html)
     write_atomically(directory / "results.json", results_json)
     return results
+
+
+def _as_rehearsal(report: Report) -> Report:
+    """The page without verdicts. The figures lose their intervals in place."""
+    results = report.results
+
+    def text(words: str) -> str:
+        return rehearsal.shown_text(words, results)
+
+    def shown(item: Table | Picture) -> Table | Picture:
+        if isinstance(item, Table):
+            return rehearsal.shown_table(item, results)
+        if rehearsal.hides_intervals(results) and not isinstance(item.figure, bytes):
+            for interval in item.figure.findobj(lambda artist: artist.get_gid() == INTERVAL):
+                interval.set_visible(False)
+        return dataclasses.replace(item, title=text(item.title), caption=text(item.caption))
+
+    sections = [
+        Section(text(section.title), text(section.text), list(map(shown, section.items)))
+        for section in report.sections
+    ]
+    return dataclasses.replace(
+        report, summary=rehearsal.NOTICE, results=rehearsal.shown(results), sections=sections
+    )
 
 
 def _remove_earlier(directory: Path, left_out: Sequence[Picture]) -> None:
@@ -145,28 +171,43 @@ def _pdf(figure: "Figure") -> bytes:
 def _render(
     report: Report, settings: Mapping[str, Any], images: dict[str, bytes], directory: Path
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sbias.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.tests["table"] = lambda item: isinstance(item, Table)
-    return environment.get_template("report.html").render(
+    results = report.results
+    all_rows = _rows_table(results.rows)
+    if rehearsal.is_rehearsal(results):
+        all_rows = rehearsal.shown_table(all_rows, results)
+    opening, sections = _opening_picture(report.sections, images)
+    return exports.template("report.html").render(
         report=report,
-        results=report.results,
-        repeat=report.repeat or Step("", report.results.command),
+        results=results,
+        is_rehearsal=rehearsal.is_rehearsal(results),
+        opening=opening,
+        sections=sections,
+        important=important_notes(results),
+        repeat=report.repeat or Step("", results.command),
         from_workdir=paths.shown_workdir(directory) == Path(),
-        data=data_text(report.results.data),
-        images={
-            file: f"data:image/{file[-3:]};base64,{base64.b64encode(image).decode()}"
-            for file, image in images.items()
-        },
-        all_rows=_rows_table(report.results.rows),
+        data=data_text(results.data),
+        images={file: exports.data_url(file, image) for file, image in images.items()},
+        all_rows=all_rows,
         settings=Table("", ["Setting", "Value"], list(_flatten(settings))),
         min_seeds=MIN_SEEDS,
     )
+
+
+def _opening_picture(
+    sections: Sequence[Section], images: Mapping[str, bytes]
+) -> tuple[Picture | None, list[Section]]:
+    """The first main picture, which moves to the top of the page, and the sections without it."""
+    remaining = list(sections)
+    for index, section in enumerate(sections):
+        for item in section.items:
+            if isinstance(item, Picture) and item.main and item.file in images:
+                if others := [other for other in section.items if other is not item]:
+                    remaining[index] = dataclasses.replace(section, items=others)
+                    return item, remaining
+                del remaining[index]
+                caption = f"{section.text} {item.caption}".strip()
+                return dataclasses.replace(item, caption=caption), remaining
+    return None, remaining
 
 
 def _rows_table(rows: Sequence[Row]) -> Table:

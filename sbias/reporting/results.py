@@ -11,7 +11,7 @@ import numpy as np
 import sbias
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
-from sbias.reporting import exports
+from sbias.reporting import exports, terminal
 from sbias.reporting.rows import Row, difference, find, is_fraction, select
 from sbias.reporting.tables import Table
 from sbias.reporting.verdicts import NOT_REPRODUCED, REPRODUCED
@@ -140,12 +140,10 @@ class Results:
         )
 
     def __repr__(self) -> str:
-        return exports.short_text(self)
+        return terminal.short_text(self)
 
     def __str__(self) -> str:
-        from sbias.reporting.terminal import summary_text  # which imports this module
-
-        return summary_text(self)
+        return terminal.summary_text(self)
 
     def _repr_html_(self) -> str:
         return exports.html(self)

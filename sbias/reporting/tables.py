@@ -10,6 +10,8 @@ from sbias.errors import require
 WIDTH = 100
 _GAP = "  "
 _INTERVAL = re.compile(r"\[[^\[\] ]+, [^\[\] ]+\]")
+_NUMBER = r"(?:[-+−]?[\d.]+(?:e[-+]?\d+)?%?|n/a)"
+_BOUNDS = re.compile(rf" ?\[(?:{_NUMBER}, {_NUMBER}|95% interval)\](?: over seeds)?")
 # Brackets and underscores inside words mean nothing alone, and stay bare for the source's readers.
 _MARKUP = re.compile(r"[\\`*|<>&$~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]")
 
@@ -58,6 +60,11 @@ class Table:
 def printable(text: str) -> str:
     """One line without control characters."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def without_intervals(text: str) -> str:
+    """For example, "72.4% [68.1, 76.7]" becomes "72.4%"."""
+    return _BOUNDS.sub("", text)
 
 
 def escape_markdown(text: str) -> str:

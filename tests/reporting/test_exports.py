@@ -17,7 +17,7 @@ ROWS = [
 ]
 RESULTS = Results(
     "study",
-    "smoke",
+    "quick",
     "",
     {},
     ROWS,

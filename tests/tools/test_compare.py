@@ -47,7 +47,7 @@ def test_the_manuals_method_and_model_train_and_are_ranked(example):
     assert cells == {(*shared, ("arm", arm)) for arm in ("erm", "focal")}
     assert find(results.rows, split="train", arm="focal").mean > 0.8
     assert re.search(r"focal +minority examples", printed)
-    assert re.search(r"focal +gamma=[24], learning_rate=0.00", printed)
+    assert re.search(r"focal +gamma=[24], learning_rate=0.00", str(results))
 
 
 @pytest.mark.slow
