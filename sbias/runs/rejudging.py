@@ -9,6 +9,7 @@ from sbias.reporting.hypotheses import HOLM
 from sbias.reporting.results import JUDGED_AGAIN, Claim, Results, Row, select
 from sbias.reporting.sampling import Estimate, Sample, share
 from sbias.runs import specs
+from sbias.studies.reworded import in_todays_words
 
 _COMPLETED = (
     "This run stored no error of its test set. Its rows and claims have that from the set's size; "
@@ -40,7 +41,8 @@ def late_rules(stored: Results, claims: list[Claim]) -> list[str]:
 
 def _primary_rules(claims: list[Claim]) -> list[tuple[str, str]]:
     """Without the intervals' level, which more seeds change under the same rule."""
-    return [(c.rule.partition(HOLM)[0], c.smallest_effect) for c in claims if c.primary]
+    primary = (claim for claim in claims if claim.primary)
+    return [(in_todays_words(c.rule.partition(HOLM)[0]), c.smallest_effect) for c in primary]
 
 
 def _with_sampling(row: Row, stored: Results) -> Row:

@@ -165,7 +165,7 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert findings.tables[0].body[0][3:5] == ["1.0 (1, ≥1)", "0.0 (0, 0)"]
     assert findings.tables[1].body == [["Color MNIST, global, biased", "–, 2", "readout", "1 of 2"]]
     assert not any("not fitted" in note for note in findings.notes)
-    assert "The s of 1 biased seed(s) is only a lower bound" in findings.claims[0].remark
+    assert "The count of 1 biased seed(s) is only a lower bound" in findings.claims[0].remark
     assert judge_again(stored(study, findings)) == findings.claims
 
 

@@ -13,11 +13,11 @@ NAMES = {
     "distrust": "distrust",
     "spectrum": "spectral distrust",
     "random_spectrum": "random frequencies erased",
-    "val_only": "the labels alone",
-    "both_sets": "both sets",
+    "val_only": "unbiased examples only",
+    "both_sets": "biased and unbiased examples",
     "random_inputs": "random inputs erased",
-    "erm": "plain training",
-    "unbiased": "unbiased training",
+    "erm": "ERM",
+    "unbiased": "unbiased control",
 }
 _CONTROLS = ("val_only", "both_sets", "random_inputs")
 _UNLABELLED = ("erm", "unbiased")
@@ -67,9 +67,13 @@ def _hypotheses(
     ours = by_arm["distrust"]
     gains = {arm: difference(ours, row) for arm, row in by_arm.items() if arm in _CONTROLS}
     if alone := by_arm.get("val_only"):
-        statement = f"On {title}, distrust beats its {labels} labels alone."
+        statement = f"On {title}, distrust beats training only on the {labels} unbiased examples."
         yield _beats(
-            f"{name}_beats_labels_alone", statement, gains["val_only"], primary, _level(alone)
+            f"{name}_beats_labels_alone",
+            statement,
+            gains["val_only"],
+            primary,
+            _control_text(alone),
         )
     if name in _GOALS and labels == _GOAL_LABELS:
         yield Hypothesis(
@@ -96,17 +100,17 @@ def _in_spectrum(
     if (alone := by_arm.get("val_only")) and (ceiling := by_arm.get("unbiased")):
         yield Hypothesis(
             f"{name}_spectrum_halves_the_gap",
-            f"On {title}, spectral distrust closes half the gap to unbiased training.",
+            f"On {title}, spectral distrust closes half the gap to the unbiased control.",
             "not measured (our goal)",
-            "At the last epoch, the paired interval of its lead over the midpoint between the "
-            "labels alone and unbiased training is above 0.",
+            "At the last epoch, the paired interval of its lead over the midpoint between "
+            "training only on the unbiased examples and the unbiased control is above 0.",
             Above(difference(ours, mean_of([alone, ceiling], {"arm": "midpoint"})), by=STAYS),
             primary=primary,
-            control=_level(alone),
+            control=_control_text(alone),
             figure=ours,
         )
     if scrambled := by_arm.get("random_spectrum"):
-        statement = f"On {title}, spectral distrust beats erasing as much at random."
+        statement = f"On {title}, spectral distrust beats erasing random frequencies."
         yield _beats(f"{name}_spectrum_control", statement, difference(ours, scrambled))
 
 
@@ -120,5 +124,5 @@ def _beats(
     )
 
 
-def _level(alone: Row) -> str:
-    return f"labels alone {alone.amount(alone.mean)}"
+def _control_text(alone: Row) -> str:
+    return f"unbiased examples only {alone.amount(alone.mean)}"

@@ -1,4 +1,4 @@
-"""The poster's claims on CartPole, and ours on its two cures."""
+"""The poster's claims on CartPole, and ours on two mitigations."""
 
 import functools
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ def _fails_without_dot(rows: list[Row], selection: str) -> Hypothesis:
     random, unbiased = of("biased"), of("unbiased")
     return Hypothesis(
         f"fails_without_dot_{selection}",
-        f"The biased agent needs its dot ({SELECTIONS[selection]}).",
+        f"The biased agent fails without the helpful dot ({SELECTIONS[selection]}).",
         _NO_FIGURES,
         f"With a random dot and with none, the interval of its return is at most {_FAILED}. The "
         "paired lead of the unbiased agent with a random dot is above 0.",
@@ -123,19 +123,19 @@ def _selection_helps(rows: list[Row], selection: str) -> Hypothesis:
 
 
 def _both_recover(rows: list[Row], selection: str) -> Hypothesis:
-    """Primary at the end: validation stops a biased agent before a cure has had time to act."""
-    uncured = return_row(rows, selection, "diversity")
+    """Primary at the end: validation stops a biased agent before a mitigation can act."""
+    all_heads = return_row(rows, selection, "diversity")
     return _solves(
         f"both_recover_{selection}",
-        f"Diversity loss and head selection cure the agent ({SELECTIONS[selection]}).",
+        f"Diversity loss and head selection restore the return ({SELECTIONS[selection]}).",
         _OURS,
         return_row(rows, selection, "diversity", heads="unbiased_subset"),
         primary=selection == "last",
-        control=f"all heads {uncured.amount(uncured.mean)}",
+        control=f"all heads {all_heads.amount(all_heads.mean)}",
     )
 
 
 def _checkpoint_recovers(rows: list[Row], selection: str) -> Hypothesis:
-    statement = "Choosing its checkpoint on unbiased episodes recovers the biased agent."
+    statement = "Choosing its checkpoint on unbiased episodes restores the biased agent's return."
     row = return_row(rows, selection, "unbiased_checkpoint")
     return _solves("checkpoint_recovers", statement, "not tried (our control)", row)

@@ -50,13 +50,13 @@ class _Setting:
 
     def of_the_poster(self) -> list[Hypothesis]:
         with_loss, without = self._row("all"), self._row("all", 0.0)
-        best, raises = self._row("best_head"), "the loss raises unbiased accuracy"
-        further = "the best head raises it further"
+        best, raises = self._row("best_head"), "the diversity loss raises unbiased test accuracy"
+        further = "the best head beats all heads together"
         return [
             self._specialise(),
             self._stays(),
-            self._rises("loss_helps", raises, with_loss, without, carries="no loss"),
-            self._rises("selection_helps", further, best, with_loss, carries="all heads"),
+            self._rises("loss_helps", raises, with_loss, without, control_name="ERM"),
+            self._rises("selection_helps", further, best, with_loss, control_name="all heads"),
         ]
 
     def variant(self, words: str, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
@@ -71,12 +71,14 @@ class _Setting:
         ]
 
     def across_rates(self, main: "_Setting", main_rate: float, rate: float) -> list[Hypothesis]:
-        """The follow-up trains faster with the loss than without, which this takes apart."""
+        """The follow-up raises the learning rate with the loss. These separate the two."""
         (low, slow), (high, fast) = sorted([(rate, self), (main_rate, main)], key=lambda p: p[0])
-        plain, against = slow._row("all", 0.0), f"at a rate of {high:g} beats none at {low:g}"
+        erm, against = slow._row("all", 0.0), f"at a rate of {high:g} beats ERM at {low:g}"
         return [
-            main._rises("loss_and_rate_help", f"the loss {against}", fast._row("all"), plain),
-            main._rises("rate_helps", f"no loss {against}", fast._row("all", 0.0), plain, OURS),
+            main._rises(
+                "loss_and_rate_help", f"the diversity loss {against}", fast._row("all"), erm
+            ),
+            main._rises("rate_helps", f"ERM {against}", fast._row("all", 0.0), erm, OURS),
         ]
 
     def controls(self) -> list[Hypothesis]:
@@ -85,13 +87,13 @@ class _Setting:
         return [
             self._rises(
                 "selection_helps_alone",
-                "the best head of the λ = 0 control beats all its heads",
+                "without the diversity loss, the best head beats all heads together",
                 best_without,
                 without,
             ),
             self._rises(
                 "loss_helps_selection",
-                "the best head is better with the loss than without",
+                "the best head is better with the diversity loss than without",
                 best,
                 best_without,
             ),
@@ -137,13 +139,13 @@ class _Setting:
         spread, without = (self._row("each", weight, *where) for weight in (self.weight, 0.0))
         return self._claim(
             "heads_specialise",
-            "heads specialise under the loss",
-            rule="At the last epoch, the range over heads of how often a head gives the "
+            "the diversity loss makes heads specialise",
+            rule="At the last epoch, the range over heads of how often a head predicts the "
             f"{'digit' if self.on_dominoes else 'colour'} is wider than with λ = 0: the paired "
             "interval is above 0.",
             condition=Above(difference(spread, without), by=ESCAPE if self.is_first else 0),
             primary=self.is_first and not self.on_dominoes,
-            control=f"plain range {without.amount(without.mean)}",
+            control=f"ERM's range {without.amount(without.mean)}",
         )
 
     def _stays(self) -> Hypothesis:
@@ -151,16 +153,22 @@ class _Setting:
         change = difference(*(self._row("all", weight, *where) for weight in (self.weight, 0.0)))
         return self._claim(
             "in_distribution_stays",
-            "the loss leaves in-distribution accuracy as it is",
+            "the diversity loss does not change in-distribution accuracy",
             rule=f"{_ON_VALIDATION} of the change, with all heads, lies within one point of 0.",
             condition=Within(change, -STAYS, STAYS),
         )
 
     def _rises(
-        self, name: str, text: str, row: Row, control: Row, origin: str = SOURCE, carries: str = ""
+        self,
+        name: str,
+        text: str,
+        row: Row,
+        control: Row,
+        origin: str = SOURCE,
+        control_name: str = "",
     ) -> Hypothesis:
-        """`carries` names the control of a claim that is primary at the first correlation."""
-        sized = self.is_first and bool(carries)
+        """`control_name` is given for a claim that is primary at the first correlation."""
+        sized = self.is_first and bool(control_name)
         return self._claim(
             name,
             text,
@@ -168,5 +176,5 @@ class _Setting:
             rule=f"{_ON_VALIDATION} of the gain in unbiased test accuracy is above 0.",
             condition=Above(difference(row, control), by=STAYS if sized else 0),
             primary=sized and not self.on_dominoes,
-            control=f"{carries} {control.amount(control.mean)}",
+            control=f"{control_name} {control.amount(control.mean)}",
         )

@@ -21,24 +21,24 @@ def judge_again(stored: Results) -> list[Claim]:
 
 def _hypotheses(rows: list[Row], name: str, title: str) -> list[Hypothesis]:
     train, test = (find(rows, split=s, dataset=name, arm="biased") for s in ("train", "test"))
-    twin = find(rows, dataset=name, arm="unbiased")
+    control = find(rows, dataset=name, arm="unbiased")
     return [
         Hypothesis(
             f"{name}_shortcut",
-            f"On {title}, a fitted CNN tests at chance.",
+            f"On {title}, a CNN fits biased data but tests at chance.",
             "perfect in training, chance in testing",
             "At the last epoch, the test interval lies within 45–55% and the training interval "
             "is at least 99%.",
             all_of(Within(test, *CHANCE, name="test"), Within(train, PERFECT, name="train")),
             SOURCE,
             primary=True,
-            control=f"unbiased twin {twin.amount(twin.mean)}",
+            control=f"unbiased control {control.amount(control.mean)}",
         ),
         Hypothesis(
             f"{name}_control",
-            f"On {title}, the bias is the cause: the unbiased twin tests better.",
+            f"On {title}, the same CNN has higher test accuracy if trained without the bias.",
             OUR_CONTROL,
             "The paired interval of unbiased minus biased, at the last epoch, is above 0.",
-            Above(difference(twin, test)),
+            Above(difference(control, test)),
         ),
     ]

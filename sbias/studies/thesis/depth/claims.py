@@ -1,4 +1,4 @@
-"""The depth study's measure, the published figures, and the rule that judges them."""
+"""The thesis's claim that shallower CNNs resist a bias better (§3.1), and its figures."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,9 @@ import numpy as np
 
 from sbias.core import accuracy
 from sbias.core.curves import accuracy_curves
-from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis
-from sbias.reporting.results import Row, difference, find, select
+from sbias.core.findings import titles_of
+from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, judge
+from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.statistics import area_under_curve
 from sbias.studies.thesis.depth.crossing import CROSSING, middle_alpha
 from sbias.training.jobs import Cell, Outcome
@@ -50,6 +51,21 @@ def auc_row(seeds: Sequence[Outcome], subjects: np.ndarray | None = None) -> Row
     return accuracy.share_row(seeds, "auc", "test", "last", list(map(float, areas)), subjects)
 
 
+def claims(rows: Sequence[Row], titles: Mapping[str, str]) -> list[Claim]:
+    swept = (each for name in swept_pairs(rows) for each in sweep_hypotheses(rows, name, titles))
+    return judge([*swept, *(cell_hypothesis(rows, where, titles) for where in comparisons(rows))])
+
+
+def judge_again(stored: Results) -> list[Claim]:
+    return claims(stored.rows, titles_of(stored.rows)) if stored.claims else []
+
+
+def swept_pairs(rows: Sequence[Row]) -> list[str]:
+    """The data sets on which both depths were trained at several alphas."""
+    names = (row.cell["dataset"] for row in select(rows, CROSSING, model=SHALLOW))
+    return [name for name in names if select(rows, CROSSING, dataset=name, model=DEEP)]
+
+
 def comparisons(rows: Sequence[Row], places: Sequence[tuple[str, Any]] = JUDGED) -> list[Cell]:
     """The judged data sets and alphas, once for each variant that has both depths."""
     found = [
@@ -81,8 +97,8 @@ def cell_hypothesis(rows: Sequence[Row], where: Cell, titles: Mapping[str, str])
     is_published = variant == BASE and None not in areas
     change = "" if variant == BASE else f" in the {variant} variant"
     no_shortcut = (
-        f"Neither depth takes the shortcut here (flip rates {_means(*flips)}), so the cell says "
-        "nothing on depth."
+        f"Neither depth takes the shortcut here (flip rates {_means(*flips)}), so this cell says "
+        "nothing about depth."
     )
     return Hypothesis(
         f"{dataset}_{variant}",
@@ -115,8 +131,8 @@ def sweep_hypotheses(
         SOURCE,
         primary,
         control=f"{DEEP}, α = {deep.number(deep.mean)}",
-        obstacle=f"In {unknown} seed(s), no two fitted networks enclose the crossing. Add alphas, "
-        "or train for longer."
+        obstacle=f"In {unknown} seed(s), the networks that fit their training data have flip rates "
+        "on only one side of 50%. Add alphas, or train for longer."
         if unknown
         else "",
     )

@@ -68,7 +68,7 @@ def cell_hypothesis(rows: Sequence[Row], dataset: str, model: str, title: str) -
     )
     return Hypothesis(
         f"{dataset}_{model}",
-        f"On {title}, {model} ends closer to its start with biased data than with unbiased data.",
+        f"On {title}, {model} ends closer to its initial weights if its data is biased.",
         _published_text(dataset, model),
         "The paired interval of unbiased minus biased is above 0. Inconclusive unless both "
         "training accuracy intervals are at least 99%.",
@@ -115,12 +115,12 @@ def _family(rows: Sequence[Row], cells: Sequence[tuple[str, str]], are_cnns: boo
         name,
         statement,
         published,
-        f"In more than half of the cells, the interval of the unbiased distance over the biased "
-        f"one is {test}. Inconclusive unless every cell has fitted its training data.",
+        f"In more than half of the cells, the interval of the distance ratio (unbiased / "
+        f"biased) is {test}. Inconclusive unless every cell has fitted its training data.",
         condition,
         SOURCE,
         primary=True,
-        control="1 if equal",
+        control="equal distances give 1",
         figure=mean_of(ratios, {}),
         measured=f"ratios of {min(means):.2f} to {max(means):.2f} in {len(cells)} cell(s)",
         obstacle=f"{unfit} cell(s) have not fitted their training data." if unfit else "",

@@ -8,10 +8,10 @@ from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import CHANCE
 
 CONTROLS = {
-    "erm": "plain training",
-    "random_survivors": "random survivors",
-    "no_evolution": "fixed heads",
-    "frozen_trunk": "evolution on a frozen random trunk",
+    "erm": "ERM",
+    "random_survivors": "random selection of heads",
+    "no_evolution": "heads that never evolve",
+    "frozen_trunk": "evolution on an untrained trunk",
 }
 
 
@@ -22,7 +22,7 @@ def claims(rows: list[Row], arms: Sequence[str], sizes: Sequence[int]) -> list[C
         hypotheses.append(
             Hypothesis(
                 "erm_at_chance",
-                "Plain training on the biased data ends at chance.",
+                "ERM on the biased data ends with test accuracy at chance.",
                 "50%",
                 "The interval of the last epoch's test accuracy lies within 45–55%.",
                 Within(find(rows, arm="erm"), *CHANCE),
@@ -41,7 +41,7 @@ def judge_again(stored: Results) -> list[Claim]:
 
 
 def main_k(sizes: Sequence[int]) -> int:
-    """The nearest to the default of 100, for whatever has room for one."""
+    """The number of heads nearest to the default of 100, which the headline reports."""
     return min(sizes, key=lambda k: abs(k - 100), default=0)
 
 
@@ -59,13 +59,13 @@ def _chosen(rows: list[Row], k: int, arm: str) -> Row:
 def _peak(rows: list[Row], k: int, arms: Sequence[str], primary: bool) -> Hypothesis:
     peak, control = find(rows, selection="oracle", arm="evolution", k=k), "published 75%"
     if "random_survivors" in arms:
-        lucky = find(rows, selection="oracle", arm="random_survivors", k=k)
-        control = f"random survivors {lucky.amount(lucky.mean)}"
+        control_peak = find(rows, selection="oracle", arm="random_survivors", k=k)
+        control = f"random selection {control_peak.amount(control_peak.mean)}"
     return Hypothesis(
         f"peak_k{k}",
         f"With {k} heads, test accuracy peaks near 75%.",
         "about 75%",
-        "The interval of the maximum over heads and epochs lies within 70–80%.",
+        "The interval of the best test accuracy of any head at any epoch lies within 70–80%.",
         Within(peak, 0.70, 0.80, name="oracle"),
         SOURCE,
         primary,
@@ -79,7 +79,8 @@ def _beats(rows: list[Row], k: int, control: str, primary: bool) -> Hypothesis:
         f"beats_{control}_k{k}",
         f"With {k} heads, evolution beats {CONTROLS[control]}.",
         "about +25 points, at the peak" if control == "erm" else OUR_CONTROL,
-        "With head and epoch chosen on validation data, the paired interval is above 0.",
+        "With head and epoch chosen on validation data, the paired interval of the gain in test "
+        "accuracy is above 0.",
         Above(gain_over(rows, k, control), by=ESCAPE if primary else 0),
         SOURCE if control == "erm" else OURS,
         primary,

@@ -15,8 +15,8 @@ from sbias.studies.thesis.lottery.questions import NETWORKS
 _OPEN = "left open (§6.3)"
 _FITS = 0.95  # a guard that stops training altogether would keep any ticket
 _FOUND = {
-    "few_ticket": "a ticket pruned on the few examples",
-    "learned_ticket": "a ticket whose mask was learned on them",
+    "few_ticket": "a ticket pruned on a few unbiased examples",
+    "learned_ticket": "a ticket whose mask was learned on a few unbiased examples",
     "biased_ticket": "a ticket found without unbiased data",
 }
 
@@ -58,10 +58,10 @@ class Answers:
 
     def hypotheses(self) -> list[Hypothesis]:
         found, alone = [], find(self.rows, arm="few", level=0)
-        lucky = self.peak("random_mask")
+        random_mask = self.peak("random_mask")
         for arm, words in _FOUND.items():
             text = f"the peak of {words} beats a random mask's"
-            found.append(self._beats(f"{arm}_found", text, self.peak(arm), lucky))
+            found.append(self._beats(f"{arm}_found", text, self.peak(arm), random_mask))
         text = f"the peak of {_FOUND['few_ticket']} beats a dense network trained on them alone"
         found.append(self._beats("few_ticket_beats_dense", text, self.peak("few_ticket"), alone))
         masked, tuned = (find(self.rows, arm=arm) for arm in ("learned_mask", "fine_tuned"))
@@ -87,9 +87,9 @@ class Answers:
         end, fit = (self.guarded(guard, "ticket", split) for split in ("test", "train"))
         return Hypothesis(
             f"{end.cell['dataset']}_{guard}_keeps_shape",
-            f"On {self.title}, {guard} keeps the ticket on shape.",
+            f"On {self.title}, {guard} keeps the ticket from taking the shortcut.",
             _OPEN,
-            "At the last step the ticket has 95% of its training data right, and its test accuracy "
+            "At the last step the ticket has 95% training accuracy, and its test accuracy "
             "is at least 55% and at most 5 points under the unguarded ticket's peak.",
             all_of(
                 Within(difference(end, self.peak("ticket")), -ESCAPE, name="against the peak"),

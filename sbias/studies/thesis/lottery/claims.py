@@ -27,7 +27,7 @@ CONTROLS = {
     "biased_ticket": "a ticket found on biased data",
     "untrained": "the same ticket before any training",
 }
-BRIEFLY = {
+SHORT_NAMES = {
     "random_mask": "random masks",
     "dense": "dense networks",
     "fresh_weights": "fresh weights",
@@ -57,9 +57,9 @@ class Peaks:
     def claims(self, titles: Mapping[str, str]) -> list[Claim]:
         hypotheses = []
         for name, title in titles.items():
-            hypotheses.append(self._peak_claim(name, title, name in _carrying(titles)))
+            hypotheses.append(self._peak_claim(name, title, name in _primary_datasets(titles)))
             hypotheses += [self._beats(name, title, control) for control in self.controls]
-        hypotheses.append(self._learns_first(_carrying(titles)))
+        hypotheses.append(self._learns_first(_primary_datasets(titles)))
         for answers in Answers.each(self.rows, titles):
             hypotheses += answers.hypotheses()
         return judge(hypotheses)
@@ -82,9 +82,9 @@ class Peaks:
     def _gain(self, dataset: str, control: str, selection: str = "val") -> Row:
         return difference(*(self.pooled(dataset, arm, selection) for arm in ("ticket", control)))
 
-    def _level(self, dataset: str, arm: str) -> str:
+    def _control_text(self, dataset: str, arm: str) -> str:
         row = self.pooled(dataset, arm, "val")
-        return f"{BRIEFLY[arm]} {row.amount(row.mean)}"
+        return f"{SHORT_NAMES[arm]} {row.amount(row.mean)}"
 
     def _peaks_early(self, dataset: str, label: str) -> Condition:
         return all_of(
@@ -104,7 +104,7 @@ class Peaks:
             most_of(*(self._peaks_early(dataset, label) for label in self.depths)),
             SOURCE,
             primary,
-            control=self._level(dataset, self.controls[0]),
+            control=self._control_text(dataset, self.controls[0]),
             figure=self.pooled(dataset, "ticket", "val"),
         )
 
@@ -114,13 +114,13 @@ class Peaks:
         least = min(gains, key=lambda name: gains[name].mean)
         return Hypothesis(
             "learns_shape_first",
-            "Tickets first learn shape from biased data.",
+            "Tickets learn the digit's shape from biased data before the bias.",
             "concluded from the peak",
             f"On each data set, the peak beats the untrained ticket. {_PAIRED}",
             all_of(*(Above(gains[name], by=ESCAPE, name=titles[name]) for name in titles)),
             SOURCE,
             primary=True,
-            control=self._level(least, "untrained"),
+            control=self._control_text(least, "untrained"),
             figure=gains[least],
         )
 
@@ -148,7 +148,7 @@ def judge_again(stored: Results) -> list[Claim]:
     return peaks.claims(titles_of(stored.rows))
 
 
-def _carrying(titles: Mapping[str, str]) -> dict[str, str]:
+def _primary_datasets(titles: Mapping[str, str]) -> dict[str, str]:
     """The data sets of the primary claims: the thesis's, or else the first."""
     names = [name for name in titles if name in _IN_THE_THESIS] or list(titles)[:1]
     return {name: titles[name] for name in names}

@@ -15,7 +15,7 @@ from sbias.reporting.results import Row, difference, find
 from sbias.reporting.tables import Table
 from sbias.studies.thesis import tickets
 from sbias.studies.thesis.lottery import answers
-from sbias.studies.thesis.lottery.claims import BRIEFLY, Peaks
+from sbias.studies.thesis.lottery.claims import SHORT_NAMES, Peaks
 from sbias.studies.thesis.lottery.questions import FEW_TICKETS
 from sbias.studies.thesis.tickets import PruningStudy
 from sbias.training.jobs import Cell, Outcome, by_cell, matching
@@ -51,7 +51,9 @@ class LotteryReport:
             return self._peaks.pooled(dataset, arm, selection).text()
 
         trained = [arm for arm in self._peaks.controls if arm != "untrained"]
-        against = next((f", against {level(arm, 'val')} for {BRIEFLY[arm]}" for arm in trained), "")
+        against = next(
+            (f", against {level(arm, 'val')} for {SHORT_NAMES[arm]}" for arm in trained), ""
+        )
         return (
             f"On {title}, tickets peak at {level('ticket', 'val')} when the step is chosen on "
             f"validation data{against}, and end at {level('ticket', 'last')}. Before any training "

@@ -19,9 +19,9 @@ PRIMARY_SCOPE = "layer"  # the only one that cannot end a seed by emptying a lay
 _CHANCE = 0.5  # on each of the thesis's data sets
 
 
-def hypotheses(twins: Sequence[Survival], title: str) -> list[Hypothesis]:
+def hypotheses(pair: Sequence[Survival], title: str) -> list[Hypothesis]:
     """From the levels survived on biased and on unbiased data."""
-    biased, unbiased = (twin.levels for twin in twins)
+    biased, unbiased = (each.levels for each in pair)
     name, scope = biased.cell["dataset"], biased.cell["scope"]
     gap = difference(biased, unbiased)
     delta, *published = PUBLISHED[name]
@@ -33,14 +33,14 @@ def hypotheses(twins: Sequence[Survival], title: str) -> list[Hypothesis]:
         Hypothesis(
             f"{name}_{scope}_{form}",
             f"On {title}, biased networks survive {words} {SCOPE_NAMES[scope]} pruning.",
-            "{} against {} (p = 0.5, δ = {})".format(*published, delta),
-            f"The paired interval of s(biased) − s(unbiased) is {bound}. Inconclusive if an s of "
-            "the side that loses is only a lower bound.",
+            "{} levels against {} (p = 0.5, δ = {})".format(*published, delta),
+            f"The paired interval of the levels survived, biased minus unbiased, is {bound}. "
+            "Inconclusive if a count on the side that loses is only a lower bound.",
             condition,
             origin,
             primary=origin == SOURCE and scope == PRIMARY_SCOPE,
-            control=f"unbiased {unbiased.mean:.1f} levels",
-            obstacle=_obstacle(condition, gap, *twins),
+            control=f"unbiased control {unbiased.mean:.1f} levels",
+            obstacle=_obstacle(condition, gap, *pair),
         )
         for form, (words, bound, condition, origin) in forms.items()
     ]
@@ -60,7 +60,7 @@ def judge_again(stored: Results) -> list[Claim]:
 
 
 def _stored(stored: Results, chain: Chain) -> Survival:
-    """Older runs gave an s to networks that had not fitted."""
+    """Older runs counted levels for networks that had not fitted."""
     left_out = unfitted(stored.rows, chain, stored.config.get("fitted", 0), _CHANCE)
     row = find(stored.rows, "simplicity", "train", **chain._asdict())
     pairs = zip(row.seeds, row.values, strict=True)
@@ -82,6 +82,6 @@ def _obstacle(condition: Condition, gap: Row, biased: Survival, unbiased: Surviv
     if not loser.cut_short:
         return ""
     return (
-        f"The s of {len(loser.cut_short)} {arm} seed(s) is only a lower bound: they survived the "
-        "last level, or pruning emptied a layer."
+        f"The count of {len(loser.cut_short)} {arm} seed(s) is only a lower bound: they survived "
+        "the last level, or pruning emptied a layer."
     )
