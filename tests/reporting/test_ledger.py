@@ -55,6 +55,26 @@ def test_the_page_orders_runs_and_links_their_files(finish_run, results):
     assert all(Path("docs", link).is_file() for link in links)
 
 
+def test_a_run_goes_on_its_studys_page_and_the_written_text_stays(finish_run, results):
+    finish_run()
+    for name in ("depth", "depth_long"):
+        ledger.main(["publish", "run", "--name", name])
+    page = Path("docs/studies/depth.md")
+    page.parent.mkdir(parents=True)
+    page.write_text("# Depth\n\nBy hand.\n")
+    assert ledger.main(["build"]) == 0
+    page.write_text(page.read_text("utf-8") + "\nAdded later.\n", "utf-8")
+    assert ledger.main(["build", "--check"]) == 0
+    Path("results/depth_long/results.json").unlink()
+    assert ledger.main(["build"]) == 0
+    text, index = page.read_text("utf-8"), Path("docs/results.md").read_text("utf-8")
+    assert text.startswith("# Depth\n\nBy hand.\n") and text.endswith("\nAdded later.\n")
+    assert re.findall("(?m)^### (.*)", text) == ["depth"] and "(studies/depth.md#depth)" in index
+    for part in (results.command, results.tables[0].markdown()):
+        assert text.count(part) == 1 and part not in index
+    assert all((page.parent / link).is_file() for link in re.findall(r"\((\.\./res.*?)\)", text))
+
+
 def test_the_findings_have_a_line_for_each_primary_claim(finish_run, results):
     plain = results.claims[0]
     theirs = dataclasses.replace(plain, origin="source", primary=True, figure="59%", control="50%")
