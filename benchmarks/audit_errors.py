@@ -39,7 +39,7 @@ def main() -> None:
     for values in (2, 10, 300):
         tables = rng.multinomial(2000, np.ones(2 * values) / (2 * values), TRIALS)
         tables = tables.reshape(TRIALS, 2, values)
-        linked = [gaps.roles(each).any() and not claims.is_incidental(each) for each in tables]
+        linked = [gaps.alignment(each).any() and not claims.is_incidental(each) for each in tables]
         print(f"{values} random values go with the class: {np.mean(linked):.1%}")
 
 

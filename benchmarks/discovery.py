@@ -32,12 +32,12 @@ SIZE, COLUMNS, NOISE = 1500, 40, 0.1
 
 
 def search(path, seed, backbone="cnn"):
-    """The answer, and the kinds of suspect that were found."""
+    """The verdict, and the kinds of suspect that were found."""
     fields = {"data.path": path, "seeds": [seed], "model.backbone": backbone}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         study = runner.load_study(settings.load_config("discover", fields))
-        cases = study.cases(study.train(Sweep(Path(folder) / "checkpoints")))
-    return cases[0].verdict, {case.suspect.kind for case in cases if case.verdict == "found"}
+        ranked = study.ranked(study.train(Sweep(Path(folder) / "checkpoints")))
+    return ranked[0].verdict, {each.suspect.kind for each in ranked if each.verdict == "found"}
 
 
 def planted(arguments):

@@ -1,10 +1,10 @@
-"""Is there a shortcut in this data, what is it, what does it cost, and what cures it?
+"""Find a shortcut (spurious correlation) that nobody labelled in your images.
 
-    python -m sbias.main --config=configs/discover.py[:PRESET] --config.data.path=photos/
+    sbias discover[:PRESET] photos/
 
 Without data.path, it searches the built-in data set in `dataset`, with the attribute hidden.
 
-smoke  5 seeds, an untrained CNN on at most 1,000 training images, and no names; no download
+smoke  5 seeds, an untrained CNN on at most 1,000 training images, slices unnamed; no download
 quick  5 seeds; for your own images a frozen ResNet-50, and SigLIP to name slices
 paper  9 seeds and 10 folds
 """

@@ -1,4 +1,4 @@
-"""What goes with a class in a table of (classes, values), and the answers on a shortcut."""
+"""What audit and discover share: which groups are bias-aligned, and the verdicts on a shortcut."""
 
 import math
 from collections.abc import Iterable
@@ -7,14 +7,23 @@ import numpy as np
 from scipy import special
 
 from sbias.reporting import verdicts
+from sbias.reporting.results import Claim
 
 FOUND, NONE_FOUND, UNSETTLED = "Shortcut found", "No shortcut found", "Not settled"
-VERDICTS = {
+_VERDICTS = {
     FOUND: verdicts.REPRODUCED,
     NONE_FOUND: verdicts.NOT_REPRODUCED,
     UNSETTLED: verdicts.INCONCLUSIVE,
 }
+MIN_GAP = 0.05  # the smallest loss of accuracy that counts as a shortcut
+SIGNIFICANCE = 0.05
+WEAK_CORRELATION = 0.2  # Cramér's V
 _LEAST_SPREAD = 0.2  # of a class's lifts; a correlation of 0.55 with two classes and attributes
+
+
+def shortcut_claim(statement: str, answer: str, finding: str, rule: str) -> Claim:
+    """`answer` is FOUND, NONE_FOUND or UNSETTLED, and `finding` continues its sentence."""
+    return Claim("shortcut", statement, "", f"{answer}: {finding}", rule, _VERDICTS[answer], answer)
 
 
 def chi_squared(counts: np.ndarray) -> tuple[float, int, int]:
@@ -25,7 +34,7 @@ def chi_squared(counts: np.ndarray) -> tuple[float, int, int]:
 
 
 def cramers_v(counts: np.ndarray) -> float:
-    """0 where class and attribute are independent, 1 where one gives the other away.
+    """0 where class and attribute are independent, 1 where one determines the other.
 
     With Bergsma's (2013) correction: the plain estimate grows with the number of values.
     """
@@ -37,8 +46,8 @@ def cramers_v(counts: np.ndarray) -> float:
     return min(math.sqrt(excess / (free - free**2 / (n - 1)).min()), 1.0)
 
 
-def roles(train_counts: np.ndarray) -> np.ndarray:
-    """+1 for the groups that the training correlation favours, -1 for those it opposes, else 0.
+def alignment(train_counts: np.ndarray) -> np.ndarray:
+    """+1 for bias-aligned groups, -1 for bias-conflicting ones, else 0; as (classes, values).
 
     A group's lift is P(attribute | class) over its mean across classes, so that it is the same
     for rare attributes as for common ones, and does not depend on the sizes of the classes.
@@ -52,18 +61,19 @@ def roles(train_counts: np.ndarray) -> np.ndarray:
     return signs
 
 
-def hidden_by_the_mean(
-    gaps: np.ndarray, errors: np.ndarray, significance: float, margin: float
-) -> np.ndarray:
-    """The classes with a clear gap, unless others gain as much, as with a hard attribute."""
-    clear = np.abs(gaps) > special.ndtri(1 - significance / 2 / len(gaps)) * errors
-    return clear & (gaps >= margin) & (gaps[clear].sum() >= margin * clear.sum())
+def hidden_by_the_mean(gaps: np.ndarray, errors: np.ndarray, significance: float) -> np.ndarray:
+    """A mask of the classes with a clear gap. It is empty if other classes gain as much.
 
-
-def pull(answers: Iterable[np.ndarray]) -> np.ndarray:
-    """`roles` where no training data is at hand, from a table of (answers, values) per true class.
-
-    +1 where a value draws the model towards that answer. A value that is just hard cancels out.
+    An attribute value that is just hard causes such gains.
     """
-    excess = (table - np.outer(table.sum(1), table.sum(0)) / table.sum() for table in answers)
+    clear = np.abs(gaps) > special.ndtri(1 - significance / 2 / len(gaps)) * errors
+    return clear & (gaps >= MIN_GAP) & (gaps[clear].sum() >= MIN_GAP * clear.sum())
+
+
+def alignment_from_predictions(tables: Iterable[np.ndarray]) -> np.ndarray:
+    """`alignment` without training data, from (predicted class, value) counts for each true class.
+
+    +1 where a value makes the model predict that class more often. A hard value cancels out.
+    """
+    excess = (table - np.outer(table.sum(1), table.sum(0)) / table.sum() for table in tables)
     return np.sign(np.round(sum(excess), 9)).astype(int)

@@ -12,7 +12,7 @@ from PIL import Image
 from sbias.errors import UserError
 from sbias.export import examples
 from sbias.settings import load_config
-from sbias.tools.discover.properties import file_facts
+from sbias.tools.discover.properties import file_properties
 from tests.data import samples
 from tests.data.image_samples import dicom, noise, read, shown, tiff
 
@@ -187,7 +187,7 @@ def test_the_facts_of_files_cover_every_format(tmp_path):
     files = [tmp_path / f"{number}.png" for number in range(3)]
     for file, content in zip(files, contents, strict=True):
         file.write_bytes(content)
-    facts = file_facts(files)
+    facts = file_properties(files)
     assert [name.split()[0] for name in facts["format"]] == ["TIFF", "DICOM", "JPEG"]
     assert set(facts["aspect"]) == {1.5} and facts["JPEG coarseness"][2] > 0
 

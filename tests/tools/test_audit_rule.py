@@ -39,7 +39,7 @@ def evidence(train, accuracy, tested, seeds=5, val=None, **fields):
     runs = [Outcome(Job({}, seed, None, 1, data=data), record, Path()) for seed in range(seeds)]
     names = (tuple(f"c{i}" for i in range(size)) for size in (*train.shape, train.size))
     source = Source("own", "mine", None, *names, {}, None, **fields)
-    return Evidence(source, runs, gaps.roles(train))
+    return Evidence(source, runs, gaps.alignment(train))
 
 
 @pytest.mark.parametrize(
@@ -148,13 +148,13 @@ def test_a_large_fall_from_validation_to_test_is_the_headline(values):
 
 
 def test_a_rare_watermark_opposes_the_classes_that_lack_it():
-    signs = gaps.roles(np.array([[960, 40, 0], [100, 0, 0], [500, 0, 0], [0, 0, 0]]))
+    signs = gaps.alignment(np.array([[960, 40, 0], [100, 0, 0], [500, 0, 0], [0, 0, 0]]))
     assert signs.tolist() == [[-1, 1, 0], [1, -1, 0], [1, -1, 0], [0, 0, 0]]
 
 
 def test_the_gaps_interval_covers_the_truth():
     rng, truth = np.random.default_rng(0), np.array([[0.95, 0.7], [0.8, 0.9]])
-    counts, signs = np.array([[200, 15], [25, 90]]), gaps.roles(BIASED)
+    counts, signs = np.array([[200, 15], [25, 90]]), gaps.alignment(BIASED)
     sample = Sample.independent(counts)
     measured = [Sides.of(signs, sample, rng.binomial(counts, truth)).gap() for _ in range(500)]
     assert 0.93 < np.mean([abs(gap.value - 0.175) < gap.above for gap in measured]) < 0.99

@@ -31,7 +31,9 @@ def study_of(step):
     return runner.load_study(main.plan(values, overrides).config)
 
 
-def test_a_hidden_background_is_found_and_its_groups_go_into_the_cure(tmp_path, tmp_path_factory):
+def test_a_hidden_background_is_found_and_its_groups_go_into_the_next_steps(
+    tmp_path, tmp_path_factory
+):
     images = (
         RANDOM.integers(40, size=(N, 16, 16, 3))
         + np.array([[160, 0, 0], [0, 0, 160]])[PLACE, None, None]
@@ -75,7 +77,7 @@ def test_a_hidden_background_is_found_and_its_groups_go_into_the_cure(tmp_path, 
     assert len(results.steps) == 2
 
 
-def test_a_table_of_answers_is_enough_and_trains_nothing(tmp_path):
+def test_a_table_of_predictions_is_enough_and_trains_nothing(tmp_path):
     answer = np.array(["=ant", "<b>ee"])[np.where(RANDOM.random(N) < 0.6, PLACE, LABEL)]
     table = pd.DataFrame(
         {"label": NAMES, "scanner": PLACE, "age": RANDOM.normal(50, 9, N), "said": answer}
@@ -85,14 +87,14 @@ def test_a_table_of_answers_is_enough_and_trains_nothing(tmp_path):
         ("scanner", "found"),
         ("age", "cleared"),
     ]
-    assert "are missed where scanner is" in results.summary
+    assert "when “scanner” is" in results.summary
     assert not list(tmp_path.glob("judged/checkpoints/*"))
     (step,) = results.steps
     assert study_of(step).task.source().attribute_title == "scanner"
 
 
 def searched(table, **fields):
-    """The findings on given answers, without drawing a page."""
+    """The findings on given predictions, without drawing a page."""
     fields = {f"data.{field}": value for field, value in fields.items()}
     table.to_csv("table.csv", index=False)
     fields |= {"data.path": "table.csv", "seeds": [0]}
@@ -103,7 +105,7 @@ def searched(table, **fields):
     return findings
 
 
-def test_the_cure_gets_a_numbers_ranges_and_splits_to_train_on():
+def test_the_next_steps_get_a_numbers_ranges_and_splits_to_train_on():
     age = np.where(RANDOM.random(N) < 0.05, np.nan, RANDOM.normal(-3 + 6 * PLACE, 1))
     table = pd.DataFrame({"y": LABEL, "age": age, "suspect": "", "said": PLACE})
     table["a"], table["split"] = np.arange(N) // 2 % 2, "test"
@@ -118,7 +120,7 @@ def test_the_cure_gets_a_numbers_ranges_and_splits_to_train_on():
         assert (np.isnan(age) == (source.attributes == source.attribute_names.index("blank"))).all()
 
 
-def test_answers_to_training_rows_alone_clear_nothing():
+def test_predictions_of_training_rows_alone_clear_nothing():
     table = pd.DataFrame({"y": LABEL, "site": PLACE, "said": LABEL, "split": "test"})
     assert searched(table, prediction="said").claims[0].answer == "No shortcut found"
     (claim,) = searched(table.assign(split="train"), prediction="said").claims

@@ -19,10 +19,10 @@ from sbias.tools.gaps import (
     FOUND,
     NONE_FOUND,
     UNSETTLED,
-    VERDICTS,
     chi_squared,
     cramers_v,
     hidden_by_the_mean,
+    shortcut_claim,
 )
 
 TWIN = "unbiased"  # the arm of the control
@@ -88,7 +88,7 @@ def claim(evidence: Evidence) -> Claim:
     source, (words, reason) = evidence.source, answer(evidence)
     model, rule = ("your model", _GIVEN_RULE) if evidence.is_given else ("plain training", _RULE)
     statement = f"On {source.title}, does {model} use {attribute(source)} as a shortcut?"
-    return Claim("shortcut", statement, "", f"{words}. {reason}", rule, VERDICTS[words], words)
+    return shortcut_claim(statement, words, reason, rule)
 
 
 def with_controls(answered: Claim, rows: Sequence[Row]) -> list[Claim]:
@@ -240,7 +240,7 @@ def _doubts_of_the_gap(evidence: Evidence) -> Iterator[str]:
             "Most groups are too small to show which class they favour. Merge values of "
             f"{attribute(evidence.source)}, or add the training rows."
         )
-    elif (hidden := hidden_by_the_mean(*evidence.class_gaps(), _SIGNIFICANCE, _MARGIN)).any():
+    elif (hidden := hidden_by_the_mean(*evidence.class_gaps(), _SIGNIFICANCE)).any():
         yield (
             f"That mean hides a clear loss in {classes(evidence.source, hidden)}. Audit the "
             "classes that the model confuses on their own."

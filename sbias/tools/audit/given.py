@@ -35,7 +35,7 @@ def evidence(source: Source, answers: np.ndarray) -> Evidence:
     runs = [Outcome(job, Record({}, last, last, 0, 0), Path())]
     train = last["train_count"].reshape(data.num_classes, -1)
     if train.any():
-        found = Evidence(source, runs, gaps.roles(train), scored)
+        found = Evidence(source, runs, gaps.alignment(train), scored)
         if claims.is_correlated(found):
             return found
     # The table need not hold what the model learned from, so no correlation in it clears nothing.
@@ -96,7 +96,7 @@ def _pulled(data: Dataset, examples: Split, answers: np.ndarray) -> np.ndarray:
         np.bincount(cell[examples.label == label], minlength=data.num_groups).reshape(shape)
         for label in np.unique(examples.label)
     )
-    signs = np.broadcast_to(gaps.pull(tables), shape)
+    signs = np.broadcast_to(gaps.alignment_from_predictions(tables), shape)
     tested = np.isin(np.arange(shape[0]), data.test.label)[:, None]
     alternating = 1 - 2 * (np.indices(shape).sum(0) % 2)
     return tested * np.where(signs.any(1, keepdims=True), signs, alternating)

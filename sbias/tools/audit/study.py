@@ -79,7 +79,7 @@ class Audit(GridStudy):
             return self._judged(self._source.predictions)
         outcomes, twins = (matching(outcomes, arm=arm) for arm in ("erm", claims.TWIN))
         readings = [self._read(run) for run in outcomes]
-        signs = gaps.roles(counts_of(outcomes, "train", self._source).sum(0))
+        signs = gaps.alignment(counts_of(outcomes, "train", self._source).sum(0))
         evidence = Evidence(self._source, outcomes, signs)
         rows = evidence.rows + _probe_rows(evidence, readings)
         if twins:  # measured by the biased data's roles, since its own data gives none

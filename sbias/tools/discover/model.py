@@ -1,4 +1,4 @@
-"""The one model: a strongly regularised linear probe, which takes whatever is loudest."""
+"""The model that the search examines: a linear layer, regularised so that it takes shortcuts."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ def components(features: np.ndarray, seed: int) -> np.ndarray:
     """The features' leading principal components, with a total variance of 1. Uses no labels."""
     from sklearn.utils.extmath import randomized_svd
 
-    # Long features describe by their direction. A few hand-made ones would lose their meaning.
+    # An embedding's meaning is in its direction. A few hand-made features must keep their scale.
     if features.shape[1] > _COMPONENTS:
         features = features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-12)
     centred = features - features.mean(0)
@@ -51,7 +51,7 @@ class Fold(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Probe(Learner):
+class LinearModel(Learner):
     """Class-balanced logistic regression, solved in a single step."""
 
     classes: int
@@ -74,8 +74,8 @@ class Probe(Learner):
 
     def evaluate(self, state: Readout, inputs: Inputs) -> Metrics:
         fold = inputs.data
-        right = logits(state, fold.features).argmax(1) == fold.label
-        return {"train": fold.fitted @ right, "val": fold.held_out @ right}
+        correct = logits(state, fold.features).argmax(1) == fold.label
+        return {"train": fold.fitted @ correct, "val": fold.held_out @ correct}
 
     def score(self, metrics: Metrics) -> jax.Array:
         return metrics["val"]

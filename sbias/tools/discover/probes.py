@@ -1,4 +1,4 @@
-"""How well the class can be told from what should not matter."""
+"""Probes: small classifiers that predict the class from inputs that should not reveal it."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ import numpy as np
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.suspects import PROBE, Estimate, Suspect
 
-FILE_FACTS, THUMBNAIL = "the files' facts", "a 4×4 thumbnail"
+# The names in results.json.
+FILE_PROPERTIES, THUMBNAIL = "the files' facts", "a 4×4 thumbnail"
 BORDER, CORNERS = "the outer border", "the corners"
 _MOST_FITTED = 3000
 
@@ -15,7 +16,7 @@ _MOST_FITTED = 3000
 def probe(
     name: str, inputs: np.ndarray, examples: Examples, class_names: Sequence[str], seed: int
 ) -> Suspect:
-    """Randomised trees, fitted on one half's training images, answer for the other half."""
+    """Randomised trees, fitted on one half's training images, predict for the other half."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     chances = np.zeros((len(inputs), examples.classes), np.float32)
@@ -33,9 +34,9 @@ def probe(
         name,
         guess,
         [f"like {each}" for each in class_names],
-        role=np.where(guess == examples.label, 1, -1),
-        against=1 - chances[np.arange(len(guess)), examples.label],
-        giveaway=Estimate(*examples.balanced(guess == examples.label, examples.training)),
+        alignment=np.where(guess == examples.label, 1, -1),
+        conflict=1 - chances[np.arange(len(guess)), examples.label],
+        accuracy_alone=Estimate(*examples.balanced(guess == examples.label, examples.training)),
         in_content=name == THUMBNAIL,
         guess=guess,
     )

@@ -1,4 +1,4 @@
-"""What can be said of an image without knowing what it shows."""
+"""Properties of images and files that need no model, such as brightness and size."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
@@ -9,12 +9,14 @@ import pandas as pd
 
 from sbias.data.own.images import formats
 
+BYTES_PER_PIXEL = "bytes per pixel"  # the one file property that depends on what is pictured
+DIMENSIONS = "dimensions"  # no suspect: it only spells "size" for the report
 _SMALL = 32  # the side at which the border is read
 _THUMBNAIL = 4
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-class Looks(NamedTuple):
+class Appearance(NamedTuple):
     """A row per image."""
 
     content: pd.DataFrame  # brightness, saturation, sharpness and greyscale
@@ -23,15 +25,15 @@ class Looks(NamedTuple):
     thumbnail: np.ndarray
 
 
-def looks(batches: Iterable[np.ndarray]) -> Looks:
+def appearance(batches: Iterable[np.ndarray]) -> Appearance:
     """From batches of (n, H, W, C) images in [0, 1]."""
-    content, *pixels = map(np.concatenate, zip(*map(_look, batches), strict=True))
+    content, *pixels = map(np.concatenate, zip(*map(_appearance, batches), strict=True))
     columns = ["brightness", "saturation", "sharpness"]
     table = pd.DataFrame(content.round(4), columns=columns)
-    return Looks(table.assign(greyscale=table.saturation < 0.002), *pixels)
+    return Appearance(table.assign(greyscale=table.saturation < 0.002), *pixels)
 
 
-def _look(images: np.ndarray) -> tuple[np.ndarray, ...]:
+def _appearance(images: np.ndarray) -> tuple[np.ndarray, ...]:
     images = np.broadcast_to(images, (*images.shape[:3], 3))
     red, green, blue = np.moveaxis(images, -1, 0)
     grey = images @ _LUMA
@@ -71,10 +73,10 @@ def _shrunk(images: np.ndarray, side: int) -> np.ndarray:
     return images
 
 
-def file_facts(paths: Sequence[Path]) -> pd.DataFrame:
-    """From the headers alone. Only "bytes per pixel" depends on what is pictured."""
+def file_properties(paths: Sequence[Path]) -> pd.DataFrame:
+    """A row per file, read from its header alone."""
 
-    def facts(path: Path) -> dict[str, object]:
+    def read(path: Path) -> dict[str, object]:
         with formats.opened(path) as image:
             tables = getattr(image.plain, "quantization", {})
             return {
@@ -82,10 +84,11 @@ def file_facts(paths: Sequence[Path]) -> pd.DataFrame:
                 "aspect": round(image.width / image.height, 3),
                 "format": f"{image.format} {image.mode}",
                 "JPEG coarseness": sum(tables.get(0, ())),
-                "bytes per pixel": round(path.stat().st_size / (image.width * image.height), 4),
+                DIMENSIONS: f"{image.width}×{image.height}",
+                BYTES_PER_PIXEL: round(path.stat().st_size / (image.width * image.height), 4),
             }
 
-    return pd.DataFrame(map(facts, paths))
+    return pd.DataFrame(map(read, paths))
 
 
 def folders(files: Sequence[str], classes: Sequence[str]) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Suspects that come with a value for each image: columns, and properties."""
+"""Suspects that come with a value for each image: the table's columns, and image properties."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from scipy.stats import contingency
 from sbias.data.own import expressions, values
 from sbias.tools import gaps
 from sbias.tools.discover.examples import Examples
-from sbias.tools.discover.suspects import COLUMN, Estimate, Suspect
+from sbias.tools.discover.suspects import COLUMN, PROPERTY, Estimate, Suspect
 
 _RANGES = 4  # that a number is cut into
 _MOST_CODES = 10  # a number with no more values than this is a code
@@ -77,8 +77,8 @@ def _best_coded(name: str, column: pd.Series, examples: Examples) -> tuple[np.nd
     if values.words(name)[-1:] == ["id"]:
         return codes
     rows = rows[np.unique(examples.subject[rows], return_index=True)[1]]
-    # Without training rows, it is the predictions that show what a value goes with.
-    target = (examples.label if examples.has_training else examples.answer)[rows]
+    # Without training rows, it is the predictions that show which class a value points to.
+    target = (examples.label if examples.has_training else examples.prediction)[rows]
     as_ranges, as_codes = (
         np.nan_to_num(gaps.cramers_v(contingency.crosstab(target, value[rows]).count))
         for value, _ in (ranges, codes)
@@ -86,18 +86,19 @@ def _best_coded(name: str, column: pd.Series, examples: Examples) -> tuple[np.nd
     return codes if as_codes > as_ranges + _CODE_GAIN else ranges
 
 
-def trait(
+def suspect(
     kind: str,
     name: str,
     column: pd.Series,
     examples: Examples,
     in_file: bool = False,
     in_content: bool = False,
-    excuse: str = "",
+    exclusion: str = "",
+    text: pd.Series | None = None,
 ) -> Suspect:
-    """Each half's roles come from the other half."""
+    """Each half's alignment comes from the other half. `text` spells the values for a report."""
     value, names = _best_coded(name, column, examples) if kind == COLUMN else coded(column)
-    role, guess = np.zeros((2, len(value)), int)
+    alignment, guess = np.zeros((2, len(value)), int)
 
     def counts(of: np.ndarray, where: np.ndarray) -> np.ndarray:
         table = np.zeros((examples.classes, len(names)))
@@ -105,30 +106,46 @@ def trait(
         return table
 
     def by_class(where: np.ndarray) -> list[np.ndarray]:
-        """Tables of the model's answers against the values."""
-        where = where & examples.scored & (examples.answer < examples.classes)
+        """Tables of the model's predictions against the values."""
+        where = where & examples.scored & (examples.prediction < examples.classes)
         members = (where & (examples.label == c) for c in range(examples.classes))
-        return [counts(examples.answer, each) for each in members if each.any()]
+        return [counts(examples.prediction, each) for each in members if each.any()]
 
     for half in (0, 1):
         own, others = examples.half == half, examples.training & (examples.half != half)
         table = counts(examples.label, others)
         if examples.has_training:
-            signs = gaps.roles(table)
+            signs = gaps.alignment(table)
         else:  # a value that no other class has is a hard kind of image, and misleads nowhere
-            signs = gaps.pull(by_class(others))
+            signs = gaps.alignment_from_predictions(by_class(others))
             signs = np.where(table.sum(0) - table > 1, signs, signs.clip(0))
-        role[own] = signs[examples.label[own], value[own]]
+        alignment[own] = signs[examples.label[own], value[own]]
         guess[own] = (table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value[own]]
     everyone = examples.training
     tables = [counts(examples.label, everyone)] if examples.has_training else by_class(everyone)
-    giveaway = Estimate(*examples.balanced(guess == examples.label, everyone))
-    link = _link(tables, examples.units(everyone) / everyone.sum())
-    flags = in_content, in_file, excuse
-    return Suspect(kind, name, value, names, role, (1 - role) / 2, giveaway, link, *flags, guess)
+    accuracy_alone = Estimate(*examples.balanced(guess == examples.label, everyone))
+    association = _association(tables, examples.units(everyone) / everyone.sum())
+    raw = None
+    if kind == PROPERTY:
+        raw = pd.DataFrame({"value": column, "text": column.astype(str) if text is None else text})
+    return Suspect(
+        kind,
+        name,
+        value,
+        names,
+        alignment,
+        conflict=(1 - alignment) / 2,
+        accuracy_alone=accuracy_alone,
+        association=association,
+        in_content=in_content,
+        in_file=in_file,
+        exclusion=exclusion,
+        guess=guess,
+        raw=raw,
+    )
 
 
-def _link(tables: list[np.ndarray], units_per_image: float) -> tuple[float, float]:
+def _association(tables: list[np.ndarray], units_per_image: float) -> tuple[float, float]:
     """The strongest Cramér's V, and the p-value of one χ² test over all tables."""
     statistic = freedom = strength = 0.0
     for table in tables:

@@ -1,4 +1,4 @@
-"""Columns that go with the class or the errors by their nature, and say nothing of an image."""
+"""Columns that cannot be shortcuts, although they correlate with the class or with the errors."""
 
 import numpy as np
 import pandas as pd
@@ -13,27 +13,29 @@ _OUTPUT = {
     *("pred", "preds", "predicted", "prediction", "predictions", "answer", "logit", "logits"),
     *("prob", "probs", "proba", "probability", "probabilities", "softmax", "confidence", "correct"),
 }
-_OUTPUT_ALONE = {"loss", "error", "entropy", "conf", "wrong"}  # hair_loss is none
-_FEWEST_SCORES = 10  # distinct values; with fewer, it may be an attribute that the model obeys
+_OUTPUT_ALONE = {"loss", "error", "entropy", "conf", "wrong"}  # whole headers: not hair_loss
+_FEWEST_SCORES = 10  # distinct values; with fewer, it may be an attribute that the model uses
 
 
 def of_column(name: str, cells: pd.Series, examples: Examples, source: Source) -> str:
-    """Why it is no suspect, or ""."""
+    """Why the column is excluded, or ""."""
     header = words(name)
     if cells.is_unique and (set(header[-1:]) & _ROW or not any(map(str.isalnum, name))):
-        return "It numbers the rows."
+        return "The column numbers the rows."
     if set(header) & {*_LABEL, *words(source.label_title)} and _has_one_class_each(cells, examples):
-        return "It is another name for the label."
+        return "The column is another name for the label."
     if source.predictions is None:
         return ""
     if set(header) & _OUTPUT or "".join(header) in _OUTPUT_ALONE:
-        return "By its name it is a model's output. If it is none, rename it."
-    return "It is the model's own score." if _is_score(cells, examples) else ""
+        return "The column is named like a model's output. If it is not one, rename it."
+    return "The column is the model's own score." if _is_score(cells, examples) else ""
 
 
 def of_folders(folders: pd.Series, examples: Examples) -> str:
     is_filing = _has_one_class_each(folders, examples)
-    return "Each folder holds one class: that is only how they are filed." if is_filing else ""
+    return (
+        "Each folder holds one class, so the folder only restates the label." if is_filing else ""
+    )
 
 
 def _has_one_class_each(cells: pd.Series, examples: Examples) -> bool:
@@ -42,13 +44,13 @@ def _has_one_class_each(cells: pd.Series, examples: Examples) -> bool:
 
 
 def _is_score(cells: pd.Series, examples: Examples) -> bool:
-    """Whether a probability over one half, or a logit over 0, always means the same answer."""
+    """Whether a probability over one half, or a logit over 0, always means the same prediction."""
     scores = mapped(cells[examples.scored], number, float).to_numpy()
-    answer = examples.answer[examples.scored]
+    prediction = examples.prediction[examples.scored]
     if not np.isfinite(scores).all() or len(np.unique(scores)) <= _FEWEST_SCORES:
         return False
     is_logit = scores.min() < 0
-    said = answer[scores > (0 if is_logit else 0.5)]
-    if not (is_logit or scores.max() <= 1) or len(np.unique(said)) != 1:
+    predicted = prediction[scores > (0 if is_logit else 0.5)]
+    if not (is_logit or scores.max() <= 1) or len(np.unique(predicted)) != 1:
         return False
-    return bool(len(said) >= (answer == said[0]).sum() / 2)
+    return bool(len(predicted) >= (prediction == predicted[0]).sum() / 2)

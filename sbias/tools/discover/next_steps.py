@@ -1,4 +1,4 @@
-"""What to do about the most harmful suspect, as commands that can be pasted."""
+"""The commands that measure and mitigate the most harmful suspect."""
 
 import shlex
 from collections.abc import Sequence
@@ -10,28 +10,29 @@ from sbias.data.own import categories
 from sbias.data.own.values import key, title_key
 from sbias.data.source import Source
 from sbias.reporting.results import Step
-from sbias.tools.discover import claims
+from sbias.tools.discover.ranking import Result
+from sbias.tools.discover.rules import CLEARED, MIN_CONFLICTING
 from sbias.tools.discover.suspects import COLUMN, Suspect
 from sbias.user_code import plugins
 
 EXAMPLES = "examples.csv"
 _STRONG_BACKBONE = "facebook/dinov2-small"
-_CURES = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
+_METHODS = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
 _MOST_PLAIN_VALUES = 12  # more numbers than this may be refused as a measure
 
 
 def groups_column(source: Source) -> str:
-    """Of examples.csv. In a join, a column of the user's with that name would win."""
+    """The column of examples.csv with the groups. A user's column of that name would hide it."""
     taken = set(map(title_key, [source.label_title, *getattr(source.columns, "columns", ())]))
     return "first_suspect" if "suspect" in taken else "suspect"
 
 
-def advice(
-    config: ConfigDict, source: Source, cases: Sequence[claims.Case], workdir: Path
+def steps(
+    config: ConfigDict, source: Source, ranked: Sequence[Result], workdir: Path
 ) -> list[Step]:
-    if not cases or cases[0].verdict == claims.CLEARED:
+    if not ranked or ranked[0].verdict == CLEARED:
         return []
-    case, data = cases[0], config.data
+    first, data = ranked[0], config.data
     fields: dict[str, object] = {}  # beyond those that --data_from takes from this run
     audit: dict[str, object] = {}
     compare: dict[str, object] = {}
@@ -39,7 +40,7 @@ def advice(
         fields["data.alpha"] = data.alpha
         audit["data.correlation"] = compare["correlations"] = data.correlation
     elif data.path:
-        fields |= _groups(data, source, case.suspect, workdir)
+        fields |= _groups(data, source, first.suspect, workdir)
     if not data.path:
         audit["dataset"] = compare["datasets"] = config.dataset
 
@@ -54,26 +55,30 @@ def advice(
         return shlex.join([*start, f"--workdir={workdir / study}", *flags])
 
     if not source.pool.shape[-1]:
-        text = "Measure it group by group. To cure it, give the images or data.features to compare."
+        text = (
+            "Measure the first suspect's effect in each group. To compare mitigation methods, "
+            "sbias also needs the images or data.features."
+        )
         return [Step(text, command("audit", audit))]
     if data.prediction:
         fields["data.prediction"] = ""
-        # Splits that will do for judging answers may not do for training.
+        # Splits that suit evaluating predictions may have no training rows.
         if not source.sizes["train"]:
             fields["data.split_column"] = "none"
-    measure = "Measure its cost to plain training, group by group."
+    measure = "Measure the first suspect's effect on standard training (ERM), in each group."
     if data.path and source.has_pixels:
         fields["model.backbone"] = _STRONG_BACKBONE
-        measure = "Measure its cost to a stronger model."
-    text = "Cure it: this ranks methods on these groups, and keeps each one's model."
-    if case.gap.opposed < claims.FEWEST:
+        measure = "Check whether a stronger model also relies on the first suspect."
+    text = "Compare mitigation methods on these groups. Each method's model is saved."
+    if first.gap.conflicting < MIN_CONFLICTING:
         text = (
-            "Hardly any image goes against it, so no method can learn to ignore it yet. Add images "
-            "that do, or treat all files alike. Then search again, and rank the cures."
+            "Hardly any image is bias-conflicting, so no method can learn to ignore the suspect "
+            "yet. Add such images, or process all files in the same way. Then search again, and "
+            "compare mitigation methods."
         )
     return [
         Step(measure, command("audit", audit)),
-        Step(text, command("compare", compare | {"arms": _CURES})),
+        Step(text, command("compare", compare | {"arms": _METHODS})),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Names for a slice: the phrases that an image-text model finds on one side of it only."""
+"""Names for a slice: the phrases by which an image-text model tells its two values apart."""
 
 import importlib.resources
 import re
@@ -17,7 +17,7 @@ _LEAST_EFFECT = 0.5  # in standard deviations within a group
 
 
 def vocabulary(added: Sequence[str], class_names: Sequence[str]) -> list[str]:
-    """Without the phrases that name a class."""
+    """The built-in phrases and the added ones, without those that name a class."""
     text = (importlib.resources.files(__package__) / "vocabulary.txt").read_text(encoding="utf-8")
     phrases = [line for line in text.splitlines() if not line.startswith("#")]
     classes = {_stem(name) for name in class_names}
@@ -49,9 +49,9 @@ def describe(
     similarities: Callable[[np.ndarray], np.ndarray],
     phrases: Sequence[str],
 ) -> list[list[str]]:
-    """The phrases for each of the slice's two values, the most telling first.
+    """The phrases for each of the slice's two values, the most distinctive first.
 
-    `similarities` gives (images, phrases) for positions in `examples`. Both sides are compared
+    `similarities` gives (images, phrases) for positions in `examples`. The values are compared
     within each class, so that nothing about the class itself can set them apart.
     """
     effects = []

@@ -1,4 +1,4 @@
-"""What a task gives one seed to examine: its examples, and their images, features and files."""
+"""One seed's examples, with their images, features and file properties."""
 
 import dataclasses
 import functools
@@ -12,13 +12,13 @@ from sbias.core.task import Task
 from sbias.data.dataset import Dataset, Split
 from sbias.models.pretrained.extraction import extractor
 from sbias.tools.discover import model, properties
-from sbias.tools.discover.examples import TRAIN, Examples, deal
+from sbias.tools.discover.examples import TRAIN, Examples, stratified_parts
 
 _BATCH_PIXELS = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Material:
+class SeedData:
     """Everything is computed on first use, and has an entry per example."""
 
     task: Task
@@ -30,7 +30,7 @@ class Material:
 
     @functools.cached_property
     def _drawn(self) -> tuple[Split, np.ndarray]:
-        """All splits as one, in the order of the pool, and each example's split."""
+        """All splits as one, in the order of the image array, and each example's split."""
         parts = [self._data.train, self._data.val, self._data.test]
         drawn = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
         order = np.argsort(drawn.row, kind="stable")
@@ -44,29 +44,31 @@ class Material:
 
     @functools.cached_property
     def examples(self) -> Examples:
-        """With the answers in `data.prediction`, or with none yet."""
+        """With the predictions in `data.prediction`, or with none yet."""
         source, (drawn, split) = self.task.source(), self._drawn
-        answer = np.full(drawn.size, -1)
+        prediction = np.full(drawn.size, -1)
         if source.predictions is not None:
-            answer = source.predictions[drawn.row]
-            if (answer[split != TRAIN] >= 0).any():  # those on training images then say little
-                answer = np.where(split == TRAIN, -1, answer)
+            prediction = source.predictions[drawn.row]
+            if (prediction[split != TRAIN] >= 0).any():  # held-out ones are better evidence
+                prediction = np.where(split == TRAIN, -1, prediction)
         subject = drawn.row if source.units is None else source.units[drawn.row]
-        half = deal(drawn.label * 3 + split, subject, 2, self.seed)
-        doubt = np.where(answer < 0, np.nan, answer != drawn.label)
+        half = stratified_parts(drawn.label * 3 + split, subject, 2, self.seed)
+        p_error = np.where(prediction < 0, np.nan, prediction != drawn.label)
         classes = len(source.class_names)
-        return Examples(drawn.row, drawn.label, split, subject, half, answer, doubt, classes)
+        return Examples(drawn.row, drawn.label, split, subject, half, prediction, p_error, classes)
 
     def folds(self, count: int) -> np.ndarray:
         """Each training example's fold, and -1 for the others."""
         examples = self.examples
         folds, chosen = np.full(len(examples.row), -1), examples.training
-        folds[chosen] = deal(examples.label[chosen], examples.subject[chosen], count, self.seed)
+        folds[chosen] = stratified_parts(
+            examples.label[chosen], examples.subject[chosen], count, self.seed
+        )
         return folds
 
     @functools.cached_property
     def features(self) -> np.ndarray | None:
-        """Principal components; None for a table of answers alone."""
+        """Principal components; None for a table of predictions alone."""
         backbone, source, drawn = self.task.backbone, self.task.source(), self._drawn[0]
         if not source.pool.shape[-1]:
             return None
@@ -78,12 +80,12 @@ class Material:
         features = np.concatenate(list(map(extractor(module, variables), self._batches())))
         return model.components(features.reshape(drawn.size, -1), self.seed)
 
-    def appearance(self) -> tuple[properties.Looks | None, pd.DataFrame | None]:
+    def appearance(self) -> tuple[properties.Appearance | None, pd.DataFrame | None]:
         """Of the images and of their files, where there are any. This reads them all."""
         source = self.task.source()
         paths = [source.paths[row] for row in self.examples.row] if source.paths else []
-        looks = properties.looks(self._batches()) if source.has_pixels else None
-        return looks, properties.file_facts(paths) if paths else None
+        appearance = properties.appearance(self._batches()) if source.has_pixels else None
+        return appearance, properties.file_properties(paths) if paths else None
 
     def images(self, positions: np.ndarray) -> np.ndarray:
         pool = self.task.source().pool
