@@ -160,7 +160,9 @@ def _data_fields(data: Any, **given: Any) -> dict[str, object]:
         require("split_column" not in fields, "Give split or split_column, not both.")
         fields["split_column"] = fields.pop("split")
     if not isinstance(fields.get("prediction", ""), str | os.PathLike):
-        fields["prediction"] = own_arrays.from_predictions(fields["prediction"])
+        fields["prediction"] = own_arrays.from_predictions(
+            fields["prediction"], data, fields.get("label")
+        )
     if isinstance(data, str | os.PathLike):
         # So that results.model() still finds it from another folder.
         fields["path"] = Path(data).absolute() if os.path.exists(data) else data

@@ -20,7 +20,8 @@ from tests.toy import GRID, STAGES, error_of, outputs, run
 # Two commands in one pair of processes, since starting them is most of the cost.
 _TWO_COMMANDS = """
 import functools, sys
-from sbias import backend, cluster
+from sbias import backend
+from sbias.runs import cluster
 from tests.toy import GRID, STAGES, run
 
 cluster.join, backend.configure = map(functools.cache, (cluster.join, backend.configure))

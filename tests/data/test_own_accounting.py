@@ -176,3 +176,22 @@ def test_what_is_closed_beside_a_table_is_left_out_with_a_note(tmp_path):
     (tmp_path / "more").symlink_to("unmounted")
     assert "more cannot be read" in refusal(tmp_path)
     assert "they cannot be read" in " ".join(load_own(tmp_path, skip_missing=True).notes)
+
+
+def test_doubtful_values_are_asked_about_with_flags_that_work(tmp_path):
+    one, two = readings(embedded(label=np.array(["0", "1", "0.0", "1.0"])[N % 4]))
+    assert (len(one.class_names), len(two.class_names)) == (2, 4)
+    save_images(
+        tmp_path,
+        [f"{each}/{n}.png" for each in ("train/cat", "train/dog", "test/Cat") for n in range(6)],
+    )
+    assert [len(each.class_names) for each in readings(tmp_path)] == [2]
+
+
+def test_keep_does_not_choose_between_joined_tables(tmp_path):
+    first = save_table(
+        tmp_path / "a.csv", "id,label,said,view", [(n, n % 2, n % 2, "PA") for n in N]
+    )
+    other = save_table(tmp_path / "b.csv", "id,view", [(n, "PA" if n < 40 else "AP") for n in N])
+    found = readings(first, prediction="said", join=f"{other}:id", keep="id>=10,view=PA")
+    assert [len(each.labels) for each in found] == [110, 30]

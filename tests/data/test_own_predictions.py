@@ -10,6 +10,7 @@ import pytest
 
 from sbias.data.own.arrays import from_frame, from_predictions
 from sbias.data.own.load import load_own
+from sbias.errors import UserError
 from tests.data.own_samples import load, readings, refusal
 
 N = np.arange(240)
@@ -152,3 +153,60 @@ def test_only_training_rows_may_be_blank_and_no_images_are_needed(saved):
     assert "prediction is missing" in refusal(
         saved(label=PETS[TRUTH], said=said), prediction="said"
     )
+
+
+ILL = (N % 2) ^ (N % 7 == 0)
+NAMES = np.array(["normal", "tumor"])
+
+
+@pytest.mark.parametrize("title", ["tumor_vs_normal", "p_not_normal", "model_0", "p_tumor"])
+def test_a_class_word_in_a_header_does_not_invert_the_model(saved, title):
+    path = saved(label=NAMES[N % 2], **{title: 0.1 + 0.8 * ILL})
+    assert predicted(load(path, prediction=f"{title}>=0.5")) == NAMES[ILL].tolist()
+
+
+def test_other_codes_for_two_classes(saved):
+    path = saved(label=NAMES[N % 2], sign=2 * ILL - 1, some=np.where(N == 3, "unsure", ILL))
+    for asked in ("sign", from_predictions(0.1 + 0.8 * ILL), from_predictions(ILL - 0.4)):
+        assert predicted(load(path, prediction=asked)) == NAMES[ILL].tolist()
+    assert load(path, prediction="some").predictions.tolist() == np.where(N == 3, 2, ILL).tolist()
+
+
+def test_ids_are_no_scores_and_headers_may_not_contradict_the_classes(saved):
+    path = saved(label=NAMES[N % 2], p_normal=1.1 - ILL, p_tumor=ILL + 0.1)
+    for other in ({"id": N, "said": ILL}, {"truth": N % 2, "said": ILL}, {"said": ILL, "p": 0.9}):
+        assert "data.join" in refusal(path, prediction=str(saved("other.csv", **other)))
+    assert "another order" in refusal(
+        path, prediction="p_normal,p_tumor", classes=NAMES[::-1].tolist()
+    )
+
+
+def test_a_condition_on_the_label_holds_for_named_predictions_too(saved):
+    source = load(saved(pet=PETS[TRUTH], said=PETS[SAID]), label="pet=cow", prediction="said")
+    assert source.predictions.tolist() == (SAID == 1).tolist()
+
+
+@pytest.mark.parametrize("label", ["grade>=2", "grade:2"])
+def test_classes_cut_from_grades_take_predicted_grades_or_predicted_classes(saved, label):
+    grade = N % 5
+    said = np.where(N % 7 == 0, (grade + 1) % 5, grade)
+    source = load(saved(grade=grade, said=said), label=label, prediction="said")
+    correct = (said >= 2) == (grade >= 2)
+    assert (source.predictions == source.labels).tolist() == correct.tolist()
+    source = load(saved(grade=grade, said=(said >= 2) * 1), label=label, prediction="said")
+    assert (source.predictions == source.labels).tolist() == correct.tolist()
+
+
+def test_a_joined_table_of_predictions_never_supplies_the_label_unasked(saved):
+    join = str(saved("scores.csv", key=N, label=ILL, score=0.1 + 0.8 * ILL))
+    fields = {"join": f"{join}:key", "prediction": "score>=0.5"}
+    assert "Name the true label" in refusal(saved(key=N, dx=N % 2), **fields)
+    assert "label is missing" in refusal(saved(key=N, label=np.where(N < 90, ILL, "")), **fields)
+
+
+def test_a_series_in_another_order_or_of_the_labels_is_refused():
+    frame = pd.DataFrame({"dx": N % 2})
+    with pytest.raises(UserError, match="another order"):
+        from_predictions(pd.Series(ILL), frame[::-1])
+    with pytest.raises(UserError, match="its own prediction"):
+        from_predictions(frame.dx, frame, "dx")

@@ -67,6 +67,10 @@ def test_a_column_that_names_subjects_is_used_and_the_run_says_so():
         ("q7", WHO, "guessed"),  # its rows agree in their class
         ("camera_id", WHO, ""),  # which may be the shortcut
         ("q8", RANDOM, ""),
+        ("PTID", WHO // 2, "named"),
+        ("bcr_patient_barcode", [f"{n // 10}.{n % 10:03}" for n in WHO], "named"),
+        ("mouse_id", RANDOM, "guessed"),  # an id that says nothing of the class
+        ("study", WHO % 10, "guessed"),  # which may be a source
         ("Patient Age", RANDOM + 30, ""),
         ("num_lesions", RANDOM, ""),
         ("animal", np.array(["ox", "ewe", "hen"])[RANDOM % 3], ""),
@@ -83,9 +87,9 @@ def test_what_is_taken_as_a_subject(header, cells, kind):
     )
 
 
-def test_a_finer_column_counts_only_where_the_patient_is_blank():
+def test_a_finer_column_counts_where_the_patient_is_blank():
     patient = np.where(WHO < 40, (WHO // 4).astype(str), "")
-    source = load(stored(patient_id=patient, lesion_id=np.where(WHO < 40, WHO % 10, WHO)))
+    source = load(stored(patient_id=patient, lesion_id=WHO))
     assert np.bincount(source.units).tolist() == [16] * 10 + [4] * 20
 
 
@@ -162,3 +166,27 @@ def test_a_study_may_split_by_class_alone_and_cut_validation_from_training():
     given = ROW % 3
     data = load(stored(split=given), val_from_train=True).dataset(0)
     assert [set(given[getattr(data, split).row]) for split in SPLITS] == [{0}, {0}, {2}]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"SeriesNumber": RANDOM % 9, "StudyInstanceUID": WHO},
+        {"lesion_no": ROW % 8, "case_id": WHO},
+        {"person": RANDOM % 4, "patient_id": WHO},
+        {"patient_id": WHO, "slide": ROW % 100},
+        {"patient_id": np.where(ROW % 4, "unknown", WHO.astype(str)), "lesion_id": WHO},
+    ],
+)
+def test_of_several_columns_only_ids_that_nest_are_used(columns):
+    assert load(stored(**columns)).units.tolist() == WHO.tolist()
+
+
+def test_a_leak_is_seen_under_another_header_and_behind_keep(tmp_path):
+    table = FRAME.assign(said=WHO % 2, patient_id=ROW % 60)
+    table[:120].to_csv(tmp_path / "train.csv", index=False)
+    table[120:].rename(columns={"patient_id": "PatientID"}).to_csv(
+        tmp_path / "test.csv", index=False
+    )
+    for keep in ("", "split=test"):
+        assert "splits leak" in refusal(tmp_path, prediction="said", keep=keep)

@@ -68,8 +68,20 @@ def from_frame(frame: pd.DataFrame, features: ArrayLike | None = None) -> str:
     return str(_kept(files | {"frame.parquet": lambda file: pq.write_table(table, file)}))
 
 
-def from_predictions(predictions: Any) -> str:
+def from_predictions(predictions: Any, data: object = None, label: object = None) -> str:
     """The value for `config.data.prediction`. A DataFrame's headers may name the classes."""
+    if isinstance(data, pd.DataFrame) and isinstance(predictions, pd.Series | pd.DataFrame):
+        shared = data.index[data.index.isin(predictions.index)]
+        require(
+            len(shared) != len(predictions) or shared.equals(predictions.index),
+            "The predictions have the rows of the DataFrame in another order. To match them by "
+            "index, make them a column of it. To match them by position, pass .to_numpy().",
+        )
+        require(
+            not (isinstance(label, str) and label in data and predictions.equals(data[label]))
+            or predictions.name != label,
+            f"The label {label} cannot be its own prediction. Pass the model's predictions.",
+        )
     if isinstance(predictions, pd.DataFrame):
         return from_frame(predictions.reset_index(drop=True))
     array = _array(predictions, "predictions")

@@ -40,6 +40,7 @@ def of(
         if is_plain := table.title_of(asked[role]):
             if role == "label":
                 _check_label(each, table.has_headers, options)
+            _check_decimals(each, role)
             _check_no_measure(each, role, values["label"])
         prefix = "class" if role == "label" else role
         if table.has_headers:
@@ -105,6 +106,20 @@ def _check_label(values: Values, may_be_lists: bool, options: Options) -> None:
             raise UserError(
                 f"{title} has several labels in one cell, such as {cell!r}, and an image needs one "
                 "class. Choose:" + choices(ways)
+            )
+
+
+def _check_decimals(values: Values, field: str) -> None:
+    """1 and 1.0 are likelier one value from two exports than two codes."""
+    spellings = set(spelled(values.cells))
+    for text in sorted(spellings):
+        if (whole := re.sub(r"[.,]0+$", "", text)) != text and whole in spellings:
+            ways = {"they are one value": MERGED, "they are two": EACH}
+            raise UserError(
+                f"{values.title} often has both {whole} and {text}. Choose:"
+                + choices(
+                    (said, flags(**{field: f"{values.title}:{w}"})) for said, w in ways.items()
+                )
             )
 
 

@@ -21,6 +21,9 @@ from sbias.data.own.values import BITS, key, looked_up, mapped, number, spelled,
 from sbias.errors import UserError, require
 
 _NUMBERED = re.compile(r"(?i)^(label|class)[ _]?(?=\d+$)")  # as in LABEL_0
+_SCORE_OF = re.compile(
+    r"^((p|pr|prob|proba|probability|pred|score|logit|conf|is|y)_)+|_(prob|score)$"
+)
 _CLEARLY = 2.5  # standard errors by which another reading must fit better
 
 
@@ -28,6 +31,7 @@ class Classes(NamedTuple):
     known: Mapping[str, int]  # the class for each spelling and name, the usual spelling first
     order: Sequence[str]  # also with those that no row in use has
     origin: str  # of the order: "stated", "stored" in the file, or "sorted"
+    grades: Mapping[str, int]  # the class for each number, where classes are cut from numbers
 
 
 class _Reading(NamedTuple):
@@ -43,17 +47,22 @@ def classes(whole: Table, label: Values, coded: Sequence[Coded], options: Option
     usual = sorted(spellings, key=lambda each: (each[1], -spellings[each]))
     for name, index in [*usual, *((n, i) for each in coded for i, n in enumerate(each.names))]:
         known.setdefault(name, index)
+    is_plain, grades = whole.title_of(whole.asked("label", options)), dict[str, int]()
+    if label.title in whole.frame and not is_plain:
+        # A model of all diagnoses may be judged on one, and then predicts the column's values.
+        cells = whole.frame[label.title][label.cells.index]
+        for cell, index in dict(zip(cells, ids.tolist(), strict=True)).items():
+            (known if np.isnan(number(cell)) else grades).setdefault(cell, index)
     if options.classes:
-        return Classes(known, options.classes, "stated")
-    is_plain = whole.title_of(whole.asked("label", options))
+        return Classes(known, options.classes, "stated", grades)
     if is_plain and label.title in whole.orders:
         is_named = whole.title_of(options.prediction) in whole.orders
-        return Classes(known, whole.orders[label.title], "sorted" if is_named else "stored")
+        return Classes(known, whole.orders[label.title], "sorted" if is_named else "stored", grades)
     order = [*{index: name for name, index in reversed(usual)}.values()][::-1]
     if is_plain and not expressions.is_condition(whole, options.prediction):
         names = spelled(expressions.evaluate(whole, label.title, "label").cells).unique()
         order = sorted(filter(None, names), key=lambda name: (np.nan_to_num(number(name)), name))
-    return Classes(known, order, "sorted")
+    return Classes(known, order, "sorted", grades)
 
 
 def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarray, str]:
@@ -65,16 +74,36 @@ def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarr
     said, truth = given.cells[filled], labels[filled]
     require(len(said), "Every prediction in data.prediction is blank. Fill in the test rows'.")
     is_certain = classes.origin == "stated"
-    if not is_certain and (named := _in_headers(given.headers, classes.known, count)):
-        classes = classes._replace(order=named)
-        is_certain = any(np.isnan(number(name)) for name in named if name)  # p_0 may be a position
+    if named := _in_headers(given.headers, classes.known, count):
+        by_words = any(np.isnan(number(name)) for name in named if name)  # p_0 may be a position
+        stated = looked_up(pd.Series(classes.order, dtype=object), classes.known).tolist()
+        require(
+            not (is_certain and by_words and all(given.headers))
+            or stated == [classes.known.get(name, -1) for name in named],
+            f"The headers of {given.title} name the classes in another order than data.classes "
+            "does. List the columns in that order, or leave data.classes unset.",
+        )
+        if by_words or not is_certain:
+            classes, is_certain = classes._replace(order=named), by_words
     numbers = mapped(said, lambda c: BITS.get(key(c), number(_NUMBERED.sub("", c))), float)
-    first, *others = sorted(_readings(given, said, numbers, classes), key=_outside)
+    if set(numbers) == {-1, 1} and count == 2:
+        numbers = numbers.clip(0)
+    is_word, is_class = mapped(said, number, float).isna(), looked_up(said, classes.known) >= 0
+    are_names = (is_word & is_class).any() or numbers.isna().mean() > 0.5
+    if are_names:
+        require(
+            is_class.any(),
+            f"{given.title} holds values such as {said.iloc[0]!r:.60}, and none is a class. The "
+            f"classes are {some(classes.order, 10)}; data.names renames them.",
+        )
+    first, *others = sorted(
+        _readings(given, said, None if are_names else numbers, classes), key=_outside
+    )
     for other in () if is_certain else others:
         first = other if _is_better(other.found, first.found, truth) else first
-    is_named = numbers.isna().any()
-    if not is_certain and (_outside(first) or not is_named):
-        _check_guess(given.title, said if is_named else numbers, truth, first, classes.known)
+    if not is_certain and (_outside(first) or not are_names):
+        codes = said if are_names else numbers.fillna(np.inf)
+        _check_guess(given.title, codes, truth, first, classes.known)
     note = f"The predictions in {given.title} name the classes."
     if first.start is not None:
         listed = some(first.order, 10)
@@ -87,7 +116,7 @@ def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarr
 
 
 def _readings(
-    given: Written, said: pd.Series, numbers: pd.Series, classes: Classes
+    given: Written, said: pd.Series, numbers: pd.Series | None, classes: Classes
 ) -> list[_Reading]:
     """Every way to read the predictions, the likeliest first."""
     places = looked_up(pd.Series(classes.order, dtype=object), classes.known).to_numpy()
@@ -95,12 +124,7 @@ def _readings(
     require(not lacking, f"data.classes must name every class, and lacks {some(lacking[:1])}.")
     by_name = looked_up(said, classes.known).to_numpy()
     named = [_Reading(by_name, classes.order, None)] if by_name.max() >= 0 else []
-    if numbers.isna().any():
-        require(
-            named,
-            f"{given.title} holds values such as {said.iloc[0]!r:.60}, and none is a class. The "
-            f"classes are {some(classes.order, 10)}; data.names renames them.",
-        )
+    if numbers is None:
         return named
     require(
         not (numbers[by_name < 0] % 1 > 0).any(),
@@ -112,7 +136,7 @@ def _readings(
     subsets = [places >= -1] if classes.origin == "stated" else [places >= -1, places >= 0]
     for kept in subsets:
         order = np.array(classes.order, object)[kept].tolist()
-        for start in (0,) if given.scores or numbers.min() < 1 else (0, 1):
+        for start in (0,) if given.scores else (0, 1):
             found = (numbers - start).map(dict(enumerate(places[kept]))).fillna(-1)
             if given.scores in (0, len(order)):
                 counted.append(_Reading(found.to_numpy(int), order, start))
@@ -123,7 +147,8 @@ def _readings(
     )
     if given.scores:
         return counted
-    return named + counted if classes.origin == "sorted" else counted + named
+    graded = _Reading(looked_up(said, classes.grades).to_numpy(), classes.order, None)
+    return [*(named + counted if classes.origin == "sorted" else counted + named), graded]
 
 
 def _outside(reading: _Reading) -> int:
@@ -133,14 +158,15 @@ def _outside(reading: _Reading) -> int:
 def _in_headers(headers: Sequence[str], known: Mapping[str, int], count: int) -> list[str]:
     """The classes that headers such as p_cat and p_dog name, if they name all."""
     names = {title_key(name): name for name in known} | {name: name for name in known}
+    if count == 2 and "" in headers:  # one score. It is of a class only if it says nothing more
+        named = names.get(max(headers)) or names.get(_SCORE_OF.sub("", title_key(max(headers))))
+        others = (name for name, index in known.items() if named and index != known[named])
+        return [named if header else next(others) for header in headers] if named else []
     start, found = len(os.path.commonprefix(list(headers))), []  # noqa: RUF071
     for header in headers:
         words = title_key(header).split("_")
         ends = ("_".join(w) for i in range(len(words)) for w in (words[i:], words[: -i or None]))
         found.append(next((names[e] for e in (header, header[start:], *ends) if e in names), ""))
-    if count == 2 and "" in headers and any(found):  # one score, which is of the named class
-        other = next(name for name, index in known.items() if index != known[max(found)])
-        found = [name or other for name in found]
     return found if sorted(known[name] for name in found if name) == list(range(count)) else []
 
 
@@ -175,7 +201,8 @@ def _check_guess(
         way = "the model has other names for them", flags(names=renames)
     else:
         spare = (name for name in names.values() if name not in pairs.values())
-        positions = range(guess.start or 0, (guess.start or 0) + max(len(names), len(values)))
+        start = int(values.min() >= 1)
+        positions = range(start, start + max(len(names), len(values)))
         order = [pairs.get(n) or next(spare, f"other{n}") for n in positions]
         way = "the order that fits", flags(classes=",".join(order))
     raise UserError(

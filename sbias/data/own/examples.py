@@ -41,6 +41,8 @@ class Examples:
     paths: Sequence[Path]  # where images are files
     features: np.ndarray | None  # in place of images; of width 0 where predictions need neither
     subjects: Subjects | None
+    subject_ids: np.ndarray | None
+    is_seen: np.ndarray  # whether any training row has its subject, also one that is left out
     environments: np.ndarray | None
     predictions: np.ndarray | None
     columns: pd.DataFrame  # those that may hold a shortcut, as text
@@ -64,6 +66,7 @@ def typed(table: Table, options: Options) -> Examples:
     whole, asked = table, fields.asked(table, options)
     if table.title_of(asked["file_column"]) and not table.title_of(FILE_ID):
         table = table.having({FILE_ID: list(map(subjects.file_id, table.names))})
+    with_ids = table
     table, given = rows.in_splits(rows.kept(table, options), options)
     splits = pd.Series(SPLITS[0], table.frame.index, object) if given is None else given
 
@@ -99,12 +102,20 @@ def typed(table: Table, options: Options) -> Examples:
 
     used = {field: expressions.named(table, each) for field, each in asked.items() if each}
     taken = {*itertools.chain(*used.values()), *table.clashes, table.title_of(options.features)}
-    unused = table.frame[[title for title in table.titles if title not in taken]]
-    found = None
-    if subject := values.get("subject"):
-        found = Subjects(subjects.of_columns(subject.cells.to_frame()), [subject.title])
+    unused = with_ids.frame[[title for title in table.titles if title not in taken]]
+    found, links = None, []
+    if asked["subject"]:
+        subject = expressions.evaluate(with_ids, asked["subject"], "subject")
+        found, links = Subjects([subject.title]), [subjects.ids(subject.cells)]
     elif not (options.subject or options.legacy):
-        found = subjects.found(unused, label.ids, attribute.ids)
+        found = subjects.found(unused, index, label.ids, attribute.ids)
+        links = [subjects.ids(unused[title]) for title in (found.titles if found else ())]
+    ids, is_seen = None, np.zeros(len(index), bool)
+    if links:
+        every = pd.Series(subjects.linked(links), unused.index)
+        ids = pd.factorize(every[index])[0].astype(np.int32)
+        if options.prediction:  # that model has seen the rows that this run does without
+            is_seen = every[index].isin(every[rows.training(with_ids, options)]).to_numpy()
     suspects = {*unused, *used.get("attribute", ()), *used.get("environment", ())}
     suspects -= {*used["label"], *(found.titles if found else ())}
     return Examples(
@@ -115,6 +126,8 @@ def typed(table: Table, options: Options) -> Examples:
         paths=paths,
         features=None if vectors is None else vectors[splits.index.get_indexer(index)],
         subjects=found,
+        subject_ids=ids,
+        is_seen=is_seen,
         environments=_environments(values),
         predictions=predicted,
         columns=table.frame[[t for t in whole.titles if t in suspects]].reset_index(drop=True),

@@ -1,6 +1,5 @@
 """What a field such as `data.label` may say: a column, several, ranges of one, or a condition."""
 
-import collections
 import fnmatch
 import itertools
 import operator
@@ -107,13 +106,19 @@ def holds(table: Table, condition: str, field: str) -> np.ndarray:
         alike = {v for v in values if form.match(key(v)) or (is_missing(each) and is_missing(v))}
         # Spellings that are kept apart as values, as A and a, are told apart here too.
         wanted |= alike - whole | {each} if each in whole and not is_missing(each) else alike
-    if not mode and (doubtful := _listed_in(text, inside, wanted)):
-        ways = [("it has that word", WORDS), ("it is another value", EACH)]
-        raise UserError(
-            f"{cells.name} is {doubtful!r} in {table.place(cells == doubtful)}. Is that a list "
-            f"that holds {text!r}? In data.{field}, choose:"
-            + choices((m, flags(**{field: f"{match[1]}:{way}{sign}{text}"})) for m, way in ways)
-        )
+    asked = set(map(key, text.split("|")))
+    for cell in () if mode else inside:
+        if not inside[cell] & wanted and asked & set(_WORD.findall(key(cell))) - {key(cell)}:
+            ways = {"a list with that word": WORDS, "another value": EACH}
+            typed = ((said, f"{match[1]}:{way}{sign}{text}") for said, way in ways.items())
+            # data.keep may hold further conditions, which a flag would drop.
+            lines = (
+                (said, each if field == "keep" else flags(**{field: each})) for said, each in typed
+            )
+            raise UserError(
+                f"{cells.name} is {cell!r} in {table.place(cells == cell)}, which holds the word "
+                f"{text!r}. In data.{field}, say how to read it:" + choices(lines)
+            )
     equal = mapped(cells, lambda cell: bool(inside[cell] & wanted), bool)
     return np.asarray(~equal if sign == "!=" else equal)
 
@@ -124,16 +129,6 @@ def _subject_of(table: Table, text: str, field: str) -> tuple[pd.Series, str]:
     if mode in (EACH, MERGED, WORDS) and not table.title_of(text):
         return table.column(name, field), mode
     return table.column(text, field), ""
-
-
-def _listed_in(text: str, inside: dict[str, set[str]], wanted: set[str]) -> str:
-    """A cell that does not match, but has a wanted word among words that recur in other cells."""
-    words = {cell: set(_WORD.findall(key(cell))) for cell in inside}
-    counts = collections.Counter(word for each in words.values() for word in each)
-    asked = set(map(key, text.split("|")))
-    unmatched = (cell for cell in inside if words[cell] & asked and not inside[cell] & wanted)
-    recur = (c for c in unmatched if any(counts[word] > 1 for word in words[c] - asked))
-    return next(recur, "")
 
 
 def label_candidates(table: Table) -> list[tuple[str, str]]:

@@ -49,7 +49,7 @@ def asked(table: Table, options: Options) -> dict[str, str]:
         found["attribute"] = ""
     if options.legacy:
         return found
-    joins.check_clashes(table, found)
+    joins.check_clashes(table, found | {"keep": options.keep})
     require(
         not set(labels) & set(named(table, options.prediction)) - {""},
         f"The label {found['label']} cannot be its own prediction. Name the model's column in "

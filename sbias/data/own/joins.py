@@ -1,6 +1,7 @@
 """More columns from a second table, by a key."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sbias.advice import choices, flags, some
-from sbias.data.own.expressions import named
+from sbias.data.own.expressions import conditions, named
 from sbias.data.own.files import Names, is_image
 from sbias.data.own.options import Options
 from sbias.data.own.table import USUAL, Table
@@ -49,11 +50,21 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
     )
     positions = np.array([found[0] if len(found) else -1 for found in matches])
     columns, clashes = {}, dict(table.clashes)
+    # Beside a model's predictions, a column with the label's name may be those predictions too.
+    has_predictions = options.prediction and all(named(other, options.prediction))
+    label = table.asked("label", options)
+    if has_predictions and not label and (theirs_label := other.asked("label", options)):
+        raise UserError(
+            f"{other.name} has both the predictions and a column {theirs_label}, which may be "
+            f"predicted too. Name the true label in data.label. {table.name} has "
+            f"{some(table.titles, 20)}."
+        )
     for title in extra:
         columns[title] = cells = np.append(extra[title].to_numpy(object), "")[positions]
         if mine := table.title_of(title):
             blank = mapped(table.frame[mine], is_missing, bool).to_numpy()
-            columns[title] = np.where(blank & (cells != ""), cells, table.frame[mine])
+            may_fill = not (has_predictions and mine in named(table, label))
+            columns[title] = np.where(blank & (cells != "") & may_fill, cells, table.frame[mine])
             pairs = set(zip(table.frame[mine][~blank], cells[~blank], strict=True))
             if not is_result and any(not is_missing(b) and key(a) != key(b) for a, b in pairs):
                 clashes[mine] = f"first.{mine}", f"joined.{mine}"
@@ -68,7 +79,11 @@ def joined(table: Table, other: Table, on: str, options: Options) -> Table:
 def check_clashes(table: Table, asked: dict[str, str]) -> None:
     """Refuses a column in use on which the joined tables disagree."""
     for title, versions in table.clashes.items():
-        fields = [f for f, each in asked.items() if each and title in named(table, each)]
+        fields = [
+            field
+            for field, each in asked.items()
+            if any(title in named(table, part) for part in conditions(each))
+        ]
         if not fields:
             continue
         ways = []
@@ -77,7 +92,9 @@ def check_clashes(table: Table, asked: dict[str, str]) -> None:
             if "label" in sides and "prediction" in sides:
                 sides["prediction"] = other.removesuffix(title)
             meaning = ", ".join(f"the {f} is in the {s[:-1]} table" for f, s in sides.items())
-            ways.append((meaning, flags(**{f: side + asked[f] for f, side in sides.items()})))
+            start = re.compile(f"(?i)(^|(?<=,))(?={re.escape(title)})")
+            typed = {field: start.sub(side, asked[field]) for field, side in sides.items()}
+            ways.append((meaning, flags(**typed)))
         raise UserError(
             f"Both joined tables have a column {title}, and they disagree. Choose:" + choices(ways)
         )

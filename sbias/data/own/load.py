@@ -17,7 +17,7 @@ from sbias.data.own.images import cache
 from sbias.data.own.options import Options
 from sbias.data.own.partition import Partition
 from sbias.data.own.readers import paths
-from sbias.data.own.values import SPLITS
+from sbias.data.own.values import SPLITS, key
 from sbias.data.source import OWN, Source
 from sbias.errors import UserError, require
 from sbias.host.store import hashed
@@ -138,10 +138,15 @@ def _partition(
 def _check_splits(found: Examples, parts: Sequence[np.ndarray], unit: units.Units) -> None:
     label = found.label
     for index in np.setdiff1d(np.arange(len(label.names)), label.ids[parts[0]]):
+        ways = [] if found.splits is None else [rows.ANEW]
+        if len(set(map(key, label.names))) < len(label.names):
+            ways = [
+                ("its spellings are one class", flags(label=f"{label.title or 'label'}:merged"))
+            ]
         raise UserError(
             f"The class {label.names[index]!r} of {found.table.place(label.ids == index)} has no "
             "training images. Correct its name, add some, leave it out with data.keep, or raise "
-            "data.max_train if that is set." + choices([] if found.splits is None else [rows.ANEW])
+            "data.max_train if that is set." + choices(ways)
         )
     things = "images" if unit.ids is None else "independent examples"
     for name, part in zip(SPLITS, parts, strict=True):

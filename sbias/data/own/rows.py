@@ -135,6 +135,14 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
     return table.only(~is_extra), mapped(cells[~is_extra], lambda value: meaning.get(value, ""))
 
 
+def training(table: Table, options: Options) -> pd.Index:
+    """The rows that the data's own splits mark for training."""
+    title = table.title_of(table.asked("split_column", options))
+    cells = table.frame[title] if title else pd.Series(dtype=object)
+    meaning = _meanings(title, list(cells.unique()), options.splits) if title else {}
+    return cells.index[cells.map(meaning) == "train"]
+
+
 def _unused_splits(table: Table, options: Options) -> Iterator[tuple[str, str]]:
     for title, cells in table.frame.items():
         values = list(cells.unique())

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from sbias.advice import Ways, choices, flags, some
 from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache, copies
 from sbias.data.own.options import Options
 from sbias.data.own.rows import ANEW
+from sbias.data.own.subjects import linked
 from sbias.data.streamed import StreamedPool
 from sbias.errors import require
 
@@ -31,17 +30,17 @@ class Units(NamedTuple):
 def of(examples: Examples, hashes: np.ndarray | None, options: Options) -> Units:
     """`hashes` are of each example's pixels or features, if it has any."""
     links, notes, ways = [], [], []
-    if subjects := examples.subjects:
-        links.append(subjects.ids)
-        named = " and ".join(subjects.titles)
+    if examples.subjects and (ids := examples.subject_ids) is not None:
+        links.append(ids)
+        named = " with ".join(examples.subjects.titles)
         notes.append(
-            f"{named} is taken as the subject: the {len(subjects.ids):,} examples show "
-            f"{subjects.ids.max() + 1:,} subjects. Splits and intervals count subjects."
+            f"{named} is taken as the subject: the {len(ids):,} examples show "
+            f"{ids.max() + 1:,} subjects. Splits and intervals count subjects."
             + ("" if options.subject else " Setting data.subject to none turns that off.")
         )
         ways.append((f"{named} is no subject", flags(subject="none")))
     if hashes is not None and options.copies != "none" and not options.legacy:
-        pictures = _components(_pictures(examples, hashes, options))
+        pictures = linked(_pictures(examples, hashes, options))
         first = np.unique(pictures, return_index=True)[1][pictures]
         if len(later := np.flatnonzero(first != np.arange(len(first)))):
             links.append(pictures)
@@ -51,7 +50,7 @@ def of(examples: Examples, hashes: np.ndarray | None, options: Options) -> Units
             )
             is_exact = (hashes == hashes[first]).all()
             ways.append(("these are no copies", flags(copies="none" if is_exact else "exact")))
-    return Units(_components(links) if links else None, notes, ways)
+    return Units(linked(links) if links else None, notes, ways)
 
 
 def _pictures(examples: Examples, hashes: np.ndarray, options: Options) -> list[np.ndarray]:
@@ -68,16 +67,6 @@ def _pictures(examples: Examples, hashes: np.ndarray, options: Options) -> list[
     return [near, pd.factorize(stems)[0]]
 
 
-def _components(links: list[np.ndarray]) -> np.ndarray:
-    """Ids in the order of appearance, equal for examples that any chain of `links` joins."""
-    size = len(links[0])
-    first = [np.unique(ids, return_index=True, return_inverse=True)[1:] for ids in links]
-    ends = np.concatenate([index[inverse] for index, inverse in first])
-    starts = np.arange(len(ends)) % size
-    graph = sparse.coo_array((np.ones(len(ends)), (starts, ends)), (size, size))
-    return pd.factorize(csgraph.connected_components(graph, directed=False)[1])[0].astype(np.int32)
-
-
 def without_leaks(
     examples: Examples, given: np.ndarray, units: Units
 ) -> tuple[np.ndarray, list[str]]:
@@ -89,7 +78,8 @@ def without_leaks(
         return given, []
     splits, notes = given.copy(), []
     for split, name, earlier in ((2, "test", [0]), (1, "validation", [0, 2])):
-        leaks = (given == split) & np.isin(units.ids, units.ids[np.isin(splits, earlier)])
+        known = units.ids[np.isin(splits, earlier) | examples.is_seen]
+        leaks = (given == split) & np.isin(units.ids, known)
         splits[leaks] = UNUSED
         if leaks.any():
             notes.append(

@@ -77,6 +77,8 @@ def table(root: Path, options: Options) -> Table:
             f"{root} holds {held}.{loose} Say where the labels are, in data.path and data.label:"
             + choices([*_ways(folder, whole), *folder.ways_without_tables])
         )
+    if not chosen.stored and (unlisted := len(folder.images) - len(chosen.frame)) > 0:
+        notes.append(f"The folder has {unlisted:,} more images than its table has rows.")
     # The images of a table in annotations/ lie beside that folder, not in it.
     start = {each: each if folder.count_in(each) else root for each in set(chosen.folders)}
     lists = [n for n in folder.tables if _is_loose(n) and split_in(Path(n).stem) is not None]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sbias.data.own.options import Options
 from sbias.data.own.table import Table
-from sbias.data.own.values import TRAIN, split_in
+from sbias.data.own.values import TRAIN, split_in, title_key
 from sbias.errors import require
 
 _SHARD = re.compile(r"[-_]\d+-of-\d+(-[0-9a-f]+)?(?=\.\w+$)|[-_/](part[-_]?)?\d+(?=\.parquet$)")
@@ -64,11 +64,11 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
     )
     # Tables in a folder for each split share one file name.
     is_alike = len({os.path.basename(table.name) for table in tables}) < len(tables)
-    frames, places = [], []
+    frames, places, titles = [], [], {_bare(title): title for title in first.titles}
     for table, split in zip(tables, splits, strict=True):
         if split and not table.asked("split_column", Options()):
             table = table.having({"split": split})
-        frames.append(table.frame.rename(columns=lambda title: first.title_of(title) or title))
+        frames.append(table.frame.rename(columns=lambda title: titles.get(_bare(title), title)))
         places += [f"{place} in {split}" if is_alike and split else place for place in table.places]
     parts = [table.stored for table in tables if table.stored]
     require(len(parts) in (0, len(tables)), f"Only some tables of {name} hold their images.")
@@ -82,3 +82,8 @@ def stacked(tables: Sequence[Table], splits: Sequence[str], name: str, options: 
         stored=(lambda: (image for part in parts for image in part())) if parts else None,
         notes=[note for table in tables for note in table.notes],
     )
+
+
+def _bare(title: str) -> str:
+    """Equal for patient_id in one table and PatientID in another."""
+    return title_key(title).replace("_", "")

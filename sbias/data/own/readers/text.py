@@ -53,7 +53,8 @@ def lines_of(path: Path, encoding: str, bounded: bool = True) -> list[str]:
 def header_of(rows: Sequence[Sequence[str]], options: Options) -> tuple[tuple[int, ...], int]:
     """How sure it is that these first rows are a table's, and which of them starts it."""
     files, labels = (
-        set(map(title_key, [asked, *re.split("[,:=]", asked)])) - {""} or set(USUAL[field].split())
+        set(map(title_key, [asked, *re.split("[,:=<>!]", asked)])) - {""}
+        or set(USUAL[field].split())
         for field, asked in (("file_column", options.file_column), ("label", options.label))
     )
     widths = [sum(map(bool, row)) for row in rows]
