@@ -22,12 +22,15 @@ PAGES = ["README.md", "CONTRIBUTING.md", *DOCS]
 WRITTEN = [page for page in PAGES if page != "docs/results.md"]
 STORED = ROOT / "tests" / "release_1" / "evo_heads"
 
+
 @functools.cache
 def tokens(page):
     return MarkdownIt().enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
 
+
 def blocks(page, language):
     return [token.content for token in tokens(page) if token.info == language]
+
 
 def execute(page, **names):
     assert blocks(page, "python")
@@ -35,12 +38,15 @@ def execute(page, **names):
         exec(compile(block, page, "exec"), names)
     return names
 
+
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
+
 def test_the_example_of_predictions():
     assert execute("docs/predictions.md")["results"].claims[0].answer == "Shortcut found"
+
 
 def test_no_python_example_is_left_out():
     assert {page for page in WRITTEN if blocks(page, "python")} == {
@@ -57,6 +63,7 @@ def test_no_python_example_is_left_out():
         "docs/studies/vit_heads.md",
     }
 
+
 def test_the_example_of_a_notebook():
     names = execute("docs/api.md", __name__="__main__")
     assert set(names["frame"].arm) == {"focal"} and names["classes"].shape == (4,)
@@ -65,6 +72,7 @@ def test_the_example_of_a_notebook():
     execute("docs/api.md", __name__="__main__")  # as after a restart
     assert saved == {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*.npz")}
 
+
 def test_the_example_of_opening_a_checkpoint():
     epochs = settings.load_config("evo_heads").train.epochs
     run = "checkpoints/arm=erm/seed-0"
@@ -72,23 +80,28 @@ def test_the_example_of_opening_a_checkpoint():
     names = execute("docs/checkpoints.md")
     assert set(names["last"]["params"]) == set(names["chosen"]["params"]) == {"conv1", "readout"}
 
+
 def test_the_example_of_built_in_data():
     images = execute("docs/data.md")["images"]
     assert (images.shape, images.dtype) == ((199, 28, 28, 3), "float32")
 
+
 def test_the_example_of_pruning():
     assert execute("docs/studies/simplicity.md")["params"]["dense"]["kernel"][0, 0] == 0
+
 
 def test_the_example_of_own_data():
     results = execute("docs/own_data.md")["results"]
     assert {row.cell["arm"] for row in results.rows} == {"biased", "unbiased"}
     assert "bee" in Path("runs/insects/report.html").read_text(encoding="utf-8")
 
+
 def test_the_example_of_attention_heads():
     names = execute("docs/studies/vit_heads.md")
     assert names["mask"].shape == (2, 4) and names["mask"][-1].any()
     lengths = [(leaf**2).sum() for leaf in names["jax"].tree.leaves(names["direction"])]
     assert 0 < sum(lengths) < float("inf")
+
 
 def test_the_example_of_saving_weights():
     nn = pytest.importorskip("torch").nn
@@ -97,6 +110,7 @@ def test_the_example_of_saving_weights():
     safetensors = execute("docs/pretrained.md", model=model)["safetensors"]
     with safetensors.safe_open("weights.safetensors", "numpy") as saved:
         assert saved.get_tensor("conv1.weight").shape == (4, 3, 7, 7)
+
 
 def commands(page):
     """The arguments of every command on the page that runs a study."""
@@ -120,6 +134,7 @@ def commands(page):
             case ["make", target]:
                 assert f"\n{target}:" in (ROOT / "Makefile").read_text()
 
+
 @pytest.mark.parametrize("page", [page for page in WRITTEN if blocks(page, "sh")])
 def test_commands_name_real_flags_configs_and_fields(page):
     text = (ROOT / page).read_text(encoding="utf-8")
@@ -132,11 +147,13 @@ def test_commands_name_real_flags_configs_and_fields(page):
         spec = values.config or "audit"  # which stands for the run in a workdir
         assert runner.study_class(settings.load_config(spec, overrides))
 
+
 def anchors(page):
     """As GitHub makes them from the headings."""
     parsed = tokens(page)
     titles = (parsed[i + 1].content for i, t in enumerate(parsed) if t.type == "heading_open")
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_resolve(page):
@@ -148,12 +165,14 @@ def test_links_resolve(page):
             assert target.exists(), link
             assert not url.fragment or url.fragment in anchors(target.resolve()), link
 
+
 def api():
     """Each row's module, name and signature, which is empty if it gives none."""
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(sbias[\w.]*)` \| `([\w.]+)(\([^`]*\))?` \|", text, re.MULTILINE)
     assert len(rows) == text.count("\n| `sbias") > 0
     return rows
+
 
 def test_public_names_have_their_documented_parameters():
     for module, name, documented in api():
@@ -169,10 +188,12 @@ def test_public_names_have_their_documented_parameters():
         assert bool(further) == documented.endswith("...)"), name
         assert all(p.default is not p.empty or p.kind == p.VAR_KEYWORD for p in further), name
 
+
 def test_every_short_name_is_documented():
     assert {name.partition(".")[0] for module, name, _ in api() if module == "sbias"} == {
         *sbias.__all__
     }
+
 
 def test_the_examples_use_public_names_only():
     public = {f"{module}.{name.partition('.')[0]}" for module, name, _ in api()}
