@@ -14,9 +14,9 @@ import safetensors.numpy
 
 from sbias.core.predictor import Predictor
 from sbias.errors import UserError, first_line, require
-from sbias.export import program, recipes
+from sbias.export import classes, program, recipes
 from sbias.host.files import write_atomically
-from sbias.user_code import plugins, trust
+from sbias.user_code import moved, plugins, trust
 from sbias.version import __version__
 
 FORMAT = 1
@@ -63,16 +63,16 @@ def load(folder: Path, trust_code: bool = False) -> Predictor:
     try:
         predictor = _rebuild(folder, description)
         program.check_whole(predictor)
-    except recipes.UnknownKind as kind:
+    except classes.UnknownClass as kind:
         raise UserError(
             f"{folder} holds a {kind}, which sbias {__version__} does not have. It was "
             f"written by {description.get('written_by')}; upgrade sbias."
         ) from None
     except Exception as error:  # whatever a changed description leads a network to raise
-        cure = "Copy the whole folder again, or save the model again."
+        remedy = "Copy the whole folder again, or save the model again."
         if description.get("runs_own_code"):
-            cure = f"Install what its {OWN_CODE} imports, or copy the whole folder again."
-        raise UserError(f"Cannot open the model in {folder}: {_cause(error)}\n{cure}") from error
+            remedy = f"Install what its {OWN_CODE} imports, or copy the whole folder again."
+        raise UserError(f"Cannot open the model in {folder}: {_cause(error)}\n{remedy}") from error
     return predictor
 
 
@@ -101,8 +101,9 @@ def _rebuild(folder: Path, description: dict[str, Any]) -> Predictor:
 
     def own(name: str) -> Any:
         require(description["runs_own_code"], f"{DESCRIPTION} names code that it says it lacks.")
-        require(name.isidentifier(), f"{name!r} is no name.")
-        return plugins.load_object(f"{folder / OWN_CODE}:{name}")
+        path = (folder / OWN_CODE).resolve()
+        code = moved.with_current_paths(path.read_text(encoding="utf-8"))
+        return getattr(plugins.load_source(path, code.encode()).module, name)
 
     reader = recipes.Reader(safetensors.numpy.load(weights), own)
     return Predictor(**reader.by_name(description["model"]))
@@ -145,13 +146,15 @@ def _explaining(writer: recipes.Writer) -> Iterator[None]:
         yield
     except Exception as error:  # the user's own code
         lost = ", ".join(writer.own.left_out)
-        cure = "To predict, a method may read its variables and knobs, but no training images."
+        remedy = (
+            "To predict, a method may read its variables and inputs.knobs, but no training images."
+        )
         if lost:
-            cure = (
+            remedy = (
                 f"sbias found no source for {lost}. Define classes and functions at the top level "
                 "of a file or notebook cell, and import those of your other files by name."
             )
-        raise UserError(f"This model cannot be saved: {_cause(error)}\n{cure}") from error
+        raise UserError(f"This model cannot be saved: {_cause(error)}\n{remedy}") from error
 
 
 def _cause(error: Exception) -> str:

@@ -4,52 +4,26 @@ JSON's own values stand for themselves, and its lists for tuples. An object is o
 
     {"array": NAME}                    a tensor of the safetensors file
     {"dict": {...}}, {"list": [...]}
-    {"kind": CLASS, "fields": {...}}   one of `kinds()`
+    {"kind": CLASS, "fields": {...}}   a name in `classes.CLASSES`
     {"own": NAME, "fields": {...}}     a class in the user's code; without fields, the name itself
 
-So a recipe chooses among classes that sbias has listed, and never causes an import.
+So a recipe chooses among classes that sbias has listed, and can import nothing else.
 """
 
 import dataclasses
-import functools
-import importlib
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from sbias import methods, models
-from sbias.core.features import Unchanged
-from sbias.core.predictor import Frozen
-from sbias.data.dataset import Dataset, Split
-from sbias.data.framing import Framing, White
-from sbias.export.program import Unread
+from sbias.export import classes
 from sbias.methods.tunable import Tunable
 from sbias.user_code.own_code import OwnCode
 
 Recipe = Any  # JSON
 
 _TRAINING = {field.name for field in dataclasses.fields(Tunable)} - {"model"}
-
-
-class UnknownKind(Exception):
-    pass
-
-
-@functools.cache
-def kinds() -> dict[str, type]:
-    """Every public record of the networks and methods, so that a new method needs no entry."""
-    found: list[type] = [Dataset, Split, Framing, White, Frozen, Unchanged, Unread]
-    for package in (models, methods):
-        for entry in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            found += [
-                value
-                for name, value in vars(importlib.import_module(entry.name)).items()
-                if _is_record(value) and value.__module__ == entry.name and name[0] != "_"
-            ]
-    return {kind.__name__: kind for kind in found}
 
 
 @dataclasses.dataclass
@@ -82,10 +56,10 @@ class Writer:
 
     def _record(self, record: Any, place: str) -> Recipe:
         kind, fields = type(record), _fields(record)
-        if kinds().get(kind.__name__) is kind:
+        if stored_name := classes.name_of(kind):
             fields.pop("convolution", None)  # a way to compute, which `program` chooses
-            return {"kind": kind.__name__, "fields": self.by_name(fields, f"{place}/")}
-        # Its code restates its defaults, which may be what no recipe can express.
+            return {"kind": stored_name, "fields": self.by_name(fields, f"{place}/")}
+        # The class's code holds its defaults, some of which JSON could not express.
         fields = {name: v for name, v in fields.items() if v is not _default(kind, name)}
         return {"own": self.own.name_of(kind), "fields": self.by_name(fields, f"{place}/")}
 
@@ -106,9 +80,7 @@ class Reader:
             case {"list": items}:
                 return list(self.value(items))
             case {"kind": name, "fields": fields}:
-                if name not in kinds():
-                    raise UnknownKind(name)
-                return kinds()[name](**self.by_name(fields))
+                return classes.named(name)(**self.by_name(fields))
             case {"own": name, "fields": fields}:
                 return self.own(name)(**self.by_name(fields))
             case {"own": name}:
@@ -127,7 +99,7 @@ def _is_record(kind: Any) -> bool:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    """Those that bear on its answers, and not on training or on where it came from."""
+    """The fields that affect predictions, without those of training and provenance."""
     if not dataclasses.is_dataclass(record):
         return record._asdict()
     unused = _TRAINING if isinstance(record, Tunable) else {"parent"}  # Flax's own

@@ -3,20 +3,20 @@
 It follows the user's classes and functions into the helpers and constants that they use. Installed
 code counts by its name alone. Addresses, file names and line numbers do not count, so the same
 notebook gives the same digest after a restart, under the same version of Python.
+
+Workdirs store these digests, so the parts that are hashed, and their order, must not change.
 """
 
 import contextlib
 import dataclasses
-import dis
 import functools
 import hashlib
 import importlib
-import itertools
 import sys
 import types
 from collections.abc import Iterator, Mapping, Set
 
-from sbias.user_code import own_modules
+from sbias.user_code import moved, walker
 from sbias.user_code.own_modules import is_own
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)
@@ -57,7 +57,7 @@ class Digests:
                 names = thing.co_names, thing.co_varnames, thing.co_freevars
                 return [thing.co_code, thing.co_exceptiontable, thing.co_consts, *names]
             case types.ModuleType():
-                return [thing.__name__]
+                return [moved.original_path(thing.__name__)]
             case classmethod() | staticmethod():
                 return [thing.__func__]
             case property():
@@ -73,6 +73,13 @@ class Digests:
         return [type(thing), *_state(thing)]
 
 
+def own_parts(thing: object) -> list[object]:
+    """The user's classes, functions and modules that a live object reaches."""
+    digests = Digests()
+    digests.of(thing)
+    return digests.own
+
+
 def _state(thing: object) -> list[object]:
     if dataclasses.is_dataclass(thing):
         return [getattr(thing, field.name, None) for field in dataclasses.fields(thing)]
@@ -86,29 +93,27 @@ def _state(thing: object) -> list[object]:
 
 
 def _is_written(name: str, member: object) -> bool:
-    """Whether a class's member is its author's, and no bookkeeping of Python's."""
+    """Whether a class's member was written by its author, and is not Python's bookkeeping."""
     return callable(member) or not name.startswith(("__", "_abc_"))
 
 
 def _reads(function: types.FunctionType) -> Iterator[object]:
-    """The values that a function takes from around it."""
+    """The values that a function takes from its closure, its globals and its imports."""
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not assigned yet
             yield cell.cell_contents
     if not is_own(function.__globals__.get("__name__")):
         return
-    steps = list(instructions(function.__code__))
-    for step, following in itertools.pairwise(steps):
-        if following.opcode in dis.hasname and following.argval == "append":
-            continue  # a log that the code writes to is no setting
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            value = function.__globals__.get(step.argval)
-        elif step.opname == "IMPORT_NAME":
-            value = _own_import(step.argval)
+    names = walker.names(function.__code__)
+    for use in walker.uses(function.__code__):
+        if isinstance(use, walker.Variable) and not use.is_appended_to:  # a log is not a setting
+            value = function.__globals__.get(use.name)
+        elif isinstance(use, walker.Import) and use.name is not None:
+            value = _own_import(use.name)
         else:
             continue
         yield value
-        yield from _members(value, [s.argval for s in steps if s.opcode in dis.hasname])
+        yield from _members(value, names)
 
 
 def _own_import(name: str) -> types.ModuleType | None:
@@ -122,37 +127,9 @@ def _own_import(name: str) -> types.ModuleType | None:
 def _members(module: object, names: list[str]) -> Iterator[object]:
     """What a function with these names can reach in a module of the user's."""
     if isinstance(module, types.ModuleType) and is_own(module.__name__):
-        for name in dict.fromkeys(names):
+        for name in names:
             yield (member := vars(module).get(name))
             yield from _members(member, [other for other in names if other != name])
-
-
-def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    """With those of the functions and classes inside it."""
-    for each in nested(code):
-        yield from dis.get_instructions(each)
-
-
-def nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from nested(constant)
-
-
-def imported_names(function: types.FunctionType) -> Iterator[str]:
-    """As `own_modules.names_in`, for a function that may have no source."""
-    steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
-    is_dynamic = any(step.argval in own_modules.IMPORTERS for step in steps)
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        names = []
-        if step.opname == "IMPORT_NAME":
-            start = "." * level.argval + (f"{step.argval}." if step.argval else "")
-            names = [start + member for member in members.argval or ()] or [step.argval]
-        elif is_dynamic and step.opname == "LOAD_CONST" and isinstance(step.argval, str):
-            names = [step.argval]
-        for name in names:
-            yield own_modules.absolute(name, function.__globals__.get("__package__"))
 
 
 def _installed_name(thing: object) -> str:
@@ -165,4 +142,4 @@ def _installed_name(thing: object) -> str:
     found: object = sys.modules[module]
     for part in name.split("."):
         found = getattr(found, part, None)
-    return f"{module}.{name}" if found is thing else ""
+    return moved.original_path(f"{module}.{name}") if found is thing else ""

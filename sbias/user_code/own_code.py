@@ -4,27 +4,32 @@ Only those definitions are taken, so a script or notebook that trains is not run
 """
 
 import ast
+import base64
 import copy
 import dataclasses
-import functools
-import importlib
 import inspect
 import linecache
+import pickle
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from sbias.user_code import compiled_code, own_modules
-from sbias.user_code.code_digest import instructions
+from sbias.user_code import own_modules, walker
 from sbias.user_code.own_modules import is_own
 
 _HEADING = '''"""The user's own code in this model. Loading the model runs this file."""
 
 from __future__ import annotations
 '''
+_PICKLED = """# {name} had no source, so this is its compiled code, with the values that it uses.
+import base64, pickle, sys
+if sys.version_info[:2] != ({major}, {minor}):
+    raise ImportError("{name} was saved for Python {major}.{minor}")
+{name} = pickle.loads(base64.b64decode({data!r}))"""
 _LARGEST_CONSTANT = 10_000  # numbers; more is likely to be data
 
 Scope = dict[str, Any]
@@ -32,7 +37,7 @@ Scope = dict[str, Any]
 
 @dataclasses.dataclass
 class OwnCode:
-    """What it cannot write goes into `left_out`, which matters only if predicting needs it."""
+    """Collects a saved model's code. Names in `left_out` matter only if predicting needs them."""
 
     statements: list[str] = dataclasses.field(default_factory=list)
     left_out: list[str] = dataclasses.field(default_factory=list)
@@ -61,7 +66,7 @@ class OwnCode:
         self._bound[name] = value
         statement = _import(name, value) or self._definition(name, value)
         statement = statement or self._constant(name, value) or self._assignment(name, value, scope)
-        statement = statement or compiled_code.statement(name, value)
+        statement = statement or _pickled(name, value)
         if statement:
             self.statements.append(statement)
         else:
@@ -78,10 +83,10 @@ class OwnCode:
         for function in functions:
             scope |= {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
         if isinstance(node, ast.Lambda):
-            return self._after_its_needs(f"{name} = {ast.unparse(node)}", scope)
+            return self._with_dependencies(f"{name} = {ast.unparse(node)}", scope)
         if name == node.name:
             hoisted = _Hoisted(scope).visit(copy.deepcopy(node))
-            return self._after_its_needs(ast.unparse(hoisted), scope)
+            return self._with_dependencies(ast.unparse(hoisted), scope)
         self._bind(node.name, value, scope)
         return f"{name} = {node.name}"
 
@@ -97,16 +102,17 @@ class OwnCode:
         """For what calls made, such as an initialiser or a `functools.partial`; never for data."""
         if not (callable(value) or isinstance(value, dict)):
             return ""
-        for tree in _trees([scope["__file__"]] if "__file__" in scope else []):
+        for tree in _trees(scope.get("__file__")):
             for node in reversed(tree.body):
                 if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
-                    return self._after_its_needs(ast.unparse(node), scope)
+                    return self._with_dependencies(ast.unparse(node), scope)
         return ""
 
-    def _after_its_needs(self, statement: str, scope: Scope) -> str:
-        for name in _global_names(compile(statement, "<own code>", "exec")):
-            if name in scope and not name.startswith("__"):
-                self._bind(name, scope[name], scope)
+    def _with_dependencies(self, statement: str, scope: Scope) -> str:
+        """Binds the variables that the statement uses, so that the text defines them first."""
+        for use in walker.uses(compile(statement, "<own code>", "exec")):
+            if isinstance(use, walker.Variable) and use.name in scope and use.name[:2] != "__":
+                self._bind(use.name, scope[use.name], scope)
         return statement
 
 
@@ -119,24 +125,13 @@ class _Hoisted(ast.NodeTransformer):
 
     scope: Scope
 
-    def visit_Import(self, node: ast.Import) -> ast.stmt:
-        own = [alias for alias in node.names if own_modules.find([alias.name])]
-        for alias in own:
-            name = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.scope[alias.asname or name] = importlib.import_module(name)
-        others = [alias for alias in node.names if alias not in own]
-        return ast.Import(others) if others else ast.Pass()
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
-        written = "." * node.level + (node.module or "")
-        home = own_modules.absolute(written, self.scope.get("__package__"))
-        names = [alias.name for alias in node.names]
-        if not own_modules.find(f"{home}.{name}" for name in names):
+    def visit(self, node: ast.AST) -> ast.AST:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            return self.generic_visit(node)
+        code = compile(ast.unparse(node), "<own code>", "exec")
+        if not own_modules.find(walker.imported_modules(code, self.scope.get("__package__"))):
             return node
-        module = importlib.__import__(home, fromlist=names)
-        self.scope.update(
-            {each.asname or each.name: getattr(module, each.name) for each in node.names}
-        )
+        exec(code, self.scope)
         return ast.Pass()
 
 
@@ -153,6 +148,23 @@ def _import(name: str, value: Any) -> str:
         if getattr(sys.modules.get(module), "__dict__", {}).get(own_name) is value:
             return _as(f"from {module} import {own_name}", name)
     return ""
+
+
+def _pickled(name: str, value: Any) -> str:
+    """The last resort for a class or function without source, as after `exec` or at a prompt."""
+    is_code = inspect.isclass(value) or inspect.isfunction(value)
+    # What belongs to a file would be pickled as a mere reference to that file.
+    if not is_code or value.__module__ not in ("__main__", "builtins", None):
+        return ""
+    try:
+        data = base64.b64encode(cloudpickle.dumps(value))
+    except (TypeError, pickle.PicklingError):
+        return ""
+    # Otherwise loading in this process would overwrite the methods of the user's live class.
+    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+    return _PICKLED.format(
+        name=name, major=sys.version_info[0], minor=sys.version_info[1], data=data
+    )
 
 
 def _as(statement: str, name: str) -> str:
@@ -183,7 +195,7 @@ def _node(
     """Its definition. `inspect.getsource` would not find a class of a notebook."""
     code = functions[0].__code__ if functions else None
     file = code.co_filename if code else getattr(sys.modules.get(value.__module__), "__file__", "")
-    for tree in _trees([file] if file else []):
+    for tree in _trees(file):
         for node in reversed(list(ast.walk(tree))):
             if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.Lambda):
                 first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
@@ -193,25 +205,11 @@ def _node(
     return None
 
 
-def _trees(files: list[str]) -> Iterator[ast.Module]:
-    """Of these files; without any, of a notebook's cells, the latest first."""
+def _trees(file: str | None) -> Iterator[ast.Module]:
+    """The file's syntax tree; without a file, those of a notebook's cells, the latest first."""
     cells = [name for name, entry in linecache.cache.items() if entry[1:2] == (None,)]
-    for file in files or reversed(cells):
-        source = "".join(linecache.getlines(file))
+    for name in [file] if file else reversed(cells):
+        source = "".join(linecache.getlines(name))
         if not source and sys.argv[:1] == ["-c"]:  # which `linecache` holds from Python 3.13 on
             source = sys.orig_argv[-len(sys.argv)]
-        if tree := _parsed(source):
-            yield tree
-
-
-@functools.lru_cache(maxsize=16)
-def _parsed(source: str) -> ast.Module | None:
-    try:
-        return ast.parse(source)
-    except SyntaxError:  # a cell of shell commands
-        return None
-
-
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    return (step.argval for step in instructions(code) if step.opname in loads)
+        yield own_modules.parsed(source)

@@ -1,7 +1,4 @@
-"""The user's own modules: which ones some code imports, and whether Python runs their files' text.
-
-Imports are read from the source, so those inside functions count, and finding them runs nothing.
-"""
+"""The user's own modules: which ones some code imports, and whether they were edited since."""
 
 import ast
 import contextlib
@@ -15,7 +12,7 @@ import site
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +20,8 @@ from typing import NamedTuple
 import psutil
 
 from sbias.errors import UserError
+from sbias.user_code import walker
 
-IMPORTERS = ("import_module", "__import__")
 _LIBRARIES = (
     str(Path(__file__).parent.parent),
     sysconfig.get_path("stdlib"),
@@ -57,7 +54,7 @@ _first_seen: dict[Path, tuple[frozenset[File], ModuleSpec | None]] = {}
 
 
 def is_own(name: str | None) -> bool:
-    """Whether the imported module of this name is the user's, and no library."""
+    """Whether the imported module of this name is the user's, and not a library."""
     if name == "__main__" or name not in sys.modules:
         return True
     package = name.partition(".")[0]
@@ -65,16 +62,18 @@ def is_own(name: str | None) -> bool:
     return not _is_installed(file) if file else package not in sys.stdlib_module_names
 
 
-def names_in(source: bytes, package: str = "") -> list[str]:
-    """What the source imports. In `from a import b`, a.b may be a module too."""
-    return [name for each in _written_names(source) if (name := absolute(each, package))]
+@functools.lru_cache(maxsize=256)
+def names_in(source: bytes, package: str = "") -> tuple[str, ...]:
+    """The modules that the source may import."""
+    return tuple(walker.imported_modules(compiled(source), package))
 
 
-def absolute(name: str, package: str | None) -> str:
-    """Empty for a relative name that leads nowhere."""
-    with contextlib.suppress(ImportError):
-        return importlib.util.resolve_name(name, package)
-    return ""
+@functools.lru_cache(maxsize=256)
+def compiled(source: bytes) -> types.CodeType:
+    """Empty for a compiled extension, and for a mistake, which importing it will report."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        return compile(source, "<own code>", "exec", dont_inherit=True)
+    return compiled(b"")
 
 
 def find(names: Iterable[str], held: Iterable[object] = (), beside: Path | None = None) -> Imports:
@@ -85,7 +84,9 @@ def find(names: Iterable[str], held: Iterable[object] = (), beside: Path | None 
     importlib.invalidate_caches()
     located = functools.cache(_located)
     pending = [file for name in names for file in located(name, beside)]
-    for module in map(_module_of, held):
+    for thing in held:
+        home = sys.modules.get(str(getattr(thing, "__module__", None)))
+        module = thing if inspect.ismodule(thing) else home
         name, path = getattr(module, "__name__", "__main__"), _file_of(module)
         if path and name != "__main__" and getattr(module, "__spec__", None):
             pending += _files(name, path)
@@ -118,10 +119,7 @@ def refresh(imports: Imports) -> bool:
 
 
 def edited(imports: Imports) -> set[File]:
-    """Those whose modules are known to predate an edit, to their file or to one that they import.
-
-    Nothing is reloaded.
-    """
+    """The files whose imported modules predate an edit, to them or to a file that they import."""
     found = set()
     for file, files in imports.items():
         spec = getattr(file.module, "__spec__", None)
@@ -136,13 +134,6 @@ def edited(imports: Imports) -> set[File]:
     return found
 
 
-@functools.lru_cache(maxsize=256)
-def compiled(file: File) -> types.CodeType | None:
-    with contextlib.suppress(SyntaxError, ValueError):  # importing it will say so
-        return compile(file.content, file.path, "exec", dont_inherit=True)
-    return None
-
-
 def _is_installed(path: Path) -> bool:
     in_packages = {"site-packages", "dist-packages"} & set(path.parts)
     return bool(in_packages) or any(map(path.is_relative_to, _LIBRARIES))
@@ -151,11 +142,6 @@ def _is_installed(path: Path) -> bool:
 def _file_of(module: object) -> Path | None:
     file = getattr(module, "__file__", None)
     return Path(file).absolute() if isinstance(file, str) else None
-
-
-def _module_of(thing: object) -> object:
-    name = getattr(thing, "__module__", None)
-    return thing if inspect.ismodule(thing) else sys.modules.get(str(name))
 
 
 def _files(name: str, path: Path) -> list[File]:
@@ -183,8 +169,8 @@ def _located(name: str, beside: Path | None) -> list[File]:
 
 
 @functools.lru_cache(maxsize=256)
-def _parsed(source: bytes) -> ast.Module:
-    with contextlib.suppress(SyntaxError, ValueError):  # a compiled extension, or a mistake
+def parsed(source: str | bytes) -> ast.Module:
+    with contextlib.suppress(SyntaxError, ValueError):  # a mistake, or a cell of shell commands
         return ast.parse(source)
     return ast.Module([], [])
 
@@ -193,20 +179,7 @@ def _differ(old: frozenset[File], new: frozenset[File]) -> bool:
     """Whether a file that both have differs in more than comments and layout."""
     before = {file.path: file.content for file in old - new}
     pairs = ((before[file.path], file.content) for file in new if file.path in before)
-    return any(ast.dump(_parsed(a)) != ast.dump(_parsed(b)) for a, b in pairs)
-
-
-def _written_names(source: bytes) -> Iterator[str]:
-    for node in ast.walk(_parsed(source)):
-        match node:
-            case ast.Import():
-                yield from (alias.name for alias in node.names)
-            case ast.ImportFrom():
-                start = "." * node.level + (f"{node.module}." if node.module else "")
-                yield from (start + alias.name for alias in node.names)
-            case ast.Call(args=[ast.Constant(value=str(name)), *_]):
-                if ast.unparse(node.func).endswith(IMPORTERS):
-                    yield name
+    return any(ast.dump(parsed(a)) != ast.dump(parsed(b)) for a, b in pairs)
 
 
 def _reachable(start: File, direct: dict[File, list[File]]) -> frozenset[File]:
@@ -235,7 +208,8 @@ def _discard_outdated_bytecode(file: File) -> bool:
     if file.path.suffix != ".py" or not cached.is_file():
         return False
     try:
-        if SourceFileLoader(file.name, str(file.path)).get_code(file.name) == compiled(file):
+        would_run = SourceFileLoader(file.name, str(file.path)).get_code(file.name)
+        if would_run == compiled(file.content):
             return False
     except (SyntaxError, ValueError, EOFError):  # importing it will say so
         return False

@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sbias.errors import UserError, require
-from sbias.user_code import code_digest, own_modules
-from sbias.user_code.code_digest import Digests
+from sbias.user_code import own_modules, walker
+from sbias.user_code.code_digest import Digests, own_parts
 from sbias.user_code.own_modules import File, Imports
 
 
-class _Loaded(NamedTuple):
+class Loaded(NamedTuple):
     code: bytes
     imports: Imports
     module: types.ModuleType
@@ -31,7 +31,7 @@ class _Loaded(NamedTuple):
 
 _LIVE = re.compile(r"(\w+)@([0-9a-f]{16})")
 _loading = threading.RLock()  # so that runs in several threads get the same classes
-_loaded: dict[Path, _Loaded] = {}
+_loaded: dict[Path, Loaded] = {}
 _handed_over: dict[str, object] = {}
 _compiled_as: dict[object, str] = {}  # the digests of users' classes, functions and files
 
@@ -48,15 +48,15 @@ def name_in(text: str) -> str:
 
 
 def spec_of(thing: object) -> str:
-    """The spec of a live object. It changes when the object's code or settings do."""
-    _require_current(_own_code(thing))
+    """The spec of a live object. The spec changes when the object's code or settings do."""
+    _require_current(own_parts(thing))
     return _registered(thing)
 
 
 def load_file(file: str) -> types.ModuleType:
-    """A file runs only once, until it changes or a module of the user's that it imports does."""
+    """A file runs again only after an edit to it, or to a user's module that it imports."""
     path, _, code = _read(f"{file}:_")
-    return _load(path, code).module
+    return load_source(path, code).module
 
 
 def load_object(spec: str) -> Any:
@@ -64,7 +64,7 @@ def load_object(spec: str) -> Any:
     if _LIVE.fullmatch(spec):
         return _live_object(spec)
     path, name, code = _read(spec)
-    module = _load(path, code).module
+    module = load_source(path, code).module
     own = [
         key
         for key, value in vars(module).items()
@@ -86,28 +86,21 @@ def source_digest(spec: str) -> str:
 def import_digests(values: Iterable[object]) -> dict[str, str]:
     """By name, a hash of each of the user's modules that the specs among `values` import.
 
-    They are apart from `source_digest`, so that workdirs which did not record them still open.
+    `source_digest` leaves these out, so that workdirs which did not record them still open.
     """
     files: set[File] = set()
     for value in values:
         items = value if isinstance(value, tuple | list) else [value]
         for spec in (item for item in items if isinstance(item, str) and name_in(item)):
             if _LIVE.fullmatch(spec):
-                files.update(_live_imports(_own_code(_live_object(spec))))
+                files.update(_live_imports(own_parts(_live_object(spec))))
             else:
                 path, _, code = _read(spec)
-                files.update(_load(path, code).imports)
+                files.update(load_source(path, code).imports)
     found: dict[str, str] = {}
     for file in sorted(files, key=lambda file: (file.name, file.digest)):
         found[file.name] = found.get(file.name, "") + file.digest  # two folders may share a name
     return found
-
-
-def _own_code(thing: object) -> list[object]:
-    """The user's classes, functions and modules that a live object reaches."""
-    digests = Digests()
-    digests.of(thing)
-    return digests.own
 
 
 def _live_imports(own: list[object]) -> Imports:
@@ -116,9 +109,14 @@ def _live_imports(own: list[object]) -> Imports:
 
 
 def _imported_names(own: list[object]) -> set[str]:
-    functions = filter(inspect.isfunction, own)
-    written = (f for f in functions if own_modules.is_own(f.__globals__.get("__name__")))
-    return {name for function in written for name in code_digest.imported_names(function)}
+    return {
+        name
+        for function in filter(inspect.isfunction, own)
+        if own_modules.is_own(function.__globals__.get("__name__"))
+        for name in walker.imported_modules(
+            function.__code__, function.__globals__.get("__package__")
+        )
+    }
 
 
 def _spec(thing: object) -> str:
@@ -126,7 +124,7 @@ def _spec(thing: object) -> str:
 
 
 def _registered(thing: object) -> str:
-    own = _own_code(thing)
+    own = own_parts(thing)
     imports = _live_imports(own)
     # The digest follows `from package import module` only once that has run, as in training.
     names = _imported_names(own) - set(sys.modules)
@@ -147,7 +145,7 @@ def _registered(thing: object) -> str:
 
 
 def _require_current(own: list[object]) -> None:
-    """No reload by us would reach the objects that a notebook holds, so an edit is refused."""
+    """Refuses code that was edited since its import: a reload misses the notebook's objects."""
     imports = own_modules.find((), own) | _live_imports(own)
     edited = own_modules.edited(imports)
     functions = list(filter(inspect.isfunction, own))
@@ -170,8 +168,8 @@ def _require_current(own: list[object]) -> None:
 
 
 def _defines(file: File, codes: list[types.CodeType]) -> bool:
-    whole, digests = own_modules.compiled(file), Digests()
-    written = set(map(digests.of, code_digest.nested(whole) if whole else ()))
+    digests = Digests()
+    written = set(map(digests.of, walker.nested(own_modules.compiled(file.content))))
     return written.issuperset(map(digests.of, codes))
 
 
@@ -208,7 +206,8 @@ def _read(spec: str) -> tuple[Path, str, bytes]:
         raise UserError(f"Cannot read {path}: {error.strerror}. Correct {spec!r}.") from None
 
 
-def _load(path: Path, code: bytes) -> _Loaded:
+def load_source(path: Path, code: bytes) -> Loaded:
+    """Runs `code` as the content of that file, unless it has run and nothing has changed."""
     with _loading:
         try:
             _loaded[path] = _up_to_date(path, code, _loaded.pop(path, None))
@@ -220,7 +219,7 @@ def _load(path: Path, code: bytes) -> _Loaded:
         return _loaded[path]
 
 
-def _up_to_date(path: Path, code: bytes, known: _Loaded | None) -> _Loaded:
+def _up_to_date(path: Path, code: bytes, known: Loaded | None) -> Loaded:
     known = known if known and known.code == code else None
     imports = _imports(path, code, known.module if known else None)
     reloaded = own_modules.refresh(imports)
@@ -231,7 +230,7 @@ def _up_to_date(path: Path, code: bytes, known: _Loaded | None) -> _Loaded:
     imports = _imports(path, code, module)
     if own_modules.refresh(imports):
         module = _run(path, code)
-    return _Loaded(code, imports, module)
+    return Loaded(code, imports, module)
 
 
 def _imports(path: Path, code: bytes, module: types.ModuleType | None) -> Imports:

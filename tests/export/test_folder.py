@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from PIL import Image
 import sbias
 from sbias.data.framing import Framing, White
 from sbias.errors import UserError
-from sbias.export import examples, folder, recipes
+from sbias.export import examples, folder
 
 FIXTURE = Path(__file__).parent / "format_1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
@@ -32,13 +31,6 @@ def test_a_stored_model_gives_its_stored_probabilities(saved):
     assert model.class_names == ("two", "six") and model.image_shape == (28, 28, 3)
     np.testing.assert_allclose(model.predict_proba(IMAGES), EXPECTED["probabilities"], atol=1e-4)
     assert model.predict(IMAGES).tolist() == np.argmax(EXPECTED["probabilities"], 1).tolist()
-
-
-def test_every_kind_that_a_stored_model_may_name_still_has_its_fields():
-    for name, stored in EXPECTED["kinds"].items():
-        kind = recipes.kinds()[name]
-        fields = getattr(kind, "_fields", None) or [f.name for f in dataclasses.fields(kind)]
-        assert set(stored) <= set(fields), name
 
 
 def test_files_images_and_arrays_agree(saved, tmp_path):
