@@ -67,8 +67,8 @@ def rows(model: "Model", files: Iterator[Path], complain: Complain) -> Iterator[
                 complain(str(error))
         if images:
             yield [
-                [as_text(name), as_text(model.class_names[label]), *(f"{p:.7g}" for p in chances)]
-                for name, label, chances in zip(names, *model.classify(images), strict=True)
+                [as_text(name), as_text(model.class_names[label]), *(f"{p:.7g}" for p in scores)]
+                for name, label, scores in zip(names, *model.classify(images), strict=True)
             ]
 
 

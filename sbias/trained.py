@@ -15,7 +15,7 @@ from sbias.core.predictor import Predictor, chosen_cell
 from sbias.core.study import Study
 from sbias.errors import require
 from sbias.export import examples, folder, program
-from sbias.export.program import Answers
+from sbias.export.program import Predictions
 from sbias.host import compute
 from sbias.host.files import local_path
 from sbias.runs import stored
@@ -44,11 +44,11 @@ class Model:
 
     def predict(self, images: Any) -> np.ndarray:
         """Positions in `class_names`."""
-        return self._answers(images).classes
+        return self._predictions(images).classes
 
     def predict_proba(self, images: Any) -> np.ndarray:
         """A row for each image, and a column for each of `class_names`."""
-        return self._answers(images).probabilities
+        return self._predictions(images).probabilities
 
     def save(self, path: Path | str, *, overwrite: bool = False) -> None:
         """Writes a folder that `load_model` opens anywhere. `overwrite` replaces only a model."""
@@ -60,18 +60,22 @@ class Model:
             return examples.image(example, self.image_shape, framing)
         return examples.embedding(example, self.image_shape)
 
-    def classify(self, batch: Sequence[np.ndarray]) -> Answers:
+    def classify(self, batch: Sequence[np.ndarray]) -> Predictions:
         """For 1 to `BATCH_SIZE` examples that have been `read`."""
         inputs = self._encode(np.stack(batch))
         padded = inputs[np.arange(BATCH_SIZE) % len(batch)]  # so that it compiles once
-        return Answers(*(part[: len(batch)] for part in program.answers(self._on_device, padded)))
+        return Predictions(
+            *(part[: len(batch)] for part in program.predict(self._on_device, padded))
+        )
 
-    def _answers(self, images: Any) -> Answers:
+    def _predictions(self, images: Any) -> Predictions:
         unread = iter(examples.each(images))
-        parts = [Answers(np.zeros(0, np.int32), np.zeros((0, len(self.class_names)), np.float32))]
+        parts = [
+            Predictions(np.zeros(0, np.int32), np.zeros((0, len(self.class_names)), np.float32))
+        ]
         while batch := [self.read(example) for example in itertools.islice(unread, BATCH_SIZE)]:
             parts.append(self.classify(batch))
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
 
     @functools.cached_property
     def _encode(self) -> Callable[[np.ndarray], np.ndarray]:

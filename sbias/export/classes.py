@@ -9,7 +9,7 @@ import pkgutil
 CLASSES = {
     # Methods
     "Afr": "sbias.methods.afr.Afr",
-    "BredHeads": "sbias.methods.evolution.BredHeads",
+    "BredHeads": "sbias.methods.evolution.EvolutionaryHeads",
     "ClassBalanced": "sbias.methods.class_balanced.ClassBalanced",
     "Dfr": "sbias.methods.dfr.Dfr",
     "Distrust": "sbias.methods.distrust.Distrust",

@@ -36,7 +36,7 @@ def embedding(example: Any, shape: tuple[int, ...]) -> np.ndarray:
     require(
         row.shape == shape and row.dtype.kind in "uif",
         f"This model was trained on embeddings. Give it an array of shape (n, {shape[0]}), "
-        "made as those in its data.features were.",
+        "computed in the same way as its data.features.",
     )
     require(np.isfinite(row).all(), "An embedding is not finite. Leave it out.")
     return row.astype(np.float32)

@@ -27,7 +27,7 @@ class Unread:
     dtype: str
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     classes: Any
     probabilities: Any
 
@@ -40,14 +40,14 @@ class _Fixed(NamedTuple):
     classes: int
 
 
-def answers(predictor: Predictor, examples: np.ndarray) -> Answers:
+def predict(predictor: Predictor, examples: np.ndarray) -> Predictions:
     """For a batch of what the learner takes: images, or a frozen backbone's features."""
     with _portable():
-        return jax.device_get(_answers(*_arguments(predictor), examples))
+        return jax.device_get(_predict(*_arguments(predictor), examples))
 
 
 def without_unread(predictor: Predictor) -> Predictor:
-    """Without the arrays on which no answer depends. It fails if answers need the pool."""
+    """Without the arrays on which no prediction depends. Fails if it needs training images."""
     data = predictor.data and dataclasses.replace(predictor.data, look={}, render=None)  # type: ignore[arg-type]
     predictor = dataclasses.replace(predictor, data=data, pool=None)
     leaves, structure = jax.tree.flatten(_arrays(predictor))
@@ -74,7 +74,7 @@ def check_whole(predictor: Predictor) -> None:
 def as_text(predictor: Predictor) -> str:
     """Equal for two predictors that compute the same from equal arrays."""
     with _portable():
-        return _answers.lower(*_arguments(predictor), _example(predictor)).as_text()
+        return _predict.lower(*_arguments(predictor), _example(predictor)).as_text()
 
 
 def _portable() -> Any:
@@ -93,19 +93,21 @@ def _arguments(predictor: Predictor) -> tuple[Any, ...]:
 
 def _compute(
     fixed: _Fixed, arrays: dict[str, Any], seed: jax.Array, pool: Any, examples: jax.Array
-) -> Answers:
+) -> Predictions:
     arrays = jax.tree.map(_zeros_if_unread, arrays, is_leaf=_is_unread)
     learner, head, classes = fixed
     inputs = Inputs(jax.random.key(seed), pool, arrays["data"], Knobs(arrays["knobs"]))
     examples = standardise(examples, arrays["units"])
-    chances = learner.probabilities(arrays["variables"], inputs, examples)
-    if chances.shape[1:] != (len(examples), classes) or head >= len(chances):
-        raise ValueError(f"shape {chances.shape} holds no predictor {head} of {classes} classes")
+    probabilities = learner.probabilities(arrays["variables"], inputs, examples)
+    if probabilities.shape[1:] != (len(examples), classes) or head >= len(probabilities):
+        raise ValueError(
+            f"shape {probabilities.shape} holds no predictor {head} of {classes} classes"
+        )
     chosen = learner.predict(arrays["variables"], inputs, examples)
-    return Answers(chosen[head].astype(jnp.int32), chances[head].astype(jnp.float32))
+    return Predictions(chosen[head].astype(jnp.int32), probabilities[head].astype(jnp.float32))
 
 
-_answers = jax.jit(_compute, static_argnums=0)
+_predict = jax.jit(_compute, static_argnums=0)
 
 
 def _example(predictor: Predictor) -> jax.ShapeDtypeStruct:
@@ -114,9 +116,9 @@ def _example(predictor: Predictor) -> jax.ShapeDtypeStruct:
 
 
 def _reads(predictor: Predictor) -> list[bool]:
-    """For each leaf of `_arrays`, whether the answers depend on it."""
+    """For each leaf of `_arrays`, whether the predictions depend on it."""
     with _portable():
-        jaxpr = _answers.trace(*_arguments(predictor), _example(predictor)).jaxpr.jaxpr
+        jaxpr = _predict.trace(*_arguments(predictor), _example(predictor)).jaxpr.jaxpr
     needed = {value for value in jaxpr.outvars if isinstance(value, Var)}
     for step in reversed(jaxpr.eqns):
         if needed.intersection(step.outvars):

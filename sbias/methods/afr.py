@@ -26,8 +26,8 @@ _REFIT_STEPS = 25  # of L-BFGS; the authors too stop their refit early
 class Afr(LastLayer):
     """Trains on four fifths of the examples, and refits the last layer on the rest.
 
-    Each of those weighs exp(−γ · p) over its class's count, where p is the trained network's
-    probability of its label and γ = knobs["gamma"]. knobs["pull"] holds the layer near its weights.
+    A held-out example has the weight exp(−γ · p) / (its class's size), where p is the network's
+    probability of its label and γ = knobs["gamma"]. knobs["pull"] is an L2 penalty on the change.
     """
 
     @classmethod
@@ -35,7 +35,7 @@ class Afr(LastLayer):
         if problem.fewest_units(problem.data.train) < _ONE_IN:
             return (
                 f"Holding out a part of every class takes {_ONE_IN} training examples of each, "
-                "which are not of one subject or copies of one image."
+                "from different subjects and not copies of each other."
             )
         return ""
 

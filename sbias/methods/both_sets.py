@@ -16,11 +16,8 @@ class Mixed(Tunable):
     """Fills knobs["unbiased_share"] of each batch with unbiased examples, groups equally often."""
 
     def plan(self, inputs: Inputs[Knobs], round_index: jax.Array) -> tuple[Split, jax.Array]:
-        usual, data, examples = (
-            super().plan(inputs, round_index),
-            inputs.data,
-            inputs.knobs.unbiased,
-        )
+        data, examples = inputs.data, inputs.knobs.unbiased
+        usual = super().plan(inputs, round_index)
         chances = balancing_weights(data.group(examples), data.num_groups)
         drawn = self.draw(examples, chances, inputs, round_index)
         return batches.mixed(usual, drawn, inputs.knobs["unbiased_share"])

@@ -63,13 +63,13 @@ class Dfr(LastLayer):
 
         return {**fit(whole), "half": fit(half)}
 
-    def _answers(
+    def _predictions(
         self, variables: Variables, inputs: Inputs[Knobs], splits: dict[str, Split]
     ) -> dict[str, jax.Array]:
         others = {name: examples for name, examples in splits.items() if name != "val"}
         halved = {**variables, "method": variables["method"]["half"]}
-        selecting = super()._answers(halved, inputs, {"val": splits["val"]})
-        return super()._answers(variables, inputs, others) | selecting
+        selecting = super()._predictions(halved, inputs, {"val": splits["val"]})
+        return super()._predictions(variables, inputs, others) | selecting
 
 
 def balanced_subsample(key: jax.Array, groups: jax.Array, num_groups: int) -> jax.Array:

@@ -28,7 +28,7 @@ _VARIANCE_FLOOR = 1e-6  # an input that never varies within a group is not there
 
 
 def independent(data: Dataset, examples: Split, units: np.ndarray | None) -> dict[str, np.ndarray]:
-    """A knob that marks one example of each unit, since the F test takes them as independent."""
+    """An input that marks one example of each unit, since the F test takes them as independent."""
     if units is None:
         return {}
     return {"independent": cuts.first_of_unit(data.group(examples), units[examples.row])}
@@ -92,7 +92,7 @@ def erase(trust: Trust, images: jax.Array) -> jax.Array:
 
 
 class Distrust(Tunable):
-    """Plain training on erased inputs. knobs["significance"] sets how much is erased.
+    """ERM on erased inputs. knobs["significance"] sets how much is erased.
 
     A frozen feature counts as a place with one channel.
     """

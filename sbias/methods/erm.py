@@ -1,4 +1,4 @@
-"""Empirical risk minimisation: plain training, against which every cure is measured."""
+"""Empirical risk minimisation (ERM): ordinary training, the baseline for every other method."""
 
 from sbias.methods.needs import Method
 from sbias.methods.tunable import Tunable

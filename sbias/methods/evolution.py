@@ -69,7 +69,7 @@ def combine(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 class Rules(NamedTuple):
-    """A run's knobs, so that the method and its controls share one compiled program."""
+    """Traced switches, so that the method and its controls share one compiled program."""
 
     replace_heads: Any = True
     random_survivors: Any = False
@@ -119,7 +119,7 @@ class EvolvingHeads(Classifier):
         key = jax.random.fold_in(stream(inputs.key, "method"), round_index)
         shuffle_key, key = jax.random.split(key)
         accuracies, heads, rules = _head_accuracies(metrics), state.variables["heads"], inputs.knobs
-        # Dealing the scores out at random removes the selection and leaves all else as it was.
+        # Shuffling the scores removes the selection and leaves all else as it was.
         shuffled = jax.random.permutation(shuffle_key, accuracies)
         accuracies = jnp.where(rules.random_survivors, shuffled, accuracies)
         offspring = self.evolution.next_generation(key, heads, accuracies)
@@ -139,8 +139,11 @@ class FrozenTrunk(EvolvingHeads):
 
 
 @dataclasses.dataclass(frozen=True)
-class BredHeads(Tunable):
-    """`EvolvingHeads` that breed on the unbiased examples, and are chosen on other ones."""
+class EvolutionaryHeads(Tunable):
+    """`EvolvingHeads`, selected and mutated on one half of the validation set.
+
+    The other half chooses the head that predicts.
+    """
 
     k: int = 100
     evolution: Evolution = dataclasses.field(default_factory=Evolution)
@@ -152,11 +155,9 @@ class BredHeads(Tunable):
     @classmethod
     def obstacle(cls, problem: Problem) -> str:
         classes = problem.data.num_classes
-        return (
-            f"Its heads tell two classes apart, and the data have {classes}."
-            if classes != 2
-            else ""
-        )
+        if classes == 2:
+            return ""
+        return f"The method's heads tell two classes apart, and the data have {classes}."
 
     @property
     def _heads(self) -> EvolvingHeads:
@@ -183,10 +184,12 @@ class BredHeads(Tunable):
     def between(
         self, state: State, metrics: Metrics, inputs: Inputs[Knobs], round_index: jax.Array
     ) -> State:
-        breeding = inputs.knobs.unbiased
-        hits = self._answers(state.variables, inputs, {"val": breeding})["val"] == breeding.label
-        # Counted as one group, since breeding needs no attribute.
-        fitness = {"val_correct": hits.sum(1, keepdims=True), "val_count": jnp.int32(breeding.size)}
+        unbiased = inputs.knobs.unbiased
+        hits = (
+            self._predictions(state.variables, inputs, {"val": unbiased})["val"] == unbiased.label
+        )
+        # Counted as one group, since selection needs no attribute.
+        fitness = {"val_correct": hits.sum(1, keepdims=True), "val_count": jnp.int32(unbiased.size)}
         rules = Rules(random_survivors=inputs.knobs.get("random_survivors", False))
         ruled = Inputs(inputs.key, inputs.pool, inputs.data, rules)
         return self._heads.between(state, fitness, ruled, round_index)
@@ -202,9 +205,9 @@ def _head_accuracies(metrics: Metrics) -> jax.Array:
 
 METHOD = Method(
     "evolution",
-    BredHeads,
+    EvolutionaryHeads,
     [Need.VALIDATION_LABELS],
-    grid(rate_factor=(1, 1e-3)),  # the thesis trains at 1e-6, far below plain training
+    grid(rate_factor=(1, 1e-3)),  # the thesis trains at 1e-6, far below ERM's rate
     "Evolutionary heads",
     trains_on_validation=True,
 )

@@ -1,4 +1,4 @@
-"""Just Train Twice (Liu et al. 2021): a first model's errors stand for the minority."""
+"""Just Train Twice (Liu et al. 2021): a first model's errors stand in for the minority."""
 
 from typing import Any
 
@@ -20,8 +20,8 @@ _NOT_COUNTED = -1
 class Jtt(Tunable):
     """Both stages, within one run and its budget of steps.
 
-    After knobs["first_epochs"] rounds of plain training the network starts again, and draws each
-    example that it got wrong knobs["upweight"] times as often as the others.
+    After knobs["first_epochs"] rounds of ERM the network starts again, and draws each
+    example that it misclassified knobs["upweight"] times as often as the others.
     """
 
     @classmethod
@@ -53,8 +53,8 @@ class Jtt(Tunable):
     ) -> State:
         def start_again() -> State:
             train, fresh = inputs.data.train, self.init(inputs)
-            answers = self._answers(state.variables, inputs, {"train": train})["train"]
-            wrong = answers[0] != train.label
+            predictions = self._predictions(state.variables, inputs, {"train": train})["train"]
+            wrong = predictions[0] != train.label
             chances = jnp.where(wrong, inputs.knobs["upweight"], 1.0)
             own = {"cumulative": jnp.cumsum(chances), "errors": wrong.sum()}
             return fresh._replace(variables={**fresh.variables, "method": own})

@@ -1,4 +1,4 @@
-"""A method's entry in the comparison: what it needs, checking for that, and handing it over."""
+"""A method's entry in the comparison, which declares what the method needs of the data."""
 
 import dataclasses
 import enum
@@ -44,13 +44,13 @@ class Method:
     name: str
     learner: type[Tunable]
     needs: Sequence[Need] = ()
-    settings: Sequence[Setting] = ({},)  # candidates for `Inputs.knobs`, the most promising first
+    settings: Sequence[Setting] = ({},)  # hyperparameters to try, the most promising first
     title: str = ""
     trains_on_validation: bool = False  # it gets half of the validation set as knobs["unbiased"]
     own_model: bool = False  # it ignores the backbone, and reads pixels
     # Runs on the host once for each seed. What it returns joins the knobs of every trial.
     prepare: Callable[[Supplies], Mapping[str, Any]] | None = None
-    control_of: str = ""  # the method for which this one is a control, and no candidate
+    control_of: str = ""  # the method for which this one is a control, and so not a candidate
     reads: Reads = Reads.BACKBONE
 
     def __post_init__(self) -> None:
@@ -87,15 +87,15 @@ class Method:
         data = problem.data
         reads_pixels = self.reads is Reads.PIXELS or Need.WEAK_BACKBONE in self.needs
         if reads_pixels and not problem.image_size:
-            return "It reads pixels, and the data are features without images."
+            return "The method reads pixels, and the data are features without images."
         if Need.FEATURES in self.needs and not problem.frozen:
-            return "It works on frozen features: name pretrained weights in model.backbone."
+            return "The method works on frozen features: name pretrained weights in model.backbone."
         if Need.WEAK_BACKBONE in self.needs and not problem.has_weak_backbone:
-            return "It needs a second, weaker backbone: name one in model.weak_backbone."
+            return "The method needs a second, weaker backbone: name one in model.weak_backbone."
         if Need.CLASS_TOKEN in self.needs and not problem.has_class_token:
-            return "It needs a frozen ViT with a class token, such as facebook/dinov2-small."
+            return "The method needs a frozen ViT with a class token, like facebook/dinov2-small."
         if Need.PATCH_MEAN in self.needs and not problem.has_patch_mean:
-            return "It needs frozen features with a mean patch token, as facebook/dinov2-small's."
+            return "The method needs frozen features with a mean patch token, as DINOv2's have."
         if data.num_attributes == 1 and "training" in self.attributes_read(problem):
             return "The data name no attribute, so there are no groups or environments."
         if reason := self.learner.obstacle(problem):
@@ -111,7 +111,7 @@ class Method:
         if self.halves_validation(problem.has_spare) and problem.fewest_units(data.val) < 2:
             return (
                 "Training and selecting on separate validation examples takes two of each class, "
-                "which are not of one subject or copies of one image."
+                "from different subjects and not copies of each other."
             )
         return ""
 
@@ -119,7 +119,7 @@ class Method:
         return self.trains_on_validation or (Need.UNLABELLED in self.needs and not has_spare)
 
     def supply(self, given: Supplies, by_class: bool = False) -> tuple[Dataset, Knobs]:
-        """The data set to train and select on, and the knobs that hold what else it needs.
+        """The data set to train and select on, and the other inputs that the method needs.
 
         Unlabelled data is the spare images, else half of the validation set, and never the test
         set. With `by_class`, the halves are cut without a look at the attributes.

@@ -1,4 +1,4 @@
-"""The base of the methods that are compared: one selection rule, and settings that are traced."""
+"""The base class of the compared methods, with their selection rule and hyperparameters."""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -27,25 +27,25 @@ class Problem(NamedTuple):
     epochs: int
     frozen: bool = False  # whether the backbone only passes on features that never change
     has_spare: bool = False  # unused training images, which can serve as unlabelled data
-    has_environments: bool = False  # of the data's own
+    has_environments: bool = False  # whether the data name environments
     has_weak_backbone: bool = False
     has_class_token: bool = False  # of a frozen ViT, whose last heads can be masked
     has_patch_mean: bool = False  # among the frozen features
     units: np.ndarray | None = None  # `Source.units`
 
     def fewest_units(self, examples: Split) -> int:
-        """Of the class that has the fewest independent examples among these."""
+        """The number of independent examples in the class that has the fewest."""
         units = cuts.units_of(examples.row, self.units)
         return int(cuts.count_units(examples.label, units, self.data.num_classes).min())
 
 
 @dataclasses.dataclass(frozen=True)
 class Tunable(Classifier):
-    """Plain training (ERM), chosen on validation data by `rule`.
+    """Empirical risk minimisation (ERM), with the checkpoint chosen on validation data by `rule`.
 
-    Settings arrive traced in `Inputs.knobs`, so all trials of a method share one program. Its
-    "rate_factor" multiplies the learning rate, and "added_decay" is weight decay. A method keeps
-    any state of its own in `variables["method"]`, a dict that `loss` may return anew.
+    Hyperparameters arrive as traced values in `Inputs.knobs`, so all trials of a method share one
+    compiled program. "rate_factor" multiplies the learning rate, and "added_decay" is weight decay.
+    A method keeps its own state in `variables["method"]`, a dict that `loss` may replace.
     """
 
     rule: str = "group_mean_accuracy"
@@ -94,7 +94,7 @@ class Tunable(Classifier):
         return jax.nn.softmax(self.class_logits(variables, inputs, images))
 
     def val_scores(self, metrics: Metrics) -> jax.Array:
-        """The rule's figure for each predictor."""
+        """The selection rule's score for each predictor."""
         sets = "selection" if "selection_count" in metrics else "val"
         summary = selection.named(self.rule).summary
         return summary(metrics[f"{sets}_correct"], metrics[f"{sets}_count"])
@@ -124,11 +124,11 @@ class Tunable(Classifier):
         return pick(examples, jnp.cumsum(chances), self.uniforms(inputs, round_index))
 
     def _tally(
-        self, inputs: Inputs[Knobs], splits: dict[str, Split], answers: dict[str, jax.Array]
+        self, inputs: Inputs[Knobs], splits: dict[str, Split], predictions: dict[str, jax.Array]
     ) -> Metrics:
-        metrics = super()._tally(inputs, splits, answers)
+        metrics = super()._tally(inputs, splits, predictions)
         if sets := inputs.knobs.get("selection_sets"):
-            metrics |= selection.tally(sets, splits["val"], answers["val"])
+            metrics |= selection.tally(sets, splits["val"], predictions["val"])
         return metrics
 
 

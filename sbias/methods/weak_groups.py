@@ -1,7 +1,7 @@
 """Groups from the errors of a weak view of the images, used to train on a strong one.
 
-The errors of strong features are mostly hard examples. A weak view, read by the simplest
-classifier, takes the shortcut, so its answer can stand for the attribute that nobody labelled.
+A classifier on strong features mostly fails on hard examples. A nearest-mean classifier on weak
+features takes the shortcut, so its prediction can stand in for the unlabelled attribute.
 """
 
 from collections.abc import Callable

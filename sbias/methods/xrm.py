@@ -1,7 +1,7 @@
 """Cross-Risk Minimization (Pezeshki et al. 2024): groups from the mistakes of two linear heads.
 
-Each head trains on its own half of the examples. After every step, an example may take the answer
-of the head that does not train on it as its label, so that both drift towards the shortcut.
+Each head trains on its own half of the examples. After every step, an example may be relabelled
+with the prediction of the head that does not train on it, so that both drift towards the shortcut.
 """
 
 from typing import NamedTuple
@@ -78,13 +78,13 @@ def train_twins(
 
 
 def flip_chance(probabilities: np.ndarray) -> np.ndarray:
-    """From 0 for an answer at chance to 1 for a certain one."""
+    """From 0 for a prediction at chance to 1 for a certain one."""
     classes = probabilities.shape[-1]
     return (probabilities.max(-1) * classes - 1) / (classes - 1)
 
 
 def cross_mistakes(twins: Twins, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The label where both heads give it, and elsewhere the first wrong answer."""
+    """The label where both heads predict it, and elsewhere the first wrong prediction."""
     first, second = (x @ twins.kernels).argmax(-1)
     return np.where(first != labels, first, second).astype(np.int32)
 

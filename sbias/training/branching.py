@@ -14,7 +14,7 @@ def either(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) 
     """`lax.cond`, for a condition that may differ between runs.
 
     Under `vmap`, that would always compute both branches, and give each run its own copy of all
-    that they read, the pool included. Here a branch is computed if any run takes it.
+    that they read, the image array included. Here a branch is computed if any run takes it.
     """
     try:
         jax.lax.axis_size(TOGETHER)

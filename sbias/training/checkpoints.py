@@ -68,9 +68,9 @@ def newest_sound_round(folder: Path, warn: Callable[[str], None]) -> int:
         except Exception as error:  # NumPy, Orbax and TensorStore raise many kinds
             _set_aside(path)
             before = newest_round(folder)
-            cure = f"Falling back to round {before}" if before else "Training that run again"
+            remedy = f"Falling back to round {before}" if before else "Training that run again"
             warn(
-                f"The checkpoint {path} is damaged ({_cause(error)}). {cure}; "
+                f"The checkpoint {path} is damaged ({_cause(error)}). {remedy}; "
                 f"the files are kept as damaged-{path.name}."
             )
     return newest

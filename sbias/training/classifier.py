@@ -122,7 +122,7 @@ class Classifier(Learner):
             "val": data.val,
             "test": data.test.take(slice(self.curve_test_examples or None)),
         }
-        return self._tally(inputs, splits, self._answers(state.variables, inputs, splits))
+        return self._tally(inputs, splits, self._predictions(state.variables, inputs, splits))
 
     def score(self, metrics: Metrics) -> jax.Array:
         return metrics["val_correct"].sum(-1).max() / metrics["val_count"].sum()
@@ -134,10 +134,10 @@ class Classifier(Learner):
         data = inputs.data
         splits = {"train": data.train, "val": data.val, "test": data.test}
         swapped = {"swapped": evaluation.swap_attribute(data, data.test)} if data.planted else {}
-        answers = self._answers(snapshot, inputs, splits | swapped)
-        metrics = self._tally(inputs, splits, answers)
+        predictions = self._predictions(snapshot, inputs, splits | swapped)
+        metrics = self._tally(inputs, splits, predictions)
         if swapped:
-            metrics["test_flips"] = (answers["swapped"] != answers["test"]).sum(-1)
+            metrics["test_flips"] = (predictions["swapped"] != predictions["test"]).sum(-1)
         return metrics
 
     def _descent(self, inputs: Inputs) -> optax.GradientTransformation:
@@ -148,22 +148,24 @@ class Classifier(Learner):
         return optax.chain(self.transformation(inputs), optax.scale_by_schedule(factors))
 
     def _tally(
-        self, inputs: Inputs, splits: dict[str, Split], answers: dict[str, jax.Array]
+        self, inputs: Inputs, splits: dict[str, Split], predictions: dict[str, jax.Array]
     ) -> Metrics:
-        return tally(inputs.data, splits, answers)
+        return tally(inputs.data, splits, predictions)
 
-    def _answers(
+    def _predictions(
         self, variables: Variables, inputs: Inputs, splits: dict[str, Split]
     ) -> dict[str, jax.Array]:
         predict = functools.partial(self.predict, variables, inputs)
-        answers = evaluation.predictions(predict, inputs.data, inputs.pool, list(splits.values()))
-        return dict(zip(splits, answers, strict=True))
+        predictions = evaluation.predictions(
+            predict, inputs.data, inputs.pool, list(splits.values())
+        )
+        return dict(zip(splits, predictions, strict=True))
 
 
-def tally(data: Dataset, splits: dict[str, Split], answers: dict[str, jax.Array]) -> Metrics:
+def tally(data: Dataset, splits: dict[str, Split], predictions: dict[str, jax.Array]) -> Metrics:
     metrics = {}
     for name, examples in splits.items():
-        correct, everyone = answers[name] == examples.label, jnp.ones(examples.size, bool)
+        correct, everyone = predictions[name] == examples.label, jnp.ones(examples.size, bool)
         metrics[f"{name}_correct"] = evaluation.count_by_group(data, examples, correct)
         metrics[f"{name}_count"] = evaluation.count_by_group(data, examples, everyone)
     return metrics

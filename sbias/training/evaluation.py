@@ -1,4 +1,4 @@
-"""Counting right answers per group, in padded batches."""
+"""Counting correct predictions per group, in padded batches."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,9 +24,13 @@ def predictions(
     """Each split's classes as (predictors, examples). One pass, so the model compiles once."""
     examples = jax.tree.map(lambda *parts: jnp.concatenate(parts), *splits)
     positions, _ = batches.in_order(examples.size, _BATCH_SIZE)
-    answers = jax.lax.map(lambda batch: predict(data.images(pool, batch)), examples.take(positions))
-    answers = apart(lambda batched: batched.swapaxes(0, 1), answers).reshape(answers.shape[1], -1)
-    return jnp.split(answers, np.cumsum([split.size for split in splits]), axis=1)[:-1]
+    predictions = jax.lax.map(
+        lambda batch: predict(data.images(pool, batch)), examples.take(positions)
+    )
+    predictions = apart(lambda batched: batched.swapaxes(0, 1), predictions).reshape(
+        predictions.shape[1], -1
+    )
+    return jnp.split(predictions, np.cumsum([split.size for split in splits]), axis=1)[:-1]
 
 
 def swap_attribute(data: Dataset, examples: Split) -> Split:

@@ -25,7 +25,7 @@ class Inputs(NamedTuple, Generic[KnobsT]):
     key: jax.Array  # a function of the seed alone, so that arms share weights and data order
     pool: Any  # arrays that all runs share, such as pixels
     data: Any  # this run's own arrays, such as its `Dataset`
-    knobs: KnobsT  # this run's traced settings, such as a loss weight or a pruning mask
+    knobs: KnobsT  # this run's traced hyperparameters, such as a loss weight or a pruning mask
 
 
 class Learner(abc.ABC):
@@ -57,7 +57,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def examine(self, snapshot: Any, inputs: Inputs) -> Metrics:
-        """Measurements too dear for every round, taken of the last and the chosen snapshot."""
+        """Measurements too costly for every round, taken of the last and the chosen snapshot."""
 
     def between(self, state: Any, metrics: Metrics, inputs: Inputs, round_index: jax.Array) -> Any:
         """A change between rounds, given the metrics of the round just ended."""

@@ -13,7 +13,7 @@ from sbias.training.jobs import Outcome
 from sbias.training.learner import Inputs, Metrics
 
 _WATCH = "stopping"
-_RISE = 0.001  # a smaller gain of accuracy is no rise
+_RISE = 0.001  # a smaller gain of accuracy does not count
 _DIP = 0.0025  # a run that is further under its best has not settled
 
 

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Stopped(BaseException):
-    """The run ended early on request, with its training saved. Like Ctrl-C, it is no error."""
+    """The run ended early on request, with its training saved. Like Ctrl-C, it is not an error."""
 
 
 class Part(NamedTuple):

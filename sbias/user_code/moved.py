@@ -14,6 +14,7 @@ MOVED = {
     "sbias.data.own.frames.from_frame": "sbias.data.own.arrays.from_frame",
     "sbias.host.backend": "sbias.backend",
     "sbias.methods.diversity_training": "sbias.methods.shared.diversity_training",
+    "sbias.methods.evolution.BredHeads": "sbias.methods.evolution.EvolutionaryHeads",
     "sbias.methods.groups.by_set": "sbias.methods.tuning.cuts.by_set",
     "sbias.methods.groups": "sbias.methods.tuning.groups",
     "sbias.methods.invariance": "sbias.methods.shared.invariance",

@@ -196,8 +196,12 @@ def test_on_features_small_data_gets_enough_steps_and_dfr_only_its_own_settings(
 @pytest.mark.parametrize(
     ("arms", "fields", "words"),
     [
-        (["vit_head_selection"], {}, "It reads pixels, and the data are features"),
-        (["weak_groups"], {}, "It reads pixels"),  # so it asks for no backbone that is refused
+        (["vit_head_selection"], {}, "The method reads pixels, and the data are features"),
+        (
+            ["weak_groups"],
+            {},
+            "The method reads pixels",
+        ),  # so it asks for no backbone that is refused
         (["erm"], {"train.flip": True}, "trains on frozen features"),
     ],
 )

@@ -1,4 +1,4 @@
-"""What DFR and AFR share: plain training, with a last layer that is fitted anew."""
+"""What DFR and AFR share: ERM, and then a refitted last layer."""
 
 import abc
 from typing import Any
@@ -16,11 +16,11 @@ from sbias.training.learner import Inputs
 
 
 class LastLayer(Tunable):
-    """A `Network` that trains plainly, and predicts with the readout in `variables["method"]`."""
+    """A `Network` that trains by ERM, and predicts with the readout in `variables["method"]`."""
 
     @abc.abstractmethod
     def refit(self, variables: Variables, inputs: Inputs[Knobs]) -> Variables:
-        """That readout's "kernel" and "bias", at the end of a round."""
+        """The refitted readout's "kernel" and "bias", at the end of a round."""
 
     def init_variables(self, inputs: Inputs[Knobs]) -> Variables:
         variables = super().init_variables(inputs)

@@ -31,7 +31,7 @@ def fit_readout(
     Minimises Σ weights · cross-entropy + l2/2 · |w|², where w acts on features that are centred
     and scaled to a mean variance of 1. One scale for all keeps nearly dead features quiet.
     `offsets` are added to the logits, so that the fit is a correction to the readout behind them.
-    `by_rows` is faster, but rounds otherwise than the fits that stored audits are rebuilt from.
+    `by_rows` is faster, but rounds differently from the fits that stored audits are rebuilt from.
     """
     chex.assert_shape([labels, weights], features.shape[:1])
     weights = weights / weights.sum()

@@ -1,4 +1,4 @@
-"""Dividing examples in two without dividing a unit: a subject, or a cluster of copies.
+"""Grouped, stratified splits in two. A unit (a subject, or a cluster of copies) stays whole.
 
 `units` has an id for each example, and is None where all examples are independent.
 """

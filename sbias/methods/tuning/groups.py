@@ -1,4 +1,4 @@
-"""Which groups go against the bias. All of it runs on the host."""
+"""Which groups are bias-conflicting. These functions run in NumPy, before training."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ def group_table(data: Dataset, examples: Split) -> np.ndarray:
 def minority_groups(data: Dataset) -> np.ndarray:
     """For each group, whether training has less of it than if label and attribute were independent.
 
-    Such groups conflict with the bias, and the others agree with it.
+    Such groups are bias-conflicting, and the others are bias-aligned.
     """
     table = group_table(data, data.train)
     return (table * table.sum() < np.outer(table.sum(1), table.sum(0))).ravel()
@@ -32,7 +32,7 @@ def pooled(data: Dataset, examples: Split) -> np.ndarray:
 
 
 def lacks_minority(data: Dataset, examples: Split) -> bool:
-    """Whether training has a known bias, with which all of `examples` agree."""
+    """Whether training has a known bias, and all of `examples` are bias-aligned."""
     return bool(minority_groups(data).any() and not conflicting(data, examples).any())
 
 

@@ -30,7 +30,7 @@ class Sets:
 
 @jax.tree_util.register_pytree_node_class
 class Knobs(dict[str, Any]):
-    """A trial's settings by name, as traced float32, and whatever else the method is supplied."""
+    """A trial's hyperparameters by name, as traced float32, and the method's other inputs."""
 
     @property
     def unbiased(self) -> Split:

@@ -1,4 +1,4 @@
-"""The validation figures by which a trial, an epoch and a head can be chosen."""
+"""The validation scores by which a trial, an epoch and a head can be chosen."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ POOLED = "pooled groups"  # two in each class: its bias-aligned and its bias-con
 class Rule(NamedTuple):
     title: str
     sets: str  # how it divides the validation examples
-    # From right answers (predictors, sets) and sizes (sets,) to a figure for each predictor.
+    # From correct predictions (predictors, sets) and sizes (sets,) to each predictor's score.
     summary: Callable[[jax.Array, jax.Array], jax.Array]
 
 
@@ -54,10 +54,10 @@ def named(name: str) -> Rule:
     return RULES[name]
 
 
-def tally(sets: Sets, examples: Split, answers: jax.Array) -> Metrics:
-    """The counts for a rule whose sets are not the groups, from (predictors, examples) answers."""
-    member, empty = sets(examples), jnp.zeros((len(answers), sets.count), jnp.int32)
+def tally(sets: Sets, examples: Split, predictions: jax.Array) -> Metrics:
+    """Counts (predictors, examples) predictions, for a rule whose sets are not the groups."""
+    member, empty = sets(examples), jnp.zeros((len(predictions), sets.count), jnp.int32)
     return {
-        "selection_correct": empty.at[:, member].add(jnp.int32(answers == examples.label)),
+        "selection_correct": empty.at[:, member].add(jnp.int32(predictions == examples.label)),
         "selection_count": jnp.bincount(member, length=sets.count),
     }

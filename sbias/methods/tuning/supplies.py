@@ -1,4 +1,4 @@
-"""One seed's data on the host, from which a method is supplied before it trains."""
+"""One seed's data in NumPy, as a method's `prepare` function receives it."""
 
 import dataclasses
 from collections.abc import Callable
@@ -68,7 +68,7 @@ class Supplies:
         return Sets.of(len(self.pool), self.data.num_classes, (val, val.label))
 
     def training_environments(self) -> Sets:
-        """The data's own; or else the groups that agree with the bias, and those that conflict."""
+        """The data's own; or else the bias-aligned groups and the bias-conflicting ones."""
         train = self.data.train
         if self.environments is None:
             return Sets.of(len(self.pool), 2, (train, groups.conflicting(self.data, train)))

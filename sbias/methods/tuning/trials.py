@@ -1,4 +1,4 @@
-"""Which settings a method tries, when the budget is smaller than its grid."""
+"""Which hyperparameters a method tries, when the budget is smaller than its grid."""
 
 import collections
 import itertools
@@ -8,7 +8,7 @@ Setting = Mapping[str, float]
 
 
 def grid(**values: Sequence[float]) -> list[Setting]:
-    """Every combination. The first has each knob's first value, and any start varies all knobs."""
+    """Every combination, starting with the first values. Early ones vary every hyperparameter."""
     left = [
         dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())
     ]

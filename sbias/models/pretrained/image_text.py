@@ -33,7 +33,7 @@ class ImageText:
         self._design, self._tokenizer = design, tokenizer
 
     def images(self, images: np.ndarray) -> np.ndarray:
-        """(n, H, W, C), framed as `weights.preprocessing` says -> (n, features)."""
+        """(n, H, W, C), preprocessed as `weights.preprocessing` says -> (n, features)."""
         return _unit(self._image_features(images))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:

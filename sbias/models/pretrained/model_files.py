@@ -92,7 +92,9 @@ def _json(path: Path) -> Json:
     with contextlib.suppress(ValueError):
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content
-    raise UserError(f"{path} is damaged: it is no JSON object. Download or save the model again.")
+    raise UserError(
+        f"{path} is damaged: it is not a JSON object. Download or save the model again."
+    )
 
 
 def _download(name: str, file: str) -> Path:

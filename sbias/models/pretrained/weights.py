@@ -18,7 +18,7 @@ from sbias.models.resnet import ResNetDesign
 
 Design = ResNetDesign | TransformerDesign
 _FILES = {"resnet": resnet_files, "vit": transformer_files}
-# A missing file with such an ending is no name on the Hub.
+# A missing file with such an ending is not a name on the Hub.
 _SUFFIXES = (".safetensors", ".ckpt", ".pt", ".pth", ".bin", ".tar", ".pkl", ".onnx", ".h5", ".npz")
 _HEAD = re.compile(r"(^|\.)(fc|classifier)\.")
 _ORIGIN = {"saved": False}  # a saved model needs no field that says where its weights came from

@@ -114,8 +114,8 @@ class MaskLearner(Classifier):
     ) -> tuple[jax.Array, Variables]:
         return super().loss(_masked(variables, inputs.knobs), batch, inputs)
 
-    def _answers(self, variables: Variables, inputs: Inputs[Ticket], splits: Any) -> Any:
-        return super()._answers(_masked(variables, inputs.knobs), inputs, splits)
+    def _predictions(self, variables: Variables, inputs: Inputs[Ticket], splits: Any) -> Any:
+        return super()._predictions(_masked(variables, inputs.knobs), inputs, splits)
 
 
 @jax.jit
