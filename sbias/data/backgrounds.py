@@ -54,12 +54,12 @@ def colors(shape: Sequence[int], names: Sequence[str]) -> Backgrounds:
 def color_levels(names: Sequence[str], count: int) -> np.ndarray:
     """`count` different colours as (count, 3) in [0, 1]."""
     amount = "two" if count == 2 else count
-    cure = f"colors must be {amount} different CSS colours, such as ('red', '#0000ff')"
+    remedy = f"colors must be {amount} different CSS colours, such as ('red', '#0000ff')"
     try:
         levels = np.array([ImageColor.getrgb(name)[:3] for name in names], np.float32) / 255
     except (ValueError, TypeError, AttributeError):
-        raise UserError(f"{cure}, not {names!r}.") from None
-    require(len(levels) == len(set(map(bytes, levels))) == count, f"{cure}, not {names!r}.")
+        raise UserError(f"{remedy}, not {names!r}.") from None
+    require(len(levels) == len(set(map(bytes, levels))) == count, f"{remedy}, not {names!r}.")
     return levels
 
 

@@ -78,7 +78,7 @@ def _groups(
 
 
 def _draw(counts: _Counts, per_group: int, seed: int, correlation: float, alpha: float) -> Dataset:
-    """The pool holds the four groups in turn. Nothing is planted, so `alpha` has no effect."""
+    """The four groups are stored in turn. Nothing is planted, so `alpha` has no effect."""
     rows = np.arange(4 * per_group).reshape(4, per_group)
     piles: Sequence[np.ndarray] = [splits.shuffled(r, seed, 2, g) for g, r in enumerate(rows)]
     drawn = {}
@@ -90,6 +90,6 @@ def _draw(counts: _Counts, per_group: int, seed: int, correlation: float, alpha:
     ):
         label, attribute = splits.arrange(counts[split], bias)
         group = 2 * label + attribute
-        drawn[split] = Split(splits.deal(group, piles), label, attribute)
+        drawn[split] = Split(splits.take_in_turn(group, piles), label, attribute)
         piles = [pile[(group == g).sum() :] for g, pile in enumerate(piles)]
     return Dataset(drawn["train"], drawn["val"], drawn["test"], {}, render_as_is, planted=False)

@@ -1,7 +1,7 @@
 """One seed's view of a data set.
 
-Pixels live once, in a uint8 `pool` that all seeds share. A seed owns only indices into it,
-labels and attributes, and images are drawn batch by batch inside the compiled loop.
+Pixels live once, in a uint8 image array, `pool`, that all seeds share. A seed owns only indices into
+it, labels and attributes. Images are drawn batch by batch inside the compiled loop.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from sbias.host.fusion import apart
 class Split(NamedTuple):
     """Examples as int32 arrays of one length. An example's group is (label, attribute)."""
 
-    row: Any  # position in the pool
+    row: Any  # position in the image array
     label: Any
     attribute: Any
 
@@ -69,7 +69,7 @@ def render_as_is(pixels: Any, examples: Split, look: Any) -> Any:
 
 
 def render_features(features: Any, examples: Split, look: Any) -> Any:
-    """For a pool of shape (N, 1, F)."""
+    """For features of shape (N, 1, F)."""
     return features[:, 0]
 
 

@@ -1,4 +1,4 @@
-"""The thesis's four sets of digits and our two whose bias moves, which share one pool of pixels."""
+"""The thesis's four sets of digits and our two whose bias moves, which share one image array."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple

@@ -53,23 +53,23 @@ DOWNLOADS = {
 def fetch(name: str, folder: Path, mirror: str = "") -> None:
     """Downloads the files of `DOWNLOADS[name]` that `folder` does not hold yet."""
     download = DOWNLOADS[name]
-    cure = f"Or get {', '.join(download.sha256)} another way and pass --manual_dir=FOLDER."
+    remedy = f"Or get {', '.join(download.sha256)} another way and pass --manual_dir=FOLDER."
     for file, expected in download.sha256.items():
         if (folder / file).exists():
             continue
         url, partial = f"{(mirror or download.url).rstrip('/')}/{file}", folder / f"{file}.partial"
         try:
             require(
-                _save(url, partial, cure) == expected,
+                _save(url, partial, remedy) == expected,
                 f"The download of {url} is incomplete or is another file: its SHA-256 is wrong.\n"
-                f"Try again. {cure}",
+                f"Try again. {remedy}",
             )
             partial.replace(folder / file)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _save(url: str, path: Path, cure: str) -> str:
+def _save(url: str, path: Path, remedy: str) -> str:
     sha = hashlib.sha256()
     with path.open("wb") as file:
         try:
@@ -83,6 +83,6 @@ def _save(url: str, path: Path, cure: str) -> str:
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise UserError(
                 f"Cannot download {url} ({getattr(error, 'reason', error)}).\n"
-                f"Check the network and try again. {cure}"
+                f"Check the network and try again. {remedy}"
             ) from None
     return sha.hexdigest()

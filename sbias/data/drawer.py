@@ -21,7 +21,7 @@ class Drawer:
     has_pixels: bool
 
     def draw(self, seed: int, correlation: float | None, alpha: float) -> Dataset:
-        """Without a `correlation`, the unbiased twin."""
+        """Without a `correlation`, the unbiased control."""
         train, val, test = (
             Split(rows, self.label[rows], self.attribute[rows]) for rows in self.rows(seed)
         )
@@ -37,7 +37,7 @@ class Drawer:
         look = {"keep": self.plant.keep, "paint": self.plant.paint, "alpha": np.float32(alpha)}
         return Dataset(train, val, test, look, planting.render, self.classes, self.classes)
 
-    def why_no_twin(self) -> str:
+    def why_no_control(self) -> str:
         if self.plant:
             return ""
         if self.attributes == 1:

@@ -15,7 +15,7 @@ _BLOCK = 512
 class Blocks(NamedTuple):
     """Examples as (blocks, size) arrays. Each block has one colour, and so one empty channel."""
 
-    row: Any  # position in the pool
+    row: Any  # position in the image array
     label: Any
     environment: Any  # -1 for padding
     colour: Any  # (blocks,)

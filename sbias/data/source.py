@@ -32,10 +32,10 @@ class Source:
     # A seed's unbiased examples from the training images that none of its splits uses, if any.
     spare: Callable[[int], Split] | None = dataclasses.field(default=None, repr=False)
     planted: bool = True  # whether the attribute is drawn into the images
-    twin_correlation: float | None = UNBIASED  # what makes `draw` give the unbiased twin
-    no_twin: str = ""  # why there is no unbiased twin, if there is none
+    control_correlation: float | None = UNBIASED  # what makes `draw` give the unbiased control
+    no_twin: str = ""  # why there is no unbiased control, if there is none
     framing: Framing | None = None  # how a file becomes such an image; None: by stretching it
-    # What only own data has. Arrays and lists hold a value for each row of the pool.
+    # What only own data has. Arrays and lists hold a value for each row of `pool`.
     labels: np.ndarray | None = dataclasses.field(default=None, repr=False)
     attributes: np.ndarray | None = dataclasses.field(default=None, repr=False)  # not planted ones
     given_splits: np.ndarray | None = dataclasses.field(default=None, repr=False)  # 0, 1 or 2
@@ -75,7 +75,7 @@ class Source:
         """One seed's splits. Validation and test depend on the seed alone.
 
         `correlation` is P(attribute = label) in training, and `alpha` the intensity of a planted
-        attribute. `biased=False` gives the unbiased twin. Own data with its own attribute keeps
+        attribute. `biased=False` gives the unbiased control. Own data with its own attribute keeps
         its group shares in every split; all other validation and test sets are unbiased.
         """
         require(
@@ -90,5 +90,5 @@ class Source:
             f"rebalanced: {self.no_twin}. Add training images of the missing groups, or plant a "
             "bias with --config.data.plant=color.",
         )
-        asked = float(correlation) if biased else self.twin_correlation
+        asked = float(correlation) if biased else self.control_correlation
         return self.draw(int(seed), asked, float(alpha))

@@ -29,7 +29,7 @@ def arrange(counts: Sequence[int], correlation: float) -> tuple[np.ndarray, np.n
     """Labels and attributes with `counts` per class and P(attribute = label) = `correlation`.
 
     In every prefix each group is within one example of its share. The labels do not depend on
-    `correlation`, so twins can hold the same examples in the same order.
+    `correlation`, so a run and its unbiased control hold the same examples in the same order.
     """
     label = spread(counts[1], sum(counts))
     attribute = np.empty_like(label)
@@ -38,7 +38,7 @@ def arrange(counts: Sequence[int], correlation: float) -> tuple[np.ndarray, np.n
     return label, attribute
 
 
-def deal(keys: np.ndarray, piles: Sequence[np.ndarray]) -> np.ndarray:
+def take_in_turn(keys: np.ndarray, piles: Sequence[np.ndarray]) -> np.ndarray:
     """For each key, the next row of the pile that it names."""
     rows = np.empty(len(keys), np.int32)
     for key, pile in enumerate(piles):
@@ -50,7 +50,7 @@ def deal(keys: np.ndarray, piles: Sequence[np.ndarray]) -> np.ndarray:
 def planted(piles: Sequence[np.ndarray], counts: Sequence[int], correlation: float) -> Split:
     """The first `counts` rows of each class's shuffled pile, with attributes handed out."""
     label, attribute = arrange(counts, correlation)
-    return Split(deal(label, piles), label, attribute)
+    return Split(take_in_turn(label, piles), label, attribute)
 
 
 def nearest(value: float) -> int:

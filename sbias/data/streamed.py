@@ -1,4 +1,4 @@
-"""A pool that stays on disk, for images that do not fit a device's memory."""
+"""An image array that stays on disk, for images that do not fit a device's memory."""
 
 import dataclasses
 import math

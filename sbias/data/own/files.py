@@ -33,13 +33,13 @@ def is_image(name: str) -> bool:
 
 
 @contextlib.contextmanager
-def reading(path: Path, cure: str) -> Iterator[None]:
+def reading(path: Path, remedy: str) -> Iterator[None]:
     try:
         yield
     except UserError:
         raise
     except Exception as error:  # each parser and decompressor has errors of its own
-        raise UserError(f"{path} cannot be read ({first_line(error)}). {cure}") from None
+        raise UserError(f"{path} cannot be read ({first_line(error)}). {remedy}") from None
 
 
 def check_skipped(problem: str, options: Options) -> None:

@@ -46,11 +46,11 @@ def filled(table: Table, blanks: Mapping[str, pd.Series], options: Options) -> T
     if options.skip_blanks and not lacking.all():
         return table.only(~lacking).noting(f"{lacking.sum():,} rows with no {roles} are left out.")
     role, blank = next(iter(blanks.items()))
-    ways, cure = [], "Fill in the blanks, which NA and NaN are too."
+    ways, remedy = [], "Fill in the blanks, which NA and NaN are too."
     if not lacking.all():
         ways.append((f"leave out those {lacking.sum():,}", flags(skip_blanks="true")))
     if role in ("label", "attribute") and (title := table.title_of(table.asked(role, options))):
-        cure += " Where a blank means no, give a condition such as COLUMN!=0|NA."
+        remedy += " Where a blank means no, give a condition such as COLUMN!=0|NA."
         cells = table.frame[title]
         if all(written := cells[blank].unique()):
             ways.append((f"{some(written)} is a value", flags(**{role: f"{title}:{EACH}"})))
@@ -58,7 +58,7 @@ def filled(table: Table, blanks: Mapping[str, pd.Series], options: Options) -> T
         ways.append(("go without an attribute", flags(attribute="none")))
     raise UserError(
         f"The {role} is missing in {table.place(blank)}; {lacking.sum():,} of {len(blank):,} rows "
-        f"have no {roles}. {cure}" + choices(ways)
+        f"have no {roles}. {remedy}" + choices(ways)
     )
 
 

@@ -97,10 +97,10 @@ def without_leaks(
     )
     left = after.reindex(before.index, fill_value=0)
     short = [examples.label.names[c] for c in left.index[(left < _ENOUGH) & (left <= before / 2)]]
-    cure = [ANEW] if examples.predictions is None else []
+    remedy = [ANEW] if examples.predictions is None else []
     require(
         not short,
         f"The given splits leak. {' '.join([*units.notes, *notes])} That is too few to test "
-        f"{some(short)}. Hold out other subjects, or:" + choices([*cure, *units.ways_without]),
+        f"{some(short)}. Hold out other subjects, or:" + choices([*remedy, *units.ways_without]),
     )
     return splits, notes

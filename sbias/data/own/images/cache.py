@@ -33,7 +33,7 @@ _VERSION = 4  # of the decoding; a new one leaves old caches unused
 _KEPT_SIDE, _USUAL_SIDE = 128, 64
 _CPU_RESIDENT_BYTES = 1 << 30  # over all CPU devices, each of which holds a copy
 _FACTS = np.dtype(list(decoding.Facts.__annotations__.items()))
-_CURE = "Free some space, or name another folder in $SBIAS_CACHE_DIR."
+_REMEDY = "Free some space, or name another folder in $SBIAS_CACHE_DIR."
 _KEYS: weakref.WeakKeyDictionary[Images, np.ndarray] = weakref.WeakKeyDictionary()
 
 
@@ -57,7 +57,7 @@ def writing(partial: Path | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"Cannot write the image cache ({error}). {_CURE}") from None
+        raise UserError(f"Cannot write the image cache ({error}). {_REMEDY}") from None
     finally:
         if partial:
             with contextlib.suppress(OSError):
@@ -84,7 +84,7 @@ def decoded(images: Images, options: Options, framing: Framing | None = None) ->
         def decode(entries: np.ndarray) -> Iterable[Batch]:
             need, free = len(entries) * store.array_bytes, shutil.disk_usage(folder()).free
             room = f"The images need {need / 1e9:,.1f} GB of cache, with {free / 1e9:,.1f} GB free."
-            require(need < free, f"{room} {_CURE} A smaller data.image_size helps too.")
+            require(need < free, f"{room} {_REMEDY} A smaller data.image_size helps too.")
             return _each(images, lambda content: decoding.decode(content, framing))(entries)
 
         slots, hashes = store.fill(keys, decode, "Decoding images")
@@ -121,7 +121,7 @@ def _doubts(which: np.ndarray, images: Images) -> list[str]:
     """A few doubtful pictures are shown as in a viewer. More are refused."""
     what = f"{which.sum():,} images are animations, or have a fourth band that is seldom opaque."
     what += f" One is that of {images.place(int(which.argmax()))}."
-    require(which.mean() <= 0.1, f"{what} {channels.CURE}")
+    require(which.mean() <= 0.1, f"{what} {channels.REMEDY}")
     return [f"{what} The first frame is used, on white."] if which.any() else []
 
 
@@ -142,9 +142,11 @@ def _each(images: Images, function: Callable[[Content], np.ndarray]) -> Compute:
             return function(content)
         except Exception as error:  # decoders raise errors of many types on broken files
             cause = getattr(error, "strerror", None) or error
-            cure = channels.CURE if type(error) is channels.Unchosen else "Convert or remove it."
+            remedy = (
+                channels.REMEDY if type(error) is channels.Unchosen else "Convert or remove it."
+            )
             where = f"The image of {images.place(entry)}"
-            raise UserError(f"{where} cannot be read: {cause}. {cure}") from None
+            raise UserError(f"{where} cannot be read: {cause}. {remedy}") from None
 
     def compute(entries: np.ndarray) -> Iterator[Batch]:
         wanted = np.isin(np.arange(entries[-1] + 1), entries)

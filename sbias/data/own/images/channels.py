@@ -9,7 +9,7 @@ from sbias.errors import UserError, require
 
 VIEWER = "viewer"  # as `data.channels`: the first page, with the last band as transparency
 _FLAG = "--config.data.channels"
-CURE = (
+REMEDY = (
     f"Say which to use, counting from 0:\n  {_FLAG}=0 shows one alone\n  {_FLAG}=0,1,2 shows three "
     f"grey ones as red, green and blue\nThe word {VIEWER} takes the first page, and a fourth band "
     "as transparency."
@@ -17,7 +17,7 @@ CURE = (
 
 
 class Unchosen(UserError):
-    """Says what an image has. `CURE` says how to choose from it."""
+    """Says what an image has. `REMEDY` says how to choose from it."""
 
 
 def numbers(channels: str) -> list[int]:

@@ -47,7 +47,7 @@ def _candidates(pool: np.ndarray | StreamedPool) -> np.ndarray:
     keys, plain = zip(*((_keys(grey), _is_plain(grey)) for grey in greys), strict=True)
     reaches, found = [], []
     for at, flat, (squares, rows) in zip(starts, plain, _neighbours(keys), strict=True):
-        # In a small pool, the missing neighbours are infinitely far.
+        # Among few images, the missing neighbours are infinitely far.
         apart = np.sqrt(np.minimum(squares, 1) + FLOOR**2)
         limits = OF_NEXT * apart[:, 2:]  # the image itself comes first
         at_jump = np.where(apart[:, 1:-1] < limits, limits, 0).max(1)

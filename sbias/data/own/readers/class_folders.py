@@ -110,8 +110,8 @@ def _without_masks(names: Sequence[str]) -> list[str]:
         if any(folder[:i] in parents and _MASKS.search(name) for i, name in enumerate(folder)):
             masked.add("/".join(folder))
     stems = {name.rpartition(".")[0] for name in names}
-    twins = {twin[0] for twin in map(_MASK_OF.fullmatch, names) if twin and twin[1] in stems}
-    return [name for name in names if name not in twins and name.rpartition("/")[0] not in masked]
+    masks = {mask[0] for mask in map(_MASK_OF.fullmatch, names) if mask and mask[1] in stems}
+    return [name for name in names if name not in masks and name.rpartition("/")[0] not in masked]
 
 
 def ways(images: Sequence[str]) -> Ways:
