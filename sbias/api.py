@@ -10,10 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sbias import settings
+from sbias.configuration import specs
 from sbias.errors import require
 from sbias.host.files import local_path
 from sbias.reporting.results import Results
-from sbias.runs import specs
 from sbias.user_code import plugins
 
 Place = str | os.PathLike[str]

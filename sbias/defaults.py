@@ -123,7 +123,6 @@ def compare_config(preset: str) -> ConfigDict:
     config.tuning.weight_decays = (0.0, 1e-3, 0.1, 1e-2)  # plus train.weight_decay
     config.tuning.rule = "group_mean_accuracy"  # "worst_class_accuracy" needs no group labels
     config.tuning.validation = "given"  # "from_train" sets own data's validation split aside
-    config.tuning.edition = 2  # 1: the methods and rules of the first release
     return config
 
 

@@ -23,9 +23,10 @@ from absl import flags
 from ml_collections import ConfigDict
 
 from sbias import settings
+from sbias.configuration import specs
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
-from sbias.runs import repeating, specs
+from sbias.runs import repeating
 from sbias.runs.exits import exit_codes
 from sbias.training.team import Part
 

@@ -19,12 +19,13 @@ from ml_collections import ConfigDict
 
 from sbias import backend, runner, settings
 from sbias import main as sbias_main
+from sbias.configuration import specs
 from sbias.errors import UserError, require
 from sbias.host.files import local_path, write_atomically
 from sbias.reporting import ledger
 from sbias.reporting.paths import portable
 from sbias.reporting.results import Results
-from sbias.runs import earlier, rejudging, specs
+from sbias.runs import rejudging
 from sbias.runs import workdir as workdirs
 from sbias.runs.exits import exit_codes
 from sbias.user_code import trust
@@ -61,17 +62,6 @@ def _named_code(command: str) -> list[str]:
     return trust.named_code(settings.load_config(spec, overrides).to_dict())
 
 
-def todays_command(published: Results) -> str:
-    """The recorded command, with a flag for each default that has changed since."""
-    if published.edition == earlier.EDITION:
-        return published.command
-    spec, overrides = _flags(published.command)
-    config = settings.load_config(spec, overrides)
-    kept = settings.in_effect(config, settings.changed_defaults(config))
-    added = (shlex.quote(settings.flag(field, value)) for field, value in kept.items())
-    return " ".join([published.command, *added])
-
-
 def _config(command: str, local: dict[str, str]) -> ConfigDict:
     spec, overrides = _flags(command)
     fields = settings.flatten(settings.load_config(spec).to_dict())
@@ -88,7 +78,7 @@ def _regenerate(name: str, old: Results, config: ConfigDict, root: Path, any_dat
             "Get that data (see docs/data.md), or add --any_data to replace it all the same.",
         )
     workdir = root / "runs" / "published" / name
-    new = runner.run(config, workdir, command=todays_command(old))
+    new = runner.run(config, workdir, command=old.command)
     ledger.publish(workdir, root, name, replace=True)
     return "published" + _changes(old, new)
 
@@ -133,7 +123,7 @@ def _execute(arguments: Sequence[str]) -> None:
         print(f"{name}: {old.command}", flush=True)
         try:
             trust.check("Its command", _named_code(old.command), args.trust_code)
-            config = _config(todays_command(old), local)
+            config = _config(old.command, local)
             backend.configure(deterministic=settings.is_deterministic(config))
             if args.dry_run:
                 continue

@@ -11,10 +11,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sbias import defaults
+from sbias.configuration import limits, specs, values
+from sbias.configuration.specs import shipped_configs
 from sbias.defaults import PRESETS
 from sbias.errors import require
-from sbias.runs import earlier, limits, specs, values
-from sbias.runs.specs import shipped_configs
 
 PROGRAM = ("python", "-m", "sbias.main")
 _CHOICES = {"precision": ("float32", "bfloat16"), "runtime.path": ("auto", "cpu", "accelerator")}
@@ -32,7 +32,7 @@ def checked(config: ConfigDict) -> ConfigDict:
     """A program's config, whose fields it may have assigned, or built before there were more."""
     if "_overridden" not in vars(config) and config.experiment in shipped_configs():
         config = copy.deepcopy(config).unlock()
-        fill(config, earlier_fields(config.experiment, config.preset))
+        fill(config, default_fields(config.experiment, config.preset))
     return with_overrides(config, {})
 
 
@@ -51,12 +51,12 @@ def with_overrides(config: ConfigDict, overrides: Mapping[str, object]) -> Confi
     result = copy.deepcopy(config).lock()
     if imply := vars(config).get("_imply"):
         defaults.imply(result, imply)  # a copy has only the fields
-        before, named = imply(fields), overridden(config)
+        before, named = imply(fields), _overridden(config)
         implied = imply(fields | typed).items()
         typed = {f: v for f, v in implied if before.get(f) != v and f not in named} | typed
     with result.ignore_type():
         result.update_from_flattened_dict(typed)
-    vars(result)["_overridden"] = overridden(config).union(changes)  # beside the fields
+    vars(result)["_overridden"] = _overridden(config).union(changes)  # beside the fields
     _check_ranges(result)
     return result
 
@@ -89,7 +89,7 @@ def shows_images(fields: Mapping[str, Any]) -> bool:
     return flatten(fields).get("report.images", True)
 
 
-def overridden(config: ConfigDict) -> frozenset[str]:
+def _overridden(config: ConfigDict) -> frozenset[str]:
     """The fields that the user asked for by name, even if at their defaults."""
     return vars(config).get("_overridden", frozenset())
 
@@ -102,29 +102,6 @@ def default_fields(experiment: str, preset: str) -> dict[str, Any]:
     config = defaults.thesis_config(experiment, preset, defaults.train_config(1, "adam", 1e-3))
     config.model = defaults.backbone_config()
     return flatten(config.to_dict())
-
-
-def earlier_fields(experiment: str, preset: str) -> dict[str, Any]:
-    """`default_fields`, at the values that behave as the first release did."""
-    released = earlier.released_values(experiment, preset)
-    return {f: released.get(f, value) for f, value in default_fields(experiment, preset).items()}
-
-
-def changed_defaults(config: ConfigDict) -> dict[str, Any]:
-    """The release's values of the fields that `config` leaves at a default that has changed."""
-    shipped, given = default_fields(config.experiment, config.preset), flatten(config.to_dict())
-    return {
-        field: value
-        for field, value in earlier.released_values(config.experiment, config.preset).items()
-        if field in given.keys() - overridden(config)
-        and shipped.get(field) == given[field] != value
-    }
-
-
-def in_effect(config: ConfigDict, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the fields of own data, where the config names none."""
-    idle = () if flatten(config.to_dict()).get("data.path") else defaults.OWN_DATA
-    return {f: value for f, value in fields.items() if f not in [f"data.{name}" for name in idle]}
 
 
 def fill(config: ConfigDict, fields: Mapping[str, Any]) -> None:
@@ -153,13 +130,14 @@ def _complete_copy(config: ConfigDict, path: Path) -> None:
     """A copy of a shipped config may lack newer fields, but may not misspell or mistype one."""
     if config.experiment not in shipped_configs():
         return
-    fields, given = earlier_fields(config.experiment, config.preset), flatten(config.to_dict())
+    fields, given = default_fields(config.experiment, config.preset), flatten(config.to_dict())
     expected = dict(fields)
     if given.keys() - fields.keys():  # another shipped config of that study may have more fields
         for other in (specs.read(f"{specs.SHIPPED / name}.py")[0] for name in shipped_configs()):
             if other.experiment == config.experiment:
                 expected = flatten(other.to_dict()) | expected
     for field, value in given.items():
+        _check_not_removed(field)
         require(
             field in expected,
             f"{path} sets an unknown field {field!r}.{specs.suggestion(field, expected)}",
@@ -171,7 +149,17 @@ def _complete_copy(config: ConfigDict, path: Path) -> None:
     fill(config.unlock(), fields)
 
 
+def _check_not_removed(field: str) -> None:
+    require(
+        field != "tuning.edition",
+        "The field tuning.edition was removed, together with the first release's versions of the "
+        "methods. Leave it out. Runs that used them still open, but cannot be continued.",
+    )
+
+
 def _check_name(field: str, fields: Mapping[str, object]) -> None:
+    if field not in fields:
+        _check_not_removed(field)
     require(
         field not in ("experiment", "preset"),
         f"Choose the {field} with --config=NAME:PRESET, where PRESET is {' or '.join(PRESETS)}.",
@@ -188,10 +176,15 @@ def _check_ranges(config: ConfigDict) -> None:
     ours = fields if config.experiment in shipped_configs() else default_fields("", "quick")
     for field, value in fields.items():
         if field in ours:
+            _check_not_removed(field)
             limits.check(field, value)
+        require(
+            field not in ("data.legacy", "model.legacy"),
+            f"{field} is reserved for opening stored models. Leave it out of the config.",
+        )
         if choices := _CHOICES.get(field):
             require(value in choices, f"Unknown {field} {value!r}; choose {' or '.join(choices)}.")
-        elif field.startswith(("runtime.", "data.max_")):
+        elif field.startswith(("runtime.", "data.max_")) or field == "data.levels":
             require(value >= 0, f"{field} cannot be negative; got {value}.")
     require(seeds, "seeds is empty; give at least one, such as --config.seeds=0,1,2,3,4.")
     wrong = [seed for seed in seeds if not 0 <= seed < 2**32]

@@ -18,7 +18,7 @@ from sbias.export import examples, folder, program
 from sbias.export.program import Predictions
 from sbias.host import compute
 from sbias.host.files import local_path
-from sbias.runs import stored
+from sbias.runs import migrate, provenance
 from sbias.runs import workdir as workdirs
 from sbias.training.jobs import Cell, Job, cell_name
 from sbias.training.sweep import Listener, Sweep
@@ -113,17 +113,20 @@ def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:
 
 @compute.in_float32()
 def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: bool) -> Predictor:
-    manifest, config = workdirs.require_manifest(workdir), stored.stored_config(workdir)
+    manifest = workdirs.require_manifest(workdir)
+    config = migrate.stored_config(manifest)
     trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
+    kind = migrate.study_as_trained(runner.study_class(config), manifest)
     require(
-        runner.study_class(config).predictor is not Study.predictor,
+        kind.predictor is not Study.predictor,
         f"{workdir} holds a run of {config.experiment}, and load_model opens runs of audit and "
         "compare. Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
     )
     seed = config.seeds[0] if seed is None else seed
     require(seed in config.seeds, f"{workdir} has no seed {seed}; choose from {config.seeds}.")
-    study = runner.load_study(stored.as_trained(config, manifest))
-    same_code = all(manifest.get(key, now) == now for key, now in runner.code_record(study).items())
+    study = runner.load_study(migrate.as_trained(config, manifest), kind)
+    code = provenance.code_record(study)
+    same_code = all(manifest.get(key, now) == now for key, now in code.items())
     require(
         same_code and study.data.fingerprint == manifest["data"]["fingerprint"],
         f"The data, or a file with a method or model, is not what {workdir} was trained with. "

@@ -17,7 +17,8 @@ import pytest
 import sbias
 from sbias import backend, main, regenerate, runner, settings, show
 from sbias.reporting import ledger
-from sbias.runs import stored
+from sbias.runs import migrate
+from sbias.runs.workdir import require_manifest
 from tests.toy import FOLDER, GRID, error_of
 
 ROOT = Path(__file__).parent.parent
@@ -158,7 +159,7 @@ def test_a_finished_run_remembers_where_its_data_has_moved():
     sbias.run(config)
     moved = sbias.run(config, overrides={"data.path": "there.csv"})
     assert moved.workdir.name.endswith("-smoke")
-    assert stored.stored_config(moved.workdir).data.path == "there.csv"
+    assert migrate.stored_config(require_manifest(moved.workdir)).data.path == "there.csv"
 
 
 def test_every_command_refuses_a_url(capsys):

@@ -20,7 +20,7 @@ from sbias.runs.rejudging import judged_again
 from sbias.trained import load_model
 
 RELEASE = Path(__file__).parent / "release_1"
-STUDIES = ("compare", "audit", "lottery")
+STUDIES = ("audit", "lottery")  # the methods of compare have changed: see test_migrate.py
 API = json.loads((RELEASE / "api.json").read_text())
 
 
@@ -98,14 +98,11 @@ def test_a_copied_config_still_names_its_study_and_has_every_field(config):
 
 
 def test_a_copied_config_trains_what_it_did(tmp_path):
-    stored = RELEASE / "compare" / "results.json"
-    trained = repeat(stored, tmp_path, f"--config={RELEASE / 'configs' / 'compare.py'}:smoke")
+    stored = RELEASE / "audit" / "results.json"
+    trained = repeat(stored, tmp_path, f"--config={RELEASE / 'configs' / 'audit.py'}:smoke")
     for row, expected in values(stored).items():
-        # In seed 1, DFR's narrow network cannot tell blue digits apart. Rounding then picks their
-        # class, which moves the plain accuracy and leaves the mean over groups.
-        seeds = slice(1 if ("arm", "dfr") in row and "accuracy" in row else None)
         if {"accuracy", "group_mean_accuracy"} & set(row):
-            assert trained[row][seeds] == pytest.approx(expected[seeds], abs=0.02), row
+            assert trained[row] == pytest.approx(expected, abs=0.02), row
     assert read(tmp_path / "results.json")["data"] == read(stored)["data"]
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sbias import settings
+from sbias.configuration import limits
+from sbias.configuration.specs import split_spec
 from sbias.errors import UserError
-from sbias.runs import limits
-from sbias.runs.specs import split_spec
 from sbias.settings import load_config
 
 ROOT = Path(__file__).parent.parent

@@ -103,7 +103,7 @@ class Results:
     tables: list[Table] = dataclasses.field(default_factory=list)
     figures: list[dict[str, str]] = dataclasses.field(default_factory=list)
     summary: str = ""  # the answer in plain words
-    edition: int = 1  # of the shipped defaults that `command` relies on
+    edition: int = 1  # of the code that wrote them; see runs/migrate.py
     suspects: list[dict[str, Any]] | None = None  # of a search, the most harmful first
     steps: list[Step] = dataclasses.field(default_factory=list)
     workdir: Path | None = dataclasses.field(default=None, compare=False)  # where it was read

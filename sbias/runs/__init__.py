@@ -1,1 +1,1 @@
-"""From a config to a finished workdir."""
+"""A workdir's life: loading its data, training, locks and shards, and writing its outputs."""

@@ -1,5 +1,6 @@
 """What a new run records of itself in config.json."""
 
+import dataclasses
 import importlib.metadata
 import json
 import platform
@@ -7,25 +8,47 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from sbias.runs.workdir import FORMAT
+from ml_collections import ConfigDict
+
+from sbias import settings
+from sbias.core.study import Study
+from sbias.runs.migrate import EDITION
+from sbias.runs.workdir import FORMAT, is_free
+from sbias.user_code import plugins
 from sbias.version import __version__
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
-def new_manifest(settings: dict[str, Any], data: dict[str, Any], command: str) -> dict[str, Any]:
+def new_manifest(config: ConfigDict, study: Study, command: str) -> dict[str, Any]:
+    data = {key: value for key, value in dataclasses.asdict(study.data).items() if value}
+    data.pop("notes", None)
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     manifest = {
         "format": FORMAT,
         "finished": False,
         "command": command,
         "folder": str(Path.cwd()),  # where relative paths start
-        "settings": settings,
+        "settings": config.to_dict(),
         "data": data,
         "versions": {"sbias": __version__, "python": platform.python_version(), **versions},
         "commit": _commit(),
+        "edition": EDITION,
     }
+    if plugins.is_spec(config.experiment):
+        manifest["study_code"] = plugins.source_digest(config.experiment)
+    manifest |= {key: value for key, value in code_record(study).items() if value}
     return json.loads(json.dumps(manifest))  # as it will be read back: tuples become lists
+
+
+def code_record(study: Study) -> dict[str, Any]:
+    """What shapes a model, and is kept out of the fingerprint so that older workdirs open."""
+    fields = settings.flatten(study.config.to_dict())
+    values = [value for field, value in fields.items() if not is_free(field)]
+    return {
+        "own_modules": plugins.import_digests(values),
+        "backbone_reading": study.task.backbone_reading,
+    }
 
 
 def _commit() -> str | None:

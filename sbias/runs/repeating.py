@@ -19,7 +19,7 @@ from sbias import settings
 from sbias.errors import require
 from sbias.reporting import paths
 from sbias.reporting.results import Results, Step
-from sbias.runs import stored
+from sbias.runs import migrate
 from sbias.runs import workdir as workdirs
 from sbias.user_code import trust
 
@@ -50,7 +50,7 @@ class Plan:
 
 def same_run(workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> Plan:
     manifest = workdirs.require_manifest(workdir)
-    config = stored.stored_config(workdir)
+    config = migrate.stored_config(manifest)
     kept = {f: v for f, v in settings.flatten(config.to_dict()).items() if f not in overrides}
     trust.check(workdir, trust.named_code(kept), trust_code)
     folder = _origin(manifest, kept)
@@ -62,7 +62,7 @@ def same_run(workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> P
 def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> Plan:
     """A `data.join` among the overrides comes after the tables that the earlier run joined."""
     manifest = workdirs.require_manifest(workdir)
-    earlier = settings.flatten(stored.stored_config(workdir).to_dict())
+    earlier = settings.flatten(migrate.stored_config(manifest).to_dict())
     usual = settings.flatten(settings.load_config(spec).to_dict())
     require(
         "data.path" in usual or not earlier.get("data.path"),

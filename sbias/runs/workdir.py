@@ -5,15 +5,19 @@ import glob
 import itertools
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
-from sbias.runs import earlier, locks
-from sbias.settings import earlier_fields, flatten, shows_images
+from sbias.runs import locks, migrate
+from sbias.settings import flatten, shows_images
 from sbias.training.team import Part
+
+if TYPE_CHECKING:
+    from sbias.core.study import Study
 
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
@@ -49,11 +53,15 @@ _FREE_FIELDS = (
 def enter(
     workdir: Path,
     manifest: dict[str, Any],
-    more_epochs: bool,
-    kind: str = "",
-    part: Part | None = None,
+    study: "Study",
+    kind: str,
+    part: Part | None,
+    again: bool,
 ) -> Iterator[bool]:
-    """Holds the workdir, or a part of it, for a run that continues it. Yields: is it finished?"""
+    """Holds the workdir, or a part of it, for a run that continues it. Yields: is it finished?
+
+    `again` says that the caller will go through the checkpoints even of a finished run.
+    """
     with contextlib.ExitStack() as held:
         with locks.gate(workdir):
             has_peers = held.enter_context(locks.claim(workdir, kind, part))
@@ -65,16 +73,15 @@ def enter(
                     f"Another {kind} is using {workdir} with other settings or data:\n"
                     f"{_listed(changed)}Give every {kind} the same ones.",
                 )
-            finished = check_continues(workdir, manifest, more_epochs)
-            manifest["edition"] = edition(stored, manifest["settings"]["experiment"])
+            finished = _check_continues(workdir, manifest, study, again)
             if not finished:
                 write_manifest(workdir, manifest)
-            elif stored and _has_moved(stored, manifest):  # load_model reads the data there
-                write_manifest(workdir, stored | {k: manifest[k] for k in ("settings", "folder")})
+            elif stored:
+                _follow_data(workdir, stored, manifest)
         yield finished
 
 
-def numbered(first: Path, manifest: dict[str, Any]) -> Path:
+def numbered(first: Path, manifest: dict[str, Any], study: "Study") -> Path:
     """Of `first`, `first`-2 and so on, the one that has this run but for some seeds, or a new one.
 
     More epochs get a new one too, since they would replace the models behind earlier results.
@@ -85,7 +92,8 @@ def numbered(first: Path, manifest: dict[str, Any]) -> Path:
             is_ours = re.fullmatch(r"(-\d+)?", folder.name.removeprefix(first.name))
             if is_ours and (stored := read_manifest(folder)):
                 changed = differences(stored, manifest)
-                if all(_extends(field, *pair, False) for field, pair in changed.items()):
+                extends = all(_extends(field, *pair, False) for field, pair in changed.items())
+                if extends and not migrate.changed_method(folder, stored, study):
                     seeds[folder] = len(stored["settings"]["seeds"])
     if seeds:
         return max(seeds, key=seeds.__getitem__)
@@ -113,13 +121,6 @@ def read_manifest(workdir: Path, name: str = "config.json") -> dict[str, Any] | 
     return manifest
 
 
-def edition(stored: dict[str, Any] | None, experiment: str) -> int:
-    """Whose defaults a run of `experiment` has, in a workdir with this manifest."""
-    if stored is None or stored["settings"]["experiment"] != experiment:
-        return earlier.EDITION
-    return stored.get("edition", earlier.FIRST_EDITION)
-
-
 def require_manifest(workdir: Path) -> dict[str, Any]:
     manifest = read_manifest(workdir)
     if manifest is None:
@@ -131,7 +132,7 @@ def write_manifest(workdir: Path, manifest: dict[str, Any], name: str = "config.
     write_atomically(workdir / name, json.dumps(manifest, indent=2) + "\n")
 
 
-def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> bool:
+def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again: bool) -> bool:
     """Refuses a manifest that does not continue the stored run. True if nothing is left to do."""
     stored = read_manifest(workdir)
     if stored is None:
@@ -150,7 +151,18 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
     )
     if not _has_work(workdir):
         return False  # a start that saved nothing must not block the corrected command
-    changed = differences(stored, asked)
+    changed, more_epochs = differences(stored, asked), study.extends_by_epochs
+    is_same = not changed and _presentation(stored) == _presentation(asked)
+    has_outputs = all((workdir / name).exists() for name in OUTPUTS)
+    is_finished = is_same and bool(stored.get("finished")) and has_outputs
+    if reason := migrate.changed_method(workdir, stored, study):
+        require(
+            is_finished and not again,
+            f"The run in {workdir} cannot be continued or rebuilt. {reason}\n"
+            f"Choose another --workdir. `python -m sbias.show {workdir}` prints the stored "
+            "results, and sbias.load_model opens the stored models.",
+        )
+        print(f"These results are from an earlier release. {reason}", file=sys.stderr)
     refused = {f: pair for f, pair in changed.items() if not _extends(f, *pair, more_epochs)}
     extensions = "seeds or epochs" if more_epochs else "seeds"
     require(
@@ -158,9 +170,7 @@ def check_continues(workdir: Path, asked: dict[str, Any], more_epochs: bool) -> 
         f"{workdir} holds a run with other settings or data:\n{_listed(refused)}"
         f"Only more {extensions} extend this run. Choose another --workdir.",
     )
-    outputs_exist = all((workdir / name).exists() for name in OUTPUTS)
-    is_same = not changed and _presentation(stored) == _presentation(asked)
-    return is_same and bool(stored.get("finished")) and outputs_exist
+    return is_finished
 
 
 def _presentation(manifest: dict[str, Any]) -> tuple[object, ...]:
@@ -172,7 +182,13 @@ def _presentation(manifest: dict[str, Any]) -> tuple[object, ...]:
 
 def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     """The fields that shape results and differ, as (stored, asked)."""
-    old, new = _identity(stored), _identity(asked)
+    old = _identity(stored, migrate.stored_fields(stored))
+    new = _identity(asked, flatten(asked["settings"]))
+    # A field that the stored run only has by default does not count if its study lacks it.
+    recorded = _identity(stored, flatten(stored["settings"]))
+    old = {field: value for field, value in old.items() if field in new or field in recorded}
+    if migrate.has_first_scale(stored):  # the fingerprint shows whether the pixels are the same
+        old["data.levels"] = new.get("data.levels")
     if "study_code" in stored:  # the first release did not record it
         old["the study's code"], new["the study's code"] = (
             stored["study_code"],
@@ -181,9 +197,6 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tupl
     if "backbone_reading" in stored:  # earlier releases did not record it
         label = "the backbone's config.json or preprocessing"
         old[label], new[label] = stored["backbone_reading"], asked.get("backbone_reading")
-    if added := [field for field in new if field not in old]:
-        defaults = json.loads(json.dumps(earlier_fields(new["experiment"], new["preset"])))
-        old |= {field: defaults.get(field) for field in added}
     return {f: (old.get(f), new.get(f)) for f in old | new if old.get(f) != new.get(f)}
 
 
@@ -196,17 +209,24 @@ def _listed(changed: dict[str, tuple[Any, Any]]) -> str:
     return "".join(f"  {field}: {old} there, {new} here\n" for field, (old, new) in changed.items())
 
 
-def _has_moved(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
-    old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
-    return any(new.get(f) != value for f, value in old.items() if f.startswith("data."))
+def _follow_data(workdir: Path, stored: dict[str, Any], asked: dict[str, Any]) -> None:
+    """Records where the data is now, since `load_model` reads it there."""
+    before = migrate.stored_fields(stored)
+    moved = {
+        name: value
+        for name, value in asked["settings"].get("data", {}).items()
+        if is_free(f"data.{name}") and value != before.get(f"data.{name}", value)
+    }
+    if moved:
+        stored["settings"]["data"] |= moved
+        write_manifest(workdir, stored | {"folder": asked["folder"]})
 
 
 def _has_work(workdir: Path) -> bool:
     return (workdir / "results.json").exists() or any(workdir.glob("checkpoints/*/*/round-*.npz"))
 
 
-def _identity(manifest: dict[str, Any]) -> dict[str, Any]:
-    fields = flatten(manifest["settings"])
+def _identity(manifest: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in fields.items() if not is_free(name)}
     fields |= {f"your module {name}": v for name, v in manifest.get("own_modules", {}).items()}
     return fields | {

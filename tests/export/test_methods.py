@@ -24,7 +24,7 @@ from sbias.methods.registry import METHODS
 from sbias.methods.tuning.standardised import units
 from sbias.models.network import Network
 from sbias.reporting.results import Results, find
-from sbias.runs import stored, workdir
+from sbias.runs import migrate, workdir
 from sbias.trained import Model
 from sbias.training.learner import Inputs
 from sbias.training.sweep import Sweep
@@ -121,7 +121,7 @@ def test_a_frozen_run_opens_without_its_features_and_scores_what_it_recorded(
 def test_a_saved_model_scores_what_its_run_recorded(arm, tmp_path):
     name, arm = arm.split("/")
     run = shutil.copytree(ROOT / "tests/release_1" / name, tmp_path / name)
-    task = runner.load_study(stored.stored_config(run)).task
+    task = runner.load_study(migrate.stored_config(workdir.require_manifest(run))).task
     data, selection = task.dataset("", 1), "val" if name == "compare" else "last"
     recorded = find(Results.read(run / "results.json").rows, selection=selection, arm=arm)
     sbias.load_model(run, arm=arm, seed=1).save(tmp_path / "model")

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
-from sbias.methods import first_edition, leace
+from sbias.methods import leace
 from sbias.methods.dfr import balanced_subsample
 from sbias.methods.evolution import Evolution, EvolvingHeads
 from sbias.methods.needs import Method
@@ -71,10 +71,6 @@ def test_a_trials_decay_adds_to_the_configs_and_only_adamw_decouples_it(name, ex
         ("class_balanced", [30 / 99, 3 / 99, 0, 1 / 3, 12 / 48, 4 / 48]),
         # Half for the groups that agree with the bias, and half for those that conflict.
         ("irm", [1 / 6, 1 / 4, 0, 1 / 6, 1 / 6, 1 / 4]),
-        (
-            first_edition.released(METHODS["vrex"]),
-            [30 / 134, 3 / 14, 0, 25 / 134, 12 / 134, 4 / 14],
-        ),
     ],
 )
 def test_sampling_evens_out_groups_or_environments(arm, shares):
@@ -293,31 +289,6 @@ def test_distrust_trains_and_predicts_without_the_input_that_shows_the_attribute
     assert list(np.flatnonzero(~logits[0].any(1))) == [5]
 
 
-def test_the_first_edition_of_dfr_is_one_balanced_l2_fit_to_the_unbiased_half():
-    learner, inputs = set_up(
-        first_edition.released(METHODS["dfr"]), problem(val=[[20, 4], [6, 10], [4, 8]]), l2=0.3
-    )
-    variables = after_a_round(learner, inputs, random_state(learner, inputs))
-    examples = inputs.knobs["unbiased"]
-    groups = inputs.data.group(examples)
-    weights = 1 / (6 * np.bincount(groups)[groups])
-    variance = np.diag(np.cov(X[examples.row].T, aweights=weights, ddof=0)).mean()
-
-    def readout(flat):
-        return {"readout": {"kernel": flat[3:].reshape(16, 3), "bias": flat[:3]}}
-
-    def objective(flat):
-        errors = errors_of(logits_of(readout(flat), examples), examples.label)
-        return weights @ errors + 0.3 / 2 * variance * (flat[3:] ** 2).sum()
-
-    best = readout(optimize.minimize(objective, np.zeros(51)).x)
-    refitted, test = {"readout": variables["method"]}, inputs.data.test
-    found, expected = (special.softmax(logits_of(p, test), -1) for p in (refitted, best))
-    np.testing.assert_allclose(found, expected, atol=2e-3)
-    answers = run(learner.predict, variables, inputs, X[test.row])
-    np.testing.assert_array_equal(answers, [found.argmax(-1)])
-
-
 @pytest.mark.parametrize("margin", [0.0, 2.0])
 def test_spectral_decoupling_pulls_logits_to_a_margin_that_grows_as_a_class_is_rarer(margin):
     learner, inputs = set_up("spectral_decoupling", weight=0.3, margin=margin)
@@ -354,11 +325,9 @@ def test_invariance_penalties_take_their_weight_after_the_warm_up(arm):
     assert list(updated["method"]["step"]) == [8, 9]
 
 
-@pytest.mark.parametrize(
-    ("edition", "over_heads"), [(first_edition.released, 1), (lambda m: m, 0.5)]
-)
-def test_divdis_adds_mutual_information_and_a_prior_on_unlabelled_examples(edition, over_heads):
-    learner, inputs = set_up(edition(METHODS["divdis"]), weight=300.0, prior_weight=2.0)
+def test_divdis_adds_mutual_information_and_a_prior_on_unlabelled_examples():
+    over_heads = 0.5
+    learner, inputs = set_up("divdis", weight=300.0, prior_weight=2.0)
     params = random_state(learner, inputs).variables["params"]
 
     def measure(inputs):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
-from sbias.methods import first_edition
 from sbias.methods.needs import Method, Need
 from sbias.methods.tunable import Tunable
 from sbias.methods.tuning.standardised import standardised
@@ -112,12 +111,6 @@ def test_trials_share_rates_and_decays_and_spread_a_methods_own_settings(own):
         assert trials[-1].items() > shared[(count - 1) % 6].items()
     uses = collections.Counter(trial["a"] for trial in whole[:12])
     assert len(uses) == own and max(uses.values()) - min(uses.values()) <= 1
-
-
-def test_the_first_edition_tries_a_methods_own_settings_before_other_rates():
-    trials = first_edition.trials([{"a": 1}, {"a": 2, "rate_factor": 0.5}], [1, 3, 9], 4)
-    found = [(trial["a"], trial["rate_factor"]) for trial in trials]
-    assert found == [(1, 1), (2, 0.5), (1, 3), (2, 1.5)]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ import pytest
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from sbias.data.dataset import Dataset, Split
-from sbias.methods import first_edition
 from sbias.methods.group_balanced import GroupBalanced
 from sbias.methods.needs import Method, Need, Reads
 from sbias.methods.registry import METHODS
@@ -30,11 +29,6 @@ from tests.methods.linear import BIASED, POOL, Flatten, problem
 TASK = problem(BIASED[:2])._replace(frozen=True)
 SPLITS = ("train", "val", "test")
 CUT_FROM = {"unbiased": "val", "unlabelled": "val", "held_out": "train", "not_held_out": "train"}
-EVERY = dict(METHODS) | {
-    f"{name}-first_edition": earlier
-    for name, method in METHODS.items()
-    if (earlier := first_edition.released(method)).learner is not method.learner
-}
 
 
 def declared(method):
@@ -139,9 +133,9 @@ def undeclared(method):
     return (peeks_on_the_host(method) | peeks_in_training(method)) - allowed
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", METHODS)
 def test_a_method_reads_no_test_data_and_no_undeclared_group_label(name):
-    assert not undeclared(EVERY[name])
+    assert not undeclared(METHODS[name])
 
 
 class ChoosesOnTest(Tunable):

@@ -184,7 +184,7 @@ def test_each_seed_picks_a_sound_trial_on_validation_data_and_failures_are_expla
         ({"tuning__trials": "0"}, "at least 1"),
         ({"tuning__trials": "1000000000"}, "at most 1,000"),
         ({"tuning__weight_decays": "0,-1"}, "cannot be negative"),
-        ({"tuning__edition": "3"}, "Unknown value 3 in tuning.edition"),
+        ({"tuning__edition": "1"}, "tuning.edition was removed"),
         ({"tuning__validation": "from_train"}, "is for your own data"),
         ({"tuning__rule": "worst_inferred_group_accuracy"}, "model.weak_backbone"),
         ({"tuning__rate_factors": "1,0"}, "above 0"),

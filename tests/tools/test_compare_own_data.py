@@ -290,16 +290,3 @@ def test_the_halves_of_a_comparison_share_no_patient():
             planned.methods["validation_only"], seed
         )
         np.testing.assert_array_equal(selecting.row, job.data.val.row)
-
-
-def test_checkpoints_from_halves_that_shared_patients_are_not_mixed_with_new_ones(tmp_path):
-    frame = table(train=[[88, 8], [8, 40]]).assign(patient=lambda rows: rows.index // 8)
-    planned = study(frame, ["erm", "dfr"], {"data.subject": "patient"})
-    sweep = Idle(tmp_path / "checkpoints")
-    erm, dfr = (sweep.directory / f"dataset=own,arm={a},trial=0/seed-0" for a in planned.methods)
-    for stays in (False, True):  # first as an earlier release left them, then as this one does
-        for folder in (erm, dfr):
-            folder.mkdir(parents=True, exist_ok=True)
-        planned.train(sweep)
-        assert erm.exists() and dfr.exists() == stays
-    assert (tmp_path / "outdated_checkpoints" / dfr.parent.name / "seed-0").exists()

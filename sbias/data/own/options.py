@@ -57,7 +57,7 @@ class Options:
     # What a study may ask for; these are not in the config.
     by_class: bool = False  # whether the attribute has no say in making, capping or ordering splits
     val_from_train: bool = False  # whether given validation rows go unused, and others are cut
-    # Read the data as it was read before there were units, to open a model that was trained then.
+    # Only runs/migrate.py sets this: read the data as an earlier release did, to open its models.
     legacy: bool = False
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from sbias.core.task import Request, Task
 from sbias.errors import UserError, first_line, require
 from sbias.methods.needs import Method
 from sbias.methods.registry import METHODS
-from sbias.tools.compare import chosen, claims, doubts, outdated, report
+from sbias.tools.compare import chosen, claims, doubts, report
 from sbias.tools.compare.entries import entry
 from sbias.tools.compare.plan import Arm, Condition
 from sbias.tools.compare.tuning import Tuning
@@ -35,11 +35,13 @@ class Compare(GridStudy):
         "selection rule? And what does each one need from the data?"
     )
 
+    tuning_class = Tuning  # runs/migrate.py replaces it to open the first release's models
+
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
         for field in ("datasets", "correlations", "arms"):
             check_list(field, config[field])
-        tuning = Tuning.of(config)
+        tuning = cls.tuning_class.of(config)
         from_train = tuning.validation == "from_train"
         require(
             config.data.path or not from_train,
@@ -54,8 +56,8 @@ class Compare(GridStudy):
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
-        self._tuning = Tuning.of(config)
-        methods = [_method(arm, self._tuning) for arm in config.arms]
+        self._tuning = self.tuning_class.of(config)
+        methods = [_method(arm) for arm in config.arms]
         check_list("arms", [method.name for method in methods])
         self.methods = {method.name: method for method in methods}
         code = [plugins.source_digest(arm) for arm in config.arms if plugins.is_spec(arm)]
@@ -93,7 +95,6 @@ class Compare(GridStudy):
         for condition, doubt in self._doubts.items():
             if doubt:  # now, since the user may prefer to mend the data first
                 print(f"{condition.title} will not be settled. {doubt.reason}", file=sys.stderr)
-        outdated.set_aside(self._arms, self._tuning.chooser, sweep)
         return super().train(sweep)
 
     @functools.cached_property
@@ -153,10 +154,10 @@ class Compare(GridStudy):
         )
 
 
-def _method(arm: str, tuning: Tuning) -> Method:
+def _method(arm: str) -> Method:
     if not plugins.is_spec(arm):
         check_list("arms", [arm], [*METHODS, "path/to/file.py:NAME"])
-        return tuning.built_in(arm)
+        return METHODS[arm]
     method = plugins.load_object(arm)
     require(
         isinstance(method, Method),

@@ -1,14 +1,13 @@
 """The config's `tuning` fields: the budget and the rule that all methods share."""
 
 import dataclasses
+from typing import ClassVar
 
 from ml_collections import ConfigDict
 
 from sbias.core.study import check_list
 from sbias.errors import require
-from sbias.methods import first_edition
 from sbias.methods.needs import Method
-from sbias.methods.registry import METHODS
 from sbias.methods.tuning import selection
 from sbias.methods.tuning.trials import Setting, grid, paired
 
@@ -24,8 +23,8 @@ class Tuning:
     weight_decays: tuple[float, ...]
     rule: str
     validation: str
-    edition: int
     epoch_steps: int
+    standardises: ClassVar[bool] = True  # frozen features; the first release's runs did not
 
     @classmethod
     def of(cls, config: ConfigDict) -> "Tuning":
@@ -44,7 +43,6 @@ class Tuning:
         check_list("tuning.rate_factors", self.rate_factors)
         check_list("tuning.weight_decays", self.weight_decays)
         check_list("tuning.validation", [self.validation], _VALIDATION)
-        check_list("tuning.edition", [self.edition], (1, 2))
         require(min(self.rate_factors) > 0, "Every one of tuning.rate_factors must be above 0.")
         require(min(self.weight_decays) >= 0, "tuning.weight_decays cannot be negative.")
         require(self.epoch_steps >= 0, "train.epoch_steps cannot be negative.")
@@ -58,25 +56,14 @@ class Tuning:
     @property
     def group_free(self) -> bool:
         """Whether no attribute takes part in selecting, nor in cutting the data."""
-        if self.edition == 1 and self.rule == "accuracy":
-            return False  # its halves were cut by group
         return self.chooser.sets not in (selection.GROUPS, selection.POOLED)
-
-    @property
-    def standardises(self) -> bool:
-        return self.edition > 1
-
-    def built_in(self, name: str) -> Method:
-        return first_edition.released(METHODS[name]) if self.edition == 1 else METHODS[name]
 
     def steps(self, per_pass: int) -> int:
         """Of an epoch, given those of one pass over the training data."""
-        return self.epoch_steps or (per_pass if self.edition == 1 else max(per_pass, _LEAST_STEPS))
+        return self.epoch_steps or max(per_pass, _LEAST_STEPS)
 
     def settings(self, method: Method, uses_optimizer: bool) -> list[Setting]:
         """A method's trials: fewer than `trials` only if these are its whole grid."""
-        if self.edition == 1:
-            return first_edition.trials(method.settings, self.rate_factors, self.trials)
         if not uses_optimizer:
             return list(method.settings[: self.trials])
         shared = grid(rate_factor=self.rate_factors, added_decay=self.weight_decays)

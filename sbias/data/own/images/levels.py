@@ -11,7 +11,7 @@ from sbias.data.own.images.decoding import BYTE, INTEGER, REAL
 from sbias.data.own.options import Options
 from sbias.errors import UserError, require
 
-BY_TYPE = -1.0  # as `data.levels`: 16-bit pixels span their whole range, whatever they hold
+_FIRST_SCALE = -1.0  # with `options.legacy`: 16-bit pixels span their whole range
 FAINT = 1 / 12  # of white, which leaves about 20 of the 256 levels
 _KINDS = {BYTE: "8-bit", INTEGER: "deeper integer", REAL: "floating-point"}
 _FLAG = "--config.data.levels"
@@ -21,7 +21,8 @@ Place = Callable[[int], str]
 def scaled(framing: Framing, facts: np.recarray, options: Options, place: Place) -> Framing:
     """With the black and white that suit the images. `facts` holds their `decoding.Facts`."""
     levels, black, darkest = float(options.levels), Framing.black, int(facts.low.argmin())
-    require(levels >= 0 or levels == BY_TYPE, f"data.levels must be 0 or more, not {levels:g}.")
+    has_first_scale = options.legacy and levels == _FIRST_SCALE
+    require(levels >= 0 or has_first_scale, f"data.levels must be 0 or more, not {levels:g}.")
     require(
         levels > 0 or facts.low[darkest] >= 0,
         f"The image of {place(darkest)} has values from {facts.least[darkest]:g} to "
@@ -33,7 +34,7 @@ def scaled(framing: Framing, facts: np.recarray, options: Options, place: Place)
     if levels > 0:
         is_share = levels <= 1 and is_real.any()
         white = White(real=levels) if is_share else White(min(levels, 255.0), levels, levels)
-    elif levels == BY_TYPE:
+    elif has_first_scale:
         top = depth(most) if (most := facts.most.max()) <= 255 else 65535.0
         white = White(top, top, top) if facts.is_array.all() else White()
     elif options.legacy:

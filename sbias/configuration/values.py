@@ -10,8 +10,8 @@ from collections.abc import Iterable, Set
 
 import numpy as np
 
+from sbias.configuration.limits import MOST_VALUES
 from sbias.errors import UserError, require
-from sbias.runs.limits import MOST_VALUES
 from sbias.user_code import plugins
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -1,0 +1,1 @@
+"""What `sbias.settings` builds on: finding a config by name, and checking its values."""
