@@ -38,13 +38,13 @@ def run(
     """Trains what the workdir lacks, writes the report, and returns the results.
 
     `study` is anything that `--config` takes, a `Study` class, or a config. `overrides` are fields
-    by dotted name. Without `workdir`, the run goes on in the folder under runs/ that has its data
-    and settings, or else gets a new one.
+    by dotted name. Without `workdir`, a run resumes in the folder under runs/ that has the same
+    data and settings, or starts in a new folder.
     """
     folder = None if workdir is None else local_path(workdir)
     require(
         not isinstance(seeds, int),
-        f"seeds takes the seeds' ids. Write seeds=range({seeds}), or seeds=[{seeds}] for that one.",
+        f"seeds takes the seeds' ids. Write seeds=range({seeds}), or seeds=[{seeds}] for one seed.",
     )
     fields = _joined(overrides, {"seeds": seeds})
     if isinstance(study, ConfigDict):
@@ -99,7 +99,7 @@ def discover(
     overrides: Overrides | None = None,
     **fields: object,
 ) -> Results:
-    """Is there a shortcut that nobody labelled? `Results.suspects` lists what was tried.
+    """Searches for a shortcut that nobody labelled. `Results.suspects` lists the candidates.
 
     The arguments are as in `audit`.
     """
@@ -121,9 +121,9 @@ def compare(
     overrides: Overrides | None = None,
     **fields: object,
 ) -> Results:
-    """Which cure works best on this data? `methods` lists names and `Method` objects.
+    """Which mitigation works best on this data? `methods` lists names and `Method` objects.
 
-    The rest is as in `audit`.
+    The other arguments are as in `audit`.
     """
     given = _data_fields(data, label=label, attribute=attribute, **fields)
     given = _joined(overrides, given | {"model.backbone": backbone, "arms": methods})

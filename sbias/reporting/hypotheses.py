@@ -82,7 +82,7 @@ class Within(Condition):
 
 
 @dataclasses.dataclass(frozen=True)
-class _SoMany(Condition):
+class _AtLeast(Condition):
     needed: int
     conditions: tuple[Condition, ...]
 
@@ -109,12 +109,12 @@ def _counted(row: Row, seeds: int | None) -> int:
 
 
 def all_of(first: Condition, *others: Condition) -> Condition:
-    return _SoMany(1 + len(others), (first, *others))
+    return _AtLeast(1 + len(others), (first, *others))
 
 
 def most_of(first: Condition, *others: Condition) -> Condition:
     """More than half of them hold."""
-    return _SoMany((1 + len(others)) // 2 + 1, (first, *others))
+    return _AtLeast((1 + len(others)) // 2 + 1, (first, *others))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,7 +154,7 @@ def judge(hypotheses: Iterable[Hypothesis]) -> list[Claim]:
 
 
 def _holm(family: Sequence[Hypothesis]) -> list[float]:
-    """The risk at which each is read. The open ones share it, and each verdict frees a share."""
+    """Holm's method: each claim's error rate. The inconclusive claims share the 5% equally."""
     risks, unsettled = [RISK] * len(family), list(range(len(family)))
     while unsettled:
         for index in unsettled:
@@ -186,7 +186,7 @@ def _claim(hypothesis: Hypothesis, risk: float) -> Claim:
     if verdict == INCONCLUSIVE and not remark:
         needed, remark = settling(hypothesis.condition, risk)
     elif verdict == NOT_REPRODUCED:
-        remark = _smallness(hypothesis.condition, risk)
+        remark = _too_small_remark(hypothesis.condition, risk)
     measured = "; ".join(f"{part.name} {part.row.text(risk)}".strip() for part in parts)
     claim = Claim(
         hypothesis.id,
@@ -213,8 +213,8 @@ def _claim(hypothesis: Hypothesis, risk: float) -> Claim:
     )
 
 
-def _smallness(condition: Condition, risk: float) -> str:
-    """Says so where a part fails for its size, since that does not show the effect to be absent."""
+def _too_small_remark(condition: Condition, risk: float) -> str:
+    """A remark for an effect that fails only by being too small, since it may still be real."""
     for part in condition.parts():
         if isinstance(part, Above) and part.verdict(risk) == NOT_REPRODUCED:
             bare = dataclasses.replace(part, by=0.0).verdict(risk)

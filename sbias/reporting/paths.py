@@ -1,4 +1,4 @@
-"""Keeping absolute paths out of what people share: a folder's name can be a patient's."""
+"""Keeping absolute paths out of what people share: a folder may be named after a patient."""
 
 import dataclasses
 import os

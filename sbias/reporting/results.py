@@ -30,7 +30,8 @@ SOURCE, OURS = "source", "ours"  # who made a claim: the work that a study repea
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """A suspicion about the user's data has an `answer`, which reports show for its verdict."""
+    """A statement and its verdict. A tool asks a question about the user's data instead, and
+    reports show its `answer`, such as "Shortcut found", in place of the verdict."""
 
     id: str
     statement: str
@@ -40,16 +41,16 @@ class Claim:
     verdict: str
     answer: str = ""
     origin: str = OURS  # "" in a file that does not record it
-    primary: bool = False  # whether it is one of the few that carry its study
+    primary: bool = False  # whether it is one of the study's main claims
     smallest_effect: str = ""
-    figure: str = ""  # the one that says most
-    control: str = ""  # what that figure is held against
+    figure: str = ""  # the claim's main number
+    control: str = ""  # the baseline for that number
     seeds_needed: int | None = None  # for a verdict, where it is inconclusive and more would help
     remark: str = ""  # on the verdict
 
     @property
     def kind(self) -> str:
-        """Such as "primary, the source's". A suspicion stands alone, and has none."""
+        """Such as "primary, the source's". A tool's question has no kind."""
         whose = {SOURCE: "the source's", OURS: "ours"}.get(self.origin, "")
         words = ["primary" if self.primary else "", whose]
         return "" if self.answer else ", ".join(filter(None, words))
@@ -73,7 +74,7 @@ class Claim:
 
     @property
     def tone(self) -> str:
-        """Whether the verdict is "good", "bad" or "neutral" news. A confirmed suspicion is bad."""
+        """Whether the verdict is "good", "bad" or "neutral" news. Finding a shortcut is bad."""
         if self.verdict not in (REPRODUCED, NOT_REPRODUCED):
             return "neutral"
         welcome = NOT_REPRODUCED if self.answer else REPRODUCED
@@ -102,13 +103,13 @@ class Results:
     title: str = ""
     tables: list[Table] = dataclasses.field(default_factory=list)
     figures: list[dict[str, str]] = dataclasses.field(default_factory=list)
-    summary: str = ""  # the answer in plain words
+    summary: str = ""  # the finding in plain words
     edition: int = 1  # of the code that wrote them; see runs/migrate.py
     suspects: list[dict[str, Any]] | None = None  # of a search, the most harmful first
     steps: list[Step] = dataclasses.field(default_factory=list)
     workdir: Path | None = dataclasses.field(default=None, compare=False)  # where it was read
     commit: str | None = None  # of the code that trained it, if that is known
-    config: dict[str, Any] = dataclasses.field(default_factory=dict)  # apart from the machine's
+    config: dict[str, Any] = dataclasses.field(default_factory=dict)  # without machine-specific fields
     # Whether the user's own call returned these, so that any code in their config is theirs.
     is_own: bool = dataclasses.field(default=False, compare=False)
 

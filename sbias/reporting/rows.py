@@ -1,4 +1,4 @@
-"""One measured figure over seeds, and ways to look figures up and compare them."""
+"""One measurement over seeds, and ways to look measurements up and compare them."""
 
 import dataclasses
 import math
@@ -220,8 +220,8 @@ def find(
 def difference(a: Row, b: Row) -> Row:
     """`a - b` for each seed that both have, as the metric "<a's metric>_difference".
 
-    Counts do not say whether two models err on the same examples. So their sampling errors add in
-    full, which holds even if each is right just where the other is wrong.
+    Rows do not record which examples each model got wrong. So the two sampling errors add in
+    full, which holds even if each model is correct only where the other is wrong.
     """
     seeds = tuple(seed for seed in a.seeds if seed in b.seeds)
     require(seeds, f"Seeds {a.seeds} and {b.seeds} cannot be paired. Run both with the same ones.")
