@@ -109,7 +109,9 @@ class Results:
     steps: list[Step] = dataclasses.field(default_factory=list)
     workdir: Path | None = dataclasses.field(default=None, compare=False)  # where it was read
     commit: str | None = None  # of the code that trained it, if that is known
-    config: dict[str, Any] = dataclasses.field(default_factory=dict)  # without machine-specific fields
+    config: dict[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # without machine-specific fields
     # Whether the user's own call returned these, so that any code in their config is theirs.
     is_own: bool = dataclasses.field(default=False, compare=False)
 
