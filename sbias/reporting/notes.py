@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sbias.reporting.results import Results
 
-_WARNING = re.compile(r"^Warning|diverged|do not apply\.$")
+_WARNING = re.compile(r"^Warning|diverged|figures do not apply")
 # Notes on the user's data are shown unless they are listed here, so that a new one is never missed.
 _ROUTINE = re.compile(
-    r"^(Images by |Model: |The model is |Each seed cuts |Correlation and α |Every method gets "
-    r"|The published claims )| sees the images of "
+    r"^(Images by |Model: |The model is a strongly |Each seed cuts |Correlation and α "
+    r"|Every method gets |The published claims )| sees the images of "
 )
 
 
