@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pytest
 
 import sbias
 
@@ -50,16 +51,16 @@ def test_the_tutorial_runs_and_its_text_is_true(tmp_path, monkeypatch):
 
     assert names["audit"].claims[0].answer == "Shortcut found"
     erm, refit = names["by_arm"].loc["erm"], names["by_arm"].loc["refit"]
-    assert erm.train_weighted_accuracy > 0.95
-    assert erm.worst_group_accuracy < 0.5
-    assert refit.worst_group_accuracy > 0.8
+    assert erm.train_weighted_accuracy == pytest.approx(0.99, abs=0.01)
+    assert erm.worst_group_accuracy < 0.1
+    assert refit.worst_group_accuracy == pytest.approx(0.95, abs=0.03)
 
     comparison = names["comparison"]
     erm_worst, dro_worst = (
         sbias.find(comparison.rows, "worst_group_accuracy", selection="val", arm=arm).mean
         for arm in ("erm", "group_dro")
     )
-    assert dro_worst > max(0.8, erm_worst + 0.3)
+    assert erm_worst < 0.1 and dro_worst == pytest.approx(0.9, abs=0.05)
     assert comparison.claims[0].verdict == "reproduced"
     assert (comparison.workdir / "report.html").is_file()
 
