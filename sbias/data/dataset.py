@@ -1,7 +1,7 @@
 """One seed's view of a data set.
 
-Pixels live once, in a uint8 image array, `pool`, that all seeds share. A seed owns only indices into
-it, labels and attributes. Images are drawn batch by batch inside the compiled loop.
+Pixels live once, in a uint8 image array, `pool`, that all seeds share. A seed owns only indices
+into it, labels and attributes. Images are drawn batch by batch inside the compiled loop.
 """
 
 from collections.abc import Callable
