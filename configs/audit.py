@@ -1,6 +1,6 @@
-"""Does a model trained on this data use a shortcut?
+"""Test whether a model relies on an attribute that you have labelled.
 
-    python -m sbias.main --config=configs/audit.py[:PRESET] --config.data.path=metadata.csv
+    sbias audit[:PRESET] metadata.csv
 
 Without data.path, it audits the built-in data set that `dataset` names.
 
@@ -21,7 +21,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.dataset = "color_mnist"
     config.model = defaults.backbone_config()
     config.refit_l2 = 0.01  # of the attribute's probe and of the refitted last layer
-    config.control = False  # also train the unbiased twin, and measure the same gap on it
+    config.control = False  # also train an unbiased control, and measure the same gap on it
     if preset == "smoke":
         config.model.widths = (8,)
     if preset == "paper":

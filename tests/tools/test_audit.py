@@ -6,8 +6,8 @@ from sbias.data.dataset import Dataset, Split
 from sbias.errors import UserError
 from sbias.reporting.results import find
 from sbias.runs import workdir
-from sbias.tools.audit import probes
-from sbias.tools.audit.claims import FOUND, NONE_FOUND
+from sbias.tools.audit import mistakes, probes
+from sbias.tools.gaps import FOUND, NONE_FOUND
 from sbias.trained import Model, load_model
 from sbias.training.sweep import Sweep
 
@@ -15,7 +15,7 @@ from sbias.training.sweep import Sweep
 @pytest.mark.parametrize("shape", [(16, 24, 3), (5, 3, 1)])
 def test_saliency_peaks_on_the_pixel_that_decides(shape):
     image = np.ones(shape, np.float32)
-    saliency = probes.occlusion(lambda x: 3 * x[:, 0, -1, 0], image, 0 * image)
+    saliency = mistakes.occlusion(lambda x: 3 * x[:, 0, -1, 0], image, 0 * image)
     assert saliency[0, -1] == saliency.max() > 0 and saliency[-1, 0] == 0
 
 
@@ -35,7 +35,7 @@ def test_the_probe_reads_the_attribute_not_the_class_and_the_refit_ignores_it(
     reading = probes.read(data, features_of, shortcut, 0.01)
     assert reading.attribute_correct.mean() / 10 == readable
     assert reading.refit_correct.tolist() == [10] * 4
-    wrong = probes.mistakes_of(data, reading.logits, 2)
+    wrong = mistakes.in_group(data, reading.logits, 2)
     assert wrong.tolist() == list(range(20, 30))
 
 
@@ -97,7 +97,7 @@ def test_features_without_an_attribute_whose_test_split_differs(tmp_path):
     model = Model(study.predictor(sweep, 0, {}))
     assert model.predict_proba(embeddings).argmax(1).tolist() == shown.tolist()
     assert findings.summary.startswith("Accuracy falls from 100.0% on validation data to 0.0%")
-    assert "Test figures leave out the class “c”, which the test split lacks." in findings.notes
+    assert "Test accuracies leave out the class “c”, which the test split lacks." in findings.notes
     (listed,) = next(part.items for part in findings.sections if "mistakes" in part.title)
     of_class_a = {(f"scan{i}.png", "b") for i in range(120, 180, 2)}
     assert len(of_class_a & {(line[1], line[2][1]) for line in listed.body}) == 6

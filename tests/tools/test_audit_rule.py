@@ -10,10 +10,10 @@ from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
 from sbias.reporting.sampling import Sample
 from sbias.tools import gaps
-from sbias.tools.audit import claims
-from sbias.tools.audit.claims import FOUND, NONE_FOUND, UNSETTLED
-from sbias.tools.audit.evidence import GAP, Evidence
-from sbias.tools.audit.sides import Sides
+from sbias.tools.audit import claims, rules
+from sbias.tools.audit.measurements import GAP, Measurements
+from sbias.tools.audit.subsets import Subsets
+from sbias.tools.gaps import FOUND, NONE_FOUND, UNSETTLED
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 
@@ -39,36 +39,42 @@ def evidence(train, accuracy, tested, seeds=5, val=None, **fields):
     runs = [Outcome(Job({}, seed, None, 1, data=data), record, Path()) for seed in range(seeds)]
     names = (tuple(f"c{i}" for i in range(size)) for size in (*train.shape, train.size))
     source = Source("own", "mine", None, *names, {}, None, **fields)
-    return Evidence(source, runs, gaps.alignment(train))
+    return Measurements(source, runs, gaps.alignment(train))
 
 
 @pytest.mark.parametrize(
     ("train", "accuracy", "tested", "expected", "reason"),
     [
         (BIASED, [[0.99, 0.7], [0.6, 0.98]], 500, FOUND, "+33.5 points"),
-        (BIASED, [[1, 0], [0, 1]], 30, FOUND, "does worse"),
+        (BIASED, [[1, 0], [0, 1]], 30, FOUND, "accuracy drops"),
         (BIASED, [[0.99, 0.98], [0.98, 0.99]], 500, NONE_FOUND, "under 5 points"),
         # A hard class and a hard attribute are no shortcut.
         (BIASED, [[0.95, 0.75], [0.85, 0.65]], 1000, NONE_FOUND, "under 5 points"),
-        ([[90, 10], [900, 100]], [[0.9, 0.5], [0.9, 0.9]], 500, NONE_FOUND, "next to nothing"),
+        (
+            [[90, 10], [900, 100]],
+            [[0.9, 0.5], [0.9, 0.9]],
+            500,
+            NONE_FOUND,
+            "not clearly correlated",
+        ),
         # The luck of a small unbiased sample is no correlation, unless the model has learned it.
-        (LUCKY, GOOD, 10, NONE_FOUND, "next to nothing"),
-        (LUCKY, [[0.9, 0.6], [0.6, 0.9]], 500, FOUND, "does worse"),
+        (LUCKY, GOOD, 10, NONE_FOUND, "not clearly correlated"),
+        (LUCKY, [[0.9, 0.6], [0.6, 0.9]], 500, FOUND, "accuracy drops"),
         (10 * LUCKY, GOOD, 10, UNSETTLED, "More test examples"),
         ([[7, 3], [3, 7]], GOOD, 10, UNSETTLED, "More test examples"),
         # Seeds that agree cannot make up for few test images.
         (BIASED, [[0.9, 0.8], [0.8, 0.9]], 10, UNSETTLED, "More test examples"),
         (BIASED, [[1, 1], [1, 1]], 10, UNSETTLED, "More test examples"),
         (BIASED, [[0.8, 0], [0, 0.8]], [[500, 1], [1, 500]], UNSETTLED, "More test examples"),
-        (BIASED, [[0.9, 0], [0.25, 0.9]], [[16, 4], [4, 16]], FOUND, "does worse"),
+        (BIASED, [[0.9, 0], [0.25, 0.9]], [[16, 4], [4, 16]], FOUND, "accuracy drops"),
         (BIASED, [[1, 1], [0, 0]], 500, UNSETTLED, "guessing"),
         (BIASED, [[1, 0], [0, 1]], [[9, 0], [0, 9]], UNSETTLED, "Add such examples"),
         ([[50], [50]], [[0.9], [0.9]], 500, UNSETTLED, "no attribute"),
         (np.tile(np.eye(2, dtype=int), 9), np.ones((2, 18)), 9, UNSETTLED, "into ranges"),
-        # Classes without opposed examples, without favoured ones, or without any.
-        (FOUR, np.ones((4, 2)), FOUR, UNSETTLED, "classes “c2”, “c3”, for want"),
-        (FOUR, np.ones((4, 2)), [[900, 900]] * 3 + [[900, 0]], UNSETTLED, "class “c3”, for want"),
-        (FOUR, np.ones((4, 2)), [[900, 900]] * 3 + [[0, 0]], UNSETTLED, "class “c3”, for want"),
+        # Classes without opposed examples, without bias-aligned ones, or without any.
+        (FOUR, np.ones((4, 2)), FOUR, UNSETTLED, "classes “c2”, “c3”, where"),
+        (FOUR, np.ones((4, 2)), [[900, 900]] * 3 + [[900, 0]], UNSETTLED, "class “c3”, where"),
+        (FOUR, np.ones((4, 2)), [[900, 900]] * 3 + [[0, 0]], UNSETTLED, "class “c3”, where"),
         (FOUR, np.tile(np.eye(2), (2, 1)), FOUR, FOUND, "leaves out the classes “c2”, “c3”"),
         (
             np.tile(BIASED, (40, 1)),
@@ -80,7 +86,7 @@ def evidence(train, accuracy, tested, seeds=5, val=None, **fields):
     ],
 )
 def test_the_rule(train, accuracy, tested, expected, reason):
-    answer, text = claims.answer(evidence(train, accuracy, tested))
+    answer, text = rules.verdict(evidence(train, accuracy, tested))
     assert answer == expected and reason in text
 
 
@@ -91,7 +97,7 @@ def test_each_answer_keeps_its_stored_verdict_and_speaks_in_the_users_words():
     assert [claim.answer for claim in made] == [FOUND, NONE_FOUND, UNSETTLED]
     assert [claim.verdict for claim in made] == ["reproduced", "not reproduced", "inconclusive"]
     for claim in made:
-        assert "“place” goes with “y”" in claim.measured
+        assert "“place” is correlated with “y”" in claim.measured
         assert not any("attribute" in text for text in map(str, dataclasses.astuple(claim)))
 
 
@@ -124,14 +130,14 @@ def test_a_class_that_the_test_set_lacks_is_left_out():
     assert measured.untested.tolist() == [False, False, True]
     for metric in ("class_mean_accuracy", "train_weighted_accuracy", "worst_group_accuracy"):
         assert measured.row(metric).mean == pytest.approx(0.9)
-    assert claims.answer(measured).words == NONE_FOUND
+    assert rules.verdict(measured).answer == NONE_FOUND
 
 
 def test_many_images_of_few_subjects_settle_nothing():
     accuracy = [[0.9, 0.8], [0.8, 0.9]]
-    assert claims.answer(evidence(BIASED, accuracy, 400)).words == FOUND
+    assert rules.verdict(evidence(BIASED, accuracy, 400)).answer == FOUND
     by_subject = evidence(BIASED, accuracy, 400, units=np.arange(1600) // 20)
-    assert "More test subjects" in claims.answer(by_subject).reason
+    assert "More test subjects" in rules.verdict(by_subject).reason
     assert by_subject.row(GAP).interval == pytest.approx(
         evidence(BIASED, accuracy, 20).row(GAP).interval
     )
@@ -141,10 +147,12 @@ def test_many_images_of_few_subjects_settle_nothing():
 def test_a_large_fall_from_validation_to_test_is_the_headline(values):
     train, test, val = (np.full((2, values), x) for x in (100, 0.43, 0.95))
     fallen = evidence(train, test, 100, val=val)
-    assert claims.fall(fallen).startswith("Accuracy falls from 95.0% on validation data to 43.0%")
-    assert claims.answer(fallen).words == UNSETTLED
-    assert not claims.fall(evidence(train, test, 2, val=val))
-    assert not claims.fall(evidence(train, val, 100, val=test))
+    assert rules.drop_to_test(fallen).startswith(
+        "Accuracy falls from 95.0% on validation data to 43.0%"
+    )
+    assert rules.verdict(fallen).answer == UNSETTLED
+    assert not rules.drop_to_test(evidence(train, test, 2, val=val))
+    assert not rules.drop_to_test(evidence(train, val, 100, val=test))
 
 
 def test_a_rare_watermark_opposes_the_classes_that_lack_it():
@@ -156,7 +164,7 @@ def test_the_gaps_interval_covers_the_truth():
     rng, truth = np.random.default_rng(0), np.array([[0.95, 0.7], [0.8, 0.9]])
     counts, signs = np.array([[200, 15], [25, 90]]), gaps.alignment(BIASED)
     sample = Sample.independent(counts)
-    measured = [Sides.of(signs, sample, rng.binomial(counts, truth)).gap() for _ in range(500)]
+    measured = [Subsets.of(signs, sample, rng.binomial(counts, truth)).gap() for _ in range(500)]
     assert 0.93 < np.mean([abs(gap.value - 0.175) < gap.above for gap in measured]) < 0.99
 
 
@@ -170,9 +178,9 @@ def test_cramers_v_is_bergsmas_and_ignores_empty_lines():
 def test_300_random_values_do_not_go_with_the_class_unless_one_is_crowded():
     tables = np.random.default_rng(0).multinomial(2000, np.ones(600) / 600, 40).reshape(-1, 2, 300)
     assert np.mean(list(map(gaps.cramers_v, tables))) < 0.06
-    assert np.mean(list(map(claims.is_incidental, tables))) >= 0.9
+    assert np.mean(list(map(rules.is_incidental, tables))) >= 0.9
     tables[:, :, 0] = 25, 0
-    assert not any(map(claims.is_incidental, tables))
+    assert not any(map(rules.is_incidental, tables))
 
 
 def test_of_very_many_groups_the_worst_are_named():

@@ -12,7 +12,7 @@ from sbias.data.dataset import Dataset
 from sbias.data.source import Source
 from sbias.reporting import figures
 from sbias.reporting.page import Picture
-from sbias.tools.audit.probes import Mistake
+from sbias.tools.audit.mistakes import Mistake
 from sbias.training.jobs import Outcome
 
 _HEAT = np.array([1.0, 0.35, 0.0])
@@ -40,7 +40,7 @@ def curves(
         "curves",
         "Learning curves",
         "Means, with 95% intervals over seeds. The audit examines the last epoch.",
-        figures.curve_panels({"Plain training": lines}, "Epoch", "Accuracy", chance=chance),
+        figures.curve_panels({"ERM": lines}, "Epoch", "Accuracy", chance=chance),
     )
 
 
@@ -48,7 +48,7 @@ def mistakes(source: Source, group: str, found: Sequence[Mistake]) -> Picture:
     images, maps, names = {}, {}, {}
     for number, mistake in enumerate(found, 1):
         assert mistake.image is not None
-        called = f"{number}. {answer_text(source, mistake)}"
+        called = f"{number}. {prediction_text(source, mistake)}"
         images[called] = mistake.image[None]
         if len(source.files):
             names[called] = _shortened(PurePath(source.files[mistake.row]).name)
@@ -58,19 +58,19 @@ def mistakes(source: Source, group: str, found: Sequence[Mistake]) -> Picture:
         heat = 0.8 * mistake.saliency.clip(0)[..., None] / (peak or 1)
         grey = 0.15 + 0.7 * mistake.image.mean(-1, keepdims=True)
         maps[f"{number}. peak {peak:.2g} logits"] = ((1 - heat) * grey + heat * _HEAT)[None]
-    rows, caption = {"Image": images}, "Above each image is the answer given."
+    rows, caption = {"Image": images}, "Above each image is the model's prediction."
     if maps:
         rows["Saliency"] = maps
         caption += (
-            " Orange marks where covering the image with the average test image most weakens that "
-            "answer against the right one; each map has its own scale. Saliency away from the "
-            "object hints at a shortcut, but plays no part in the audit's answer."
+            " Orange marks the regions that support the wrong prediction: covering them with the "
+            "average test image weakens it most. Each map has its own scale. Orange away from the "
+            "object hints at a shortcut, but plays no part in the verdict."
         )
     return Picture("mistakes", f"Mistakes on {group}", caption, figures.sample_grid(rows, names))
 
 
-def answer_text(source: Source, mistake: Mistake) -> str:
-    name = f"“{source.predicted_names[mistake.answer]}”"
+def prediction_text(source: Source, mistake: Mistake) -> str:
+    name = f"“{source.predicted_names[mistake.prediction]}”"
     return name if mistake.confidence is None else f"{name}, {mistake.confidence:.0%}"
 
 

@@ -1,4 +1,4 @@
-"""Trains a plain classifier on any data set, and says whether it uses a shortcut."""
+"""Trains a classifier by ERM, or takes predictions, and tests whether it uses a shortcut."""
 
 import dataclasses
 import functools
@@ -18,10 +18,11 @@ from sbias.methods.tunable import Tunable
 from sbias.models.network import Network
 from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.reporting.results import Row
-from sbias.tools import gaps
-from sbias.tools.audit import claims, given, pictures, probes
-from sbias.tools.audit.evidence import Evidence, counts_of
-from sbias.tools.audit.probes import Mistake, Reading
+from sbias.tools import gaps, wording
+from sbias.tools.audit import claims, mistakes, pictures, predictions, probes
+from sbias.tools.audit.measurements import Measurements, counts_of
+from sbias.tools.audit.mistakes import Mistake
+from sbias.tools.audit.probes import Reading
 from sbias.tools.audit.report import Report
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome, matching
@@ -59,47 +60,48 @@ class Audit(GridStudy):
             obstacle = "the data has no attribute"
         require(
             not obstacle,
-            f"The control trains on rebalanced data, but {obstacle}. Set control=false.",
+            f"The unbiased control trains on rebalanced data, but {obstacle}. Set control=false.",
         )
 
     def cells(self) -> list[Cell]:
         if self._source.predictions is not None:
             return []
-        arms = ("erm", claims.TWIN) if self.config.control else ("erm",)
+        arms = ("erm", claims.CONTROL) if self.config.control else ("erm",)
         return [{"dataset": self._name, "arm": arm} for arm in arms]
 
     def job(self, cell: Cell, seed: int) -> Job:
         backbone, source = self.task.backbone.to_train(self._source), self.task.encoded()
-        data = source.dataset(seed, **self.task.bias, biased=cell["arm"] != claims.TWIN)
+        data = source.dataset(seed, **self.task.bias, biased=cell["arm"] != claims.CONTROL)
         learner = Classifier(Network(backbone, data.num_classes), **self._settings)
         return Job(cell, seed, learner, self.config.train.epochs, source.pool, data)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         if self._source.predictions is not None:
-            return self._judged(self._source.predictions)
-        outcomes, twins = (matching(outcomes, arm=arm) for arm in ("erm", claims.TWIN))
+            return self._of_predictions(self._source.predictions)
+        outcomes, controls = (matching(outcomes, arm=arm) for arm in ("erm", claims.CONTROL))
         readings = [self._read(run) for run in outcomes]
-        signs = gaps.alignment(counts_of(outcomes, "train", self._source).sum(0))
-        evidence = Evidence(self._source, outcomes, signs)
-        rows = evidence.rows + _probe_rows(evidence, readings)
-        if twins:  # measured by the biased data's roles, since its own data gives none
-            rows += Evidence(self._source, twins, signs).rows
-        report = Report(evidence, rows, self._model())
+        alignment = gaps.alignment(counts_of(outcomes, "train", self._source).sum(0))
+        measured = Measurements(self._source, outcomes, alignment)
+        rows = measured.rows + _probe_rows(measured, readings)
+        if controls:  # with the biased data's alignment, since unbiased data has none
+            rows += Measurements(self._source, controls, alignment).rows
+        report = Report(measured, rows, f"Model: {self._model()}.")
         return report.findings(
             self.task.dataset(self._name, outcomes[0].seed),
-            self._mistakes(outcomes, readings, evidence.worst_groups[0]),
+            self._mistakes(outcomes, readings, measured.worst_groups[0]),
             pictures.curves(self.curves, outcomes, self.task.chance),
         )
 
-    def _judged(self, answers: np.ndarray) -> Findings:
-        evidence = given.evidence(self._source, answers)
-        data = evidence.runs[0].job.data
-        shown, mistakes = given.mistakes(data, answers, evidence.worst_groups[0], _MISTAKES_SHOWN)
-        if mistakes and self._source.has_pixels:
-            pairs = zip(mistakes, np.asarray(data.images(self._source.pool, shown)), strict=True)
-            mistakes = [dataclasses.replace(mistake, image=image) for mistake, image in pairs]
-        model = "yours, by its answers in the table. Nothing was trained"
-        return Report(evidence, evidence.rows, model).findings(data, mistakes)
+    def _of_predictions(self, predicted: np.ndarray) -> Findings:
+        measured = predictions.measure(self._source, predicted)
+        data = measured.runs[0].job.data
+        group = measured.worst_groups[0]
+        shown, wrong = predictions.mistakes(data, predicted, group, _MISTAKES_SHOWN)
+        if wrong and self._source.has_pixels:
+            pairs = zip(wrong, np.asarray(data.images(self._source.pool, shown)), strict=True)
+            wrong = [dataclasses.replace(mistake, image=image) for mistake, image in pairs]
+        note = wording.predictions_note(self.config.data.prediction)
+        return Report(measured, measured.rows, note).findings(data, wrong)
 
     def _model(self) -> str:
         backbone = self.task.backbone
@@ -110,9 +112,10 @@ class Audit(GridStudy):
         return f"{backbone.name}, fine-tuned" if backbone.is_pretrained else backbone.name
 
     def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
-        """By a run's last state: as trained, or in the arm "refit" with the refitted layer."""
+        """From a run's last state: as trained, or in the arm "refit" with the refitted layer."""
         require(
-            self.cells(), "This audit judged the answers in data.prediction, and holds no model."
+            self.cells(),
+            "This audit evaluated the predictions in data.prediction, and holds no model.",
         )
         trained, source = self.cells()[0], self._source
         cell = chosen_cell([trained, trained | {"arm": "refit"}], {"arm": "erm"} | wanted)
@@ -161,33 +164,38 @@ class Audit(GridStudy):
     def _mistakes(self, runs: list[Outcome], readings: list[Reading], group: int) -> list[Mistake]:
         """The most confident ones of the first seed that makes mistakes in the group."""
         for run, reading in zip(runs, readings, strict=True):
-            wrong = probes.mistakes_of(run.job.data, reading.logits, group)[:_MISTAKES_SHOWN]
+            wrong = mistakes.in_group(run.job.data, reading.logits, group)[:_MISTAKES_SHOWN]
             if len(wrong) and not run.diverged:
                 examples = run.job.data.test.take(wrong)
-                found = probes.described(run.seed, examples, reading.logits[wrong])
-                return self._explained(run, examples, found) if self._source.has_pixels else found
+                found = mistakes.described(run.seed, examples, reading.logits[wrong])
+                return (
+                    self._with_saliency(run, examples, found) if self._source.has_pixels else found
+                )
         return []
 
-    def _explained(self, run: Outcome, examples: Split, found: list[Mistake]) -> list[Mistake]:
+    def _with_saliency(self, run: Outcome, examples: Split, found: list[Mistake]) -> list[Mistake]:
         data, pool = self.task.dataset(self._name, run.seed), self._source.pool
-        images, neutral = np.asarray(data.images(pool, examples)), probes.average_image(data, pool)
+        images, neutral = (
+            np.asarray(data.images(pool, examples)),
+            mistakes.average_image(data, pool),
+        )
         extract, readout = self._network(run)
         return [
-            probes.explained(mistake, image, neutral, extract, readout)
+            mistakes.with_saliency(mistake, image, neutral, extract, readout)
             for mistake, image in zip(found, images, strict=True)
         ]
 
 
-def _probe_rows(evidence: Evidence, readings: list[Reading]) -> list[Row]:
-    runs, refits, probed = evidence.runs, [], []
-    for sample, reading in zip(evidence.samples, readings, strict=True):
+def _probe_rows(measured: Measurements, readings: list[Reading]) -> list[Row]:
+    runs, refits, probed = measured.runs, [], []
+    for sample, reading in zip(measured.samples, readings, strict=True):
         refits.append({"test_correct": reading.refit_correct, "test_count": sample.counts})
         by_group = accuracy.group_accuracies(reading.attribute_correct, sample.counts)
         probed.append(sample.average(by_group, np.ones(len(by_group))))
     return [
         accuracy.estimate_row(runs, "attribute_accuracy", "test", "last", probed),
-        *accuracy.rows_on_test(runs, refits, "last", (), evidence.source.units, arm="refit"),
-        *evidence.group_rows(refits, arm="refit"),
+        *accuracy.rows_on_test(runs, refits, "last", (), measured.source.units, arm="refit"),
+        *measured.group_rows(refits, arm="refit"),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Auditing the answers of a model that was trained elsewhere."""
+"""Auditing the predictions of a model that was trained elsewhere."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import pytest
 import sbias
 from sbias import show
 from sbias.data.own.load import load_own
-from sbias.tools.audit import claims, given
+from sbias.tools.audit import predictions, rules
 from sbias.tools.gaps import FOUND, NONE_FOUND, UNSETTLED
 
 BIASED, BALANCED = [[190, 10], [10, 190]], [[100, 100], [100, 100]]
@@ -15,7 +15,7 @@ SHORTCUT, SOUND = [[0.99, 0.7], [0.7, 0.99]], [[0.97, 0.97], [0.97, 0.97]]
 
 
 def rows(split, counts, accuracy=None):
-    """With exactly this share of each group right, or without answers."""
+    """With exactly this share of each group right, or without predictions."""
     lines = []
     for (y, place), count in np.ndenumerate(np.broadcast_to(counts, (2, 2))):
         right = 0 if accuracy is None else round(accuracy[y][place] * count)
@@ -27,7 +27,7 @@ def rows(split, counts, accuracy=None):
 def evidence(tmp_path, *parts, **fields):
     pd.concat(parts).to_csv(tmp_path / "answers.csv", index=False)
     source = load_own(tmp_path / "answers.csv", prediction="said", **fields).sources["own"]
-    return given.evidence(source, source.predictions)
+    return predictions.measure(source, source.predictions)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -49,13 +49,13 @@ def evidence(tmp_path, *parts, **fields):
 )
 def test_the_answer(tmp_path, train, test, accuracy, expected):
     measured = evidence(tmp_path, rows("train", train), rows("test", test, accuracy))
-    assert claims.answer(measured).words == expected
+    assert rules.verdict(measured).answer == expected
 
 
 def test_training_rows_are_scored_only_without_others_and_then_clear_nothing(tmp_path):
     train = rows("train", 10 * np.array(BIASED), [[1, 1], [1, 1]])
-    answer, reason = claims.answer(evidence(tmp_path, train))
-    assert answer == UNSETTLED and "Only training rows" in reason
+    answer, reason = rules.verdict(evidence(tmp_path, train))
+    assert answer == UNSETTLED and "only training rows" in reason
     measured = evidence(tmp_path, train, rows("val", 100, SHORTCUT))
     assert measured.scored == "val" and measured.row("accuracy").mean == pytest.approx(0.845)
 
@@ -66,7 +66,7 @@ def test_the_half_that_measures_shares_no_subject_with_the_other(tmp_path):
     assert half.subjects.sum() == 40 and half.counts.sum() == 400
 
 
-def test_a_table_of_answers_alone_makes_a_whole_workdir(tmp_path):
+def test_a_table_of_predictions_alone_makes_a_whole_workdir(tmp_path):
     table = rows("test", 400, SHORTCUT).drop(columns="split")
     results = sbias.audit(table, "y", "place", prediction="said", workdir=tmp_path)
     assert results.claims[0].answer == FOUND and "seed" not in str(results)

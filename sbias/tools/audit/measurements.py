@@ -12,7 +12,7 @@ from sbias.data.source import Source
 from sbias.reporting.results import Row, find
 from sbias.reporting.sampling import Sample
 from sbias.reporting.statistics import Z
-from sbias.tools.audit.sides import FAVOURED, OPPOSED, Sides
+from sbias.tools.audit.subsets import ALIGNED, CONFLICTING, Subsets
 from sbias.tools.gaps import cramers_v
 from sbias.training.jobs import Outcome
 
@@ -27,18 +27,18 @@ def counts_of(runs: Sequence[Outcome], split: str, source: Source) -> np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Evidence:
-    """The last epoch of plain training, or the answers of a model that was trained elsewhere."""
+class Measurements:
+    """Of the last epoch of ERM, or of the predictions of a model that was trained elsewhere."""
 
     source: Source
     runs: Sequence[Outcome]
-    signs: np.ndarray  # each group's role
+    alignment: np.ndarray  # of each group: +1 if bias-aligned, -1 if bias-conflicting, else 0
     scored: str = "test"  # the user's split that stands as the test set
-    # Where half of the test set suggested the roles: the other half, which measures the gap.
-    held_back: Sides | None = None
+    # If half of the test set decided the alignment: the other half, which measures the gap.
+    held_back: Subsets | None = None
 
     @property
-    def is_given(self) -> bool:
+    def has_predictions(self) -> bool:
         return self.source.predictions is not None
 
     def counts(self, split: str) -> np.ndarray:
@@ -60,22 +60,24 @@ class Evidence:
         return np.mean([sample.subjects for sample in self.samples], axis=0)
 
     @functools.cached_property
-    def sides(self) -> list[Sides]:
-        return [self.held_back] if self.held_back else self._whole_sides
+    def subsets(self) -> list[Subsets]:
+        return [self.held_back] if self.held_back else self._all_subsets
 
     @functools.cached_property
-    def _whole_sides(self) -> list[Sides]:
+    def _all_subsets(self) -> list[Subsets]:
         pairs = zip(self.samples, self.runs, strict=True)
-        return [Sides.of(self.signs, each, run.record.last["test_correct"]) for each, run in pairs]
+        return [
+            Subsets.of(self.alignment, each, run.record.last["test_correct"]) for each, run in pairs
+        ]
 
     @functools.cached_property
     def worst_groups(self) -> list[int]:
         """The least accurate first, and those without test examples last."""
         records = [run.record.last for run in self.runs if not run.diverged]
-        right, total = np.zeros((2, self.signs.size))
+        correct, total = np.zeros((2, self.alignment.size))
         for last in records:
-            right, total = right + last["test_correct"].ravel(), total + last["test_count"]
-        ranked = np.argsort(accuracy.group_accuracies(right, total), kind="stable")
+            correct, total = correct + last["test_correct"].ravel(), total + last["test_count"]
+        ranked = np.argsort(accuracy.group_accuracies(correct, total), kind="stable")
         return ranked[:_WORST_SHOWN].tolist()
 
     @property
@@ -89,16 +91,16 @@ class Evidence:
 
     @functools.cached_property
     def rows(self) -> list[Row]:
-        runs, source, gaps = self.runs, self.source, [each.gap() for each in self.sides]
+        runs, source, gaps = self.runs, self.source, [each.gap() for each in self.subsets]
         last = [accuracy.one_predictor(run.record.last, 0) for run in runs]
         rows = accuracy.reading_rows(runs, last, "last", (), source.units) + self.group_rows(last)
-        if not self.is_given:
+        if not self.has_predictions:
             names, chosen = source.group_names, ("val", "oracle")
             rows += accuracy.accuracy_rows(runs, names, selections=chosen, subjects=source.units)
         on_test = {
-            "class_mean_accuracy": [each.class_mean() for each in self._whole_sides],
-            "favoured_accuracy": [each.side(FAVOURED) for each in self.sides],
-            "opposed_accuracy": [each.side(OPPOSED) for each in self.sides],
+            "class_mean_accuracy": [each.class_mean() for each in self._all_subsets],
+            "favoured_accuracy": [each.accuracy_on(ALIGNED) for each in self.subsets],
+            "opposed_accuracy": [each.accuracy_on(CONFLICTING) for each in self.subsets],
             GAP: gaps,
         }
         rows += [accuracy.estimate_row(runs, m, "test", "last", e) for m, e in on_test.items()]
@@ -119,11 +121,11 @@ class Evidence:
 
     @property
     def uncompared(self) -> np.ndarray:
-        """Whether each class has roles, but in some seed no test examples in one of them."""
-        return self.signs.any(1) & ~np.all([each.compared for each in self.sides], axis=0)
+        """Whether each class is biased, but some seed lacks test examples to measure its gap."""
+        return self.alignment.any(1) & ~np.all([each.compared for each in self.subsets], axis=0)
 
     def class_gaps(self) -> tuple[np.ndarray, np.ndarray]:
-        """`Sides.class_gaps`, as a mean over the seeds that did not diverge."""
-        pairs = zip(self.runs, self.sides, strict=True)
+        """`Subsets.class_gaps`, as a mean over the seeds that did not diverge."""
+        pairs = zip(self.runs, self.subsets, strict=True)
         gaps, errors = np.mean([each.class_gaps() for run, each in pairs if not run.diverged], 0)
         return gaps, errors
