@@ -1,6 +1,6 @@
-"""Which cure for a shortcut works best, when all get the same seeds, budget and selection rule?
+"""Rank mitigation methods under the same seeds, tuning budget and selection rule.
 
-    python -m sbias.main --config=configs/compare.py[:PRESET]
+    sbias compare[:PRESET] [metadata.csv]
 
 smoke  2 seeds of 3 methods, with a one-layer CNN on a few hundred digits; under 30 seconds
 quick  5 seeds and 2 trials of 15 methods on Color MNIST at 0.99; up to 5 minutes on two cores

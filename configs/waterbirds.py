@@ -1,13 +1,13 @@
-"""Which cure works best on photographs? The Waterbirds tables; see docs/waterbirds.md.
+"""Compare mitigation methods on the Waterbirds benchmark.
 
-    python -m sbias.main --config=configs/waterbirds.py[:PRESET] --config.data.path=FOLDER
+    sbias waterbirds[:PRESET] FOLDER
 
 smoke  2 seeds of 2 methods, with a one-layer CNN on a few hundred images; no download
 quick  5 seeds and 2 trials of the main methods
 paper  5 seeds and 8 trials of every method
 
 The first run with a backbone computes its features. Without `data.path`, two methods rehearse
-on Color MNIST with a small CNN.
+on Color MNIST with a small CNN. See docs/waterbirds.md.
 """
 
 from collections.abc import Mapping

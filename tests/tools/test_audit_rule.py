@@ -67,7 +67,7 @@ def evidence(train, accuracy, tested, seeds=5, val=None, **fields):
         (BIASED, [[1, 1], [1, 1]], 10, UNSETTLED, "More test examples"),
         (BIASED, [[0.8, 0], [0, 0.8]], [[500, 1], [1, 500]], UNSETTLED, "More test examples"),
         (BIASED, [[0.9, 0], [0.25, 0.9]], [[16, 4], [4, 16]], FOUND, "accuracy drops"),
-        (BIASED, [[1, 1], [0, 0]], 500, UNSETTLED, "guessing"),
+        (BIASED, [[1, 1], [0, 0]], 500, UNSETTLED, "better than chance"),
         (BIASED, [[1, 0], [0, 1]], [[9, 0], [0, 9]], UNSETTLED, "Add such examples"),
         ([[50], [50]], [[0.9], [0.9]], 500, UNSETTLED, "no attribute"),
         (np.tile(np.eye(2, dtype=int), 9), np.ones((2, 18)), 9, UNSETTLED, "into ranges"),

@@ -179,7 +179,7 @@ def test_each_seed_picks_a_sound_trial_on_validation_data_and_failures_are_expla
     ("fields", "words"),
     [
         ({"arms": "erm,dro"}, "Unknown value 'dro' in arms"),
-        ({"arms": "irm"}, "None of the arms can work.*\n.*one environment"),
+        ({"arms": "irm"}, "No method in arms can run.*\n.*one environment"),
         ({"correlations": "1,1.5"}, r"must lie in \[0, 1\]"),
         ({"tuning__trials": "0"}, "at least 1"),
         ({"tuning__trials": "1000000000"}, "at most 1,000"),
@@ -200,7 +200,7 @@ def test_mistakes_end_before_training(fields, words):
 @pytest.mark.parametrize(
     ("code", "name", "words"),
     [
-        (OWN_FILE, "Focal", "is no Method"),
+        (OWN_FILE, "Focal", "is not a Method"),
         (OWN_FILE.replace('"focal"', '"erm"'), "FOCAL", "repeats"),
         (OWN_FILE.replace('knobs["gamma"]', 'knobs["gama"]'), "FOCAL", "KeyError: 'gama'"),
     ],

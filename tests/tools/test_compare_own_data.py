@@ -13,7 +13,7 @@ from sbias.errors import UserError
 from sbias.methods.needs import Method
 from sbias.methods.tunable import Tunable
 from sbias.reporting.results import find
-from sbias.tools.compare import claims
+from sbias.tools.compare.ranking import edges
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Outcome
 from sbias.training.learner import Inputs
@@ -161,12 +161,16 @@ def test_the_headline_is_chosen_on_validation_data_and_is_no_control():
 @pytest.mark.parametrize(
     ("frame", "fields", "words"),
     [
-        (table(ALIGNED, ALIGNED, ALIGNED), {}, "bird0 or bird1 in which place goes against bird"),
-        (table(test=[[30, 30], [0, 30]]), {}, "no example of bird1 in which"),
-        (table(), {"data.attribute": "none"}, "name no attribute"),
+        (
+            table(ALIGNED, ALIGNED, ALIGNED),
+            {},
+            "no bias-conflicting example of bird0 or bird1. A model that uses “place”",
+        ),
+        (table(test=[[30, 30], [0, 30]]), {}, "no bias-conflicting example of bird1."),
+        (table(), {"data.attribute": "none"}, "has no attribute"),
     ],
 )
-def test_nothing_is_crowned_where_the_test_set_cannot_show_the_shortcut(frame, fields, words):
+def test_nothing_is_recommended_where_the_test_set_cannot_show_the_shortcut(frame, fields, words):
     planned = study(frame, ["class_balanced", "erm"], fields)
     found = findings(planned, erm=(1, 1), class_balanced=(0.5, 0.5))
     assert "not settled" in found.summary and words in found.summary and "ERM" not in found.summary
@@ -183,7 +187,7 @@ def test_it_says_when_dfr_ran_on_biased_validation_data(val, warns):
 
 def test_only_tuned_knobs_can_be_at_an_edge():
     tried = [{"a": a, "fixed": 1, "decay": d} for a, d in ((1, 0), (2, 0.1), (3, 1))]
-    found = [claims.edges(setting, tried) for setting in tried]
+    found = [edges(setting, tried) for setting in tried]
     assert found == [{"a": "lowest"}, {}, {"a": "highest", "decay": "highest"}]
 
 
@@ -235,7 +239,7 @@ POOLED = {"tuning.rule": "pooled_group_mean_accuracy"}
         ),
         (
             table().assign(
-                patient=lambda rows: np.where(rows.index.isin(range(340, 540)), -1, rows.index)
+                patient=lambda rows: np.where(rows.index.isin(range(340, 540)), 340, rows.index)
             ),
             {"data.subject": "patient"},
             "fewer than 4 independent examples of 'bird0, place1'",
@@ -267,7 +271,7 @@ def test_groups_that_are_not_tested_need_no_validation_examples_and_stop_no_meth
     held_out = 5 * np.array([[4, 4, 0], [0, 4, 4], [4, 0, 4]])
     planned = study(table(SPARSE, held_out, held_out), ["erm", "group_dro", "xrm"])
     found = findings(planned, erm=(0.6, 0.4), group_dro=(0.8, 0.6), xrm=(0.9, 0.7))
-    assert "chooses XRM" in found.summary and "Cannot work" not in found.tables[0].caption
+    assert "chooses XRM" in found.summary and "Cannot run" not in found.tables[0].caption
 
 
 def test_pooled_groups_settle_sparse_data():

@@ -212,7 +212,7 @@ def test_a_property_that_reveals_the_class_is_named_with_its_values(sides, words
     test = ShortcutTest.of(found, 1)
     (result,) = ranking.rank([test], [test.run([size])])
     finding = sentences.finding(SimpleNamespace(class_names=NAMES), result)
-    assert finding.startswith("image size reveals the class: ") and words in finding
+    assert finding.startswith("image size reveals the class, ") and words in finding
 
 
 SCORE = np.where(FOLLOWS, 0.5, 0) + np.random.default_rng(0).uniform(0.01, 0.49, N)

@@ -168,7 +168,10 @@ class Report:
         names = [self.source.group_names[group] for group in self.measured.named_groups]
         panel = {self.source.title: views.rows_by_group(self.rows, names, "last", self._arms)}
         text = ""
-        caption = "A group is a class with one value of the attribute. Bars are 95% intervals."
+        caption = (
+            "A group is a class with one value of the attribute. It is bias-aligned if the value "
+            "points to that class, and bias-conflicting if not. Bars are 95% intervals."
+        )
         if not self.measured.has_predictions:
             text = (
                 "If refitting the last layer repairs the worst groups, the features are good "
@@ -177,7 +180,7 @@ class Report:
             caption += " The last layer is refitted on group-balanced validation data."
         picture = views.groups_picture(panel, names, caption, self.source.chance, main=True)
         averages = views.averages_table(self.rows, self._arms, "last")
-        return Section("Accuracy by group", text, [picture, averages])
+        return Section("Averages over groups", text, [picture, averages])
 
     def _mistakes(self, mistakes: Sequence[Mistake]) -> Section:
         title, source = "The worst group's mistakes", self.source

@@ -1,4 +1,4 @@
-"""The model that validation data chose of an arm: its trial, epoch and head."""
+"""Rebuilds an arm's model from the trial, epoch and head that validation data chose."""
 
 import functools
 

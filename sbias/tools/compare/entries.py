@@ -1,4 +1,4 @@
-"""An arm's runs after tuning: each seed's winning trial, and its rows."""
+"""An arm's runs after tuning: each seed's best trial, and its rows."""
 
 import collections
 import dataclasses
@@ -15,12 +15,14 @@ from sbias.reporting.results import Row, find
 from sbias.tools.compare.plan import Arm
 from sbias.training.jobs import Outcome
 
-SELECTION = "selection_accuracy"  # the metric of the row that holds the rule's own figure
+SELECTION = (
+    "selection_accuracy"  # the metric of the row that holds the selection rule's validation score
+)
 
 
 class Entry(NamedTuple):
     arm: Arm
-    reason: str  # why it could not work, if so
+    reason: str  # why the method could not run, or failed; or ""
     winners: Sequence[Outcome] = ()  # one trial for each seed
     rows: Sequence[Row] = ()
 
@@ -79,7 +81,7 @@ def entry(arm: Arm, outcomes: Iterable[Outcome]) -> Entry:
 
 
 def winner(trials: Iterable[Outcome]) -> Outcome:
-    """The sound trial of one seed that did best on validation data; the first among equals."""
+    """One seed's best trial on validation data, preferring any that did not fail or diverge."""
 
     def merit(run: Outcome) -> tuple[bool, float]:
         return not (run.diverged or failure(run)), float(run.record.chosen["val_scores"].max())
@@ -92,7 +94,7 @@ def failure(run: Outcome) -> str:
 
 
 def _score(run: Outcome) -> float:
-    """The rule's figure on sets that all arms share, also if this one tuned on its own groups."""
+    """The validation score on groups that all arms share, even if this arm infers its own."""
     chosen, rule = run.record.chosen, selection.named(_learner(run).rule)
     if rule.sets != selection.CLASSES:
         return float(chosen["val_scores"].max())

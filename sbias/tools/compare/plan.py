@@ -1,4 +1,4 @@
-"""Which methods can work on which data, and what each of their runs is given."""
+"""Which methods can run on which data, and what each of their runs is given."""
 
 import dataclasses
 import functools
@@ -47,7 +47,7 @@ class Arm:
 
 
 class Condition:
-    """One data set at one correlation. What is dear is computed on first use, once for a seed."""
+    """One data set at one correlation. Costly values are computed on first use, once per seed."""
 
     def __init__(self, task: Task, tuning: Tuning, name: str, **bias: float):
         self.task, self._tuning, self._bias = task, tuning, bias
@@ -86,11 +86,11 @@ class Condition:
         return (source or self.source).dataset(seed, **{**self.task.bias, **self._bias})
 
     def arm(self, method: Method, was_trained: bool = False) -> Arm:
-        """No obstacle of today counts for a method that `was_trained`, so that its model opens."""
+        """A method that `was_trained` is not checked for obstacles, so that its model opens."""
         problem = self._problem
-        if self._is_blind(method):
-            blind = groups.without_attributes(problem.data)
-            problem = problem._replace(data=blind, group_names=self.source.class_names)
+        if self._is_group_free(method):
+            without_groups = groups.without_attributes(problem.data)
+            problem = problem._replace(data=without_groups, group_names=self.source.class_names)
         labels = self._labels(method)
         if not was_trained and (obstacle := method.obstacle(problem)):
             return Arm(self, method, labels, obstacle)
@@ -104,10 +104,10 @@ class Condition:
         return Arm(self, method, labels, "", learner, trials)
 
     def supplied(self, method: Method, seed: int) -> tuple[object, Dataset, Knobs]:
-        """The pool, the data set and the knobs that all trials of a method share."""
+        """The images or features, data set and further inputs that a method's trials share."""
         if (method.name, seed) not in self._supplied:
             given = self._supplies(method.reads, seed)
-            data, knobs = method.supply(given, by_class=self._is_blind(method))
+            data, knobs = method.supply(given, by_class=self._is_group_free(method))
             own_sets = knobs.pop("selection_sets", None)
             if self._tuning.group_free:
                 by_class = self._tuning.chooser.sets == selection.CLASSES
@@ -118,7 +118,7 @@ class Condition:
             self._supplied[method.name, seed] = given.pool, data, knobs
         return self._supplied[method.name, seed]
 
-    def _is_blind(self, method: Method) -> bool:
+    def _is_group_free(self, method: Method) -> bool:
         return self._tuning.group_free and not method.attributes_read(self._problem)
 
     def _labels(self, method: Method) -> dict[str, str]:
@@ -178,7 +178,7 @@ class Condition:
     def selecting(self, method: Method, seed: int) -> Split:
         """The half of the validation set that scores such a method. This computes no features."""
         given = Supplies(self.dataset(seed), self.source.pool, seed, units=self.source.units)
-        return given.validation_halves(self._is_blind(method))[1]
+        return given.validation_halves(self._is_group_free(method))[1]
 
     def spare(self, seed: int) -> Split | None:
         """Unused training images, unless they are too few to stand for the target data."""

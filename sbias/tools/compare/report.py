@@ -12,20 +12,21 @@ from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import difference
 from sbias.reporting.tables import Table
-from sbias.tools.compare.claims import KNOBS, WEIGHTED, WORST, Judgement, edges
 from sbias.tools.compare.entries import Entry
+from sbias.tools.compare.ranking import SHARED_HYPERPARAMETERS, WEIGHTED, WORST, Ranking, edges
 from sbias.tools.compare.tuning import Tuning
+from sbias.tools.wording import capitalised
 from sbias.training.jobs import Outcome
 from sbias.training.optimizer import Optimizer
 
 
 def rules_note(tuning: Tuning, epochs: int, steps: Sequence[int]) -> str:
     return (
-        f"Every method gets {tuning.trials} trials a seed, or its whole grid if that is smaller, "
-        f"each of {epochs} epochs of {' or '.join(map(str, sorted(set(steps))))} steps. Each seed "
-        f"chooses its setting, epoch and head by {tuning.chooser.title} on its own validation "
-        "data. A method that trains on validation examples is tuned with half of them, and scored "
-        "on the other half. Test data chooses nothing."
+        f"Every method gets {tuning.trials} trials per seed, or its whole grid if that is smaller. "
+        f"A trial has {epochs} epochs of {' or '.join(map(str, sorted(set(steps))))} steps. Each "
+        f"seed chooses its hyperparameters, epoch and head by {tuning.chooser.title} on its own "
+        "validation data. A method that trains on validation examples trains on half of them, and "
+        "is selected on the other half. Test data plays no part in any choice."
     )
 
 
@@ -41,37 +42,40 @@ def unlabelled_notes(entries: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def ranking(judgement: Judgement, entries: Sequence[Entry]) -> Table:
-    metric, ranked = judgement.metric, judgement.ranked
+def ranking_table(ranking: Ranking, entries: Sequence[Entry]) -> Table:
+    metric, ranked = ranking.metric, ranking.ranked
     metrics = list(dict.fromkeys((metric, WORST, WEIGHTED)))
-    plain = next((entry for entry in ranked if entry.name == "erm"), None)
+    erm = next((entry for entry in ranked if entry.name == "erm"), None)
     body = []
     for entry in [*ranked, *(entry for entry in entries if not entry.measured)]:
-        found = ["–"] * (len(metrics) + 2)
+        scores, gain = ["–"] * (len(metrics) + 1), "–"
         if entry.measured:
             validation = f"{entry.validation.number(entry.validation.mean)}%"
-            found[:-1] = [*(entry.test(each).text() for each in metrics), validation]
-        if entry.measured and plain and entry is not plain:
-            found[-1] = difference(entry.test(metric), plain.test(metric)).text()
-        body.append([entry.title, entry.arm.labels["train"], entry.arm.labels["select"], *found])
+            scores = [*(entry.test(each).text() for each in metrics), validation]
+        if entry.measured and erm and entry is not erm:
+            gain = difference(entry.test(metric), erm.test(metric)).text()
+        line = [entry.title, entry.arm.labels["train"], entry.arm.labels["select"], *scores]
+        body.append([*line, gain] if erm else line)
     reasons = collections.defaultdict(list)
     for entry in entries:
         reasons[entry.reason].append(entry.title)
-    remarks = [f"Not settled. {judgement.unsettled}"] if judgement.unsettled else []
-    remarks += [f"Cannot work: {', '.join(who)}. {why}" for why, who in reasons.items() if why]
+    remarks = [f"Not settled. {capitalised(ranking.problem.reason)}"] if ranking.problem else []
+    remarks += [
+        f"Cannot run on this data: {', '.join(who)}. {why}" for why, who in reasons.items() if why
+    ]
     averages = [accuracy.AVERAGES[each] for each in metrics]
-    order = "not ranked" if judgement.unsettled else "best first"
-    return Table(
-        f"{judgement.title}: test accuracy, {order}",
-        ["Method", "Labels to train", "Labels to select", *averages, "Validation", "Gain over ERM"],
-        body,
-        " ".join([f"The gain is in “{averages[0]}”.", *remarks, *judgement.warnings]),
-    )
+    header = ["Method", "Labels to train", "Labels to select", *averages, "Validation"]
+    if erm:
+        header.append("Gain over ERM")
+        remarks.insert(0, f"ERM is standard training. The gain is in the column “{averages[0]}”.")
+    order = "not ranked" if ranking.problem else "best first"
+    caption = " ".join([*remarks, *ranking.warnings])
+    return Table(f"{ranking.title}: test accuracy, {order}", header, body, caption)
 
 
-def settings(judgement: Judgement, optimizer: Optimizer) -> Table:
+def hyperparameters_table(ranking: Ranking, optimizer: Optimizer) -> Table:
     body = []
-    for entry in judgement.ranked:
+    for entry in ranking.ranked:
         by_trial = collections.defaultdict(list)
         for run in entry.winners:
             by_trial[run.cell["trial"]].append(run)
@@ -82,20 +86,23 @@ def settings(judgement: Judgement, optimizer: Optimizer) -> Table:
                 [
                     entry.title,
                     _setting_text(setting, optimizer),
-                    ", ".join(f"{side} {KNOBS.get(k, k)}" for k, side in at_edge.items()) or "–",
+                    ", ".join(
+                        f"{side} {SHARED_HYPERPARAMETERS.get(k, k)}" for k, side in at_edge.items()
+                    )
+                    or "–",
                     ", ".join(str(run.seed) for run in runs),
                     ", ".join(str(run.record.chosen_round) for run in runs),
                 ]
             )
     return Table(
-        f"{judgement.title}: winning settings",
-        ["Method", "Setting", "At the edge", "Seeds", "Epochs"],
+        f"{ranking.title}: chosen hyperparameters",
+        ["Method", "Hyperparameters", "At the grid's edge", "Seeds", "Chosen epochs"],
         body,
-        "A winner at the edge of the values tried may have a better one beyond it.",
+        "If the lowest or highest value tried was chosen, a wider grid may do better.",
     )
 
 
-def needs(entries: Sequence[Entry]) -> Table:
+def needs_table(entries: Sequence[Entry]) -> Table:
     methods = {entry.title: entry.arm.method for entry in entries}
     body = [
         [title, ", ".join(need.value for need in method.needs) or "nothing more"]
@@ -105,30 +112,32 @@ def needs(entries: Sequence[Entry]) -> Table:
 
 
 def sections(
-    judgements: Sequence[Judgement], curves_of: Callable[[Outcome], Curves], chance: float
+    rankings: Sequence[Ranking], curves_of: Callable[[Outcome], Curves], chance: float
 ) -> list[Section]:
-    ranked = {each.title: each.ranked for each in judgements if each.ranked}
+    ranked = {each.title: each.ranked for each in rankings if each.ranked}
     if not ranked:
         return []
-    metrics = dict.fromkeys((judgements[0].metric, WORST, WEIGHTED))
+    metrics = dict.fromkeys((rankings[0].metric, WORST, WEIGHTED))
     panels = {
         title: {e.title: {accuracy.AVERAGES[m]: e.test(m) for m in metrics} for e in each}
         for title, each in ranked.items()
     }
     caption = [
-        "Test accuracy of each seed's winning trial, with 95% intervals over seeds and test "
-        "examples. Methods that cannot work on the data are left out.",
-        *(f"{each.title} is not settled, and not ranked." for each in judgements if each.unsettled),
+        "Test accuracy of each seed's chosen trial, with 95% intervals over seeds and test "
+        "examples. Methods that cannot run on the data are left out.",
+        *(f"{each.title} is not settled, and not ranked." for each in rankings if each.problem),
     ]
     plot = figures.interval_plot(panels, "test accuracy", {"chance": chance})
-    compared = Picture("ranking", "The methods compared", " ".join(caption), plot, main=True)
+    compared = Picture(
+        "ranking", "Test accuracy of each method", " ".join(caption), plot, main=True
+    )
     curves: dict[str, dict[str, figures.Curve]] = collections.defaultdict(dict)
     for title, each in ranked.items():
         for entry in each:
             curves[entry.title][title] = views.seed_curve(curves_of, entry.winners, "val")
     learning = Picture(
         "curves",
-        "Validation accuracy of the winning trials",
+        "Validation accuracy of the chosen trials",
         "A curve that still rises at the end calls for more epochs.",
         figures.curve_panels(
             curves, "epoch", "accuracy", min(4, math.ceil(len(curves) ** 0.5)), chance=chance
@@ -137,13 +146,13 @@ def sections(
     tables = [_averages(title, each) for title, each in ranked.items()]
     return [
         Section("Ranking", "", [compared]),
-        Section("Every average", "With setting, epoch and head chosen on validation data.", tables),
+        Section("Other averages", "Of the checkpoints chosen on validation data.", tables),
         Section("Training", "", [learning]),
     ]
 
 
 def _setting_text(setting: Setting, optimizer: Optimizer) -> str:
-    shown = [(name, value) for name, value in setting.items() if name not in KNOBS]
+    shown = [(name, value) for name, value in setting.items() if name not in SHARED_HYPERPARAMETERS]
     if "rate_factor" in setting:
         shown.append(("learning_rate", optimizer.learning_rate * setting["rate_factor"]))
     if "added_decay" in setting:

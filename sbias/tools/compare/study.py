@@ -1,4 +1,4 @@
-"""Ranks cures for a shortcut under the same seeds, tuning budget and selection rule."""
+"""Ranks mitigation methods under the same seeds, tuning budget and selection rule."""
 
 import functools
 import sys
@@ -15,7 +15,7 @@ from sbias.core.task import Request, Task
 from sbias.errors import UserError, first_line, require
 from sbias.methods.needs import Method
 from sbias.methods.registry import METHODS
-from sbias.tools.compare import chosen, claims, doubts, report
+from sbias.tools.compare import chosen, claims, data_checks, ranking, report
 from sbias.tools.compare.entries import entry
 from sbias.tools.compare.plan import Arm, Condition
 from sbias.tools.compare.tuning import Tuning
@@ -27,12 +27,12 @@ from sbias.user_code import plugins
 
 
 class Compare(GridStudy):
-    """A run's cell also has the key "trial". Rows have only each seed's winning trial."""
+    """A run's cell also has the key "trial". Rows have only each seed's best trial."""
 
-    title = "Cures compared"
+    title = "Mitigation methods compared"
     question = (
-        "Which method best escapes the shortcut, when all get the same seeds, tuning budget and "
-        "selection rule? And what does each one need from the data?"
+        "Which method best mitigates the shortcut (spurious correlation), when all get the same "
+        "seeds, tuning budget and selection rule?"
     )
 
     tuning_class = Tuning  # runs/migrate.py replaces it to open the first release's models
@@ -45,7 +45,7 @@ class Compare(GridStudy):
         from_train = tuning.validation == "from_train"
         require(
             config.data.path or not from_train,
-            "tuning.validation=from_train is for your own data. Name that with --config.data.path.",
+            "tuning.validation=from_train is for your own data. Give it with --config.data.path.",
         )
         return Request(
             config.datasets,
@@ -71,12 +71,12 @@ class Compare(GridStudy):
         ]
         self._arms = [each.arm(method) for each in self._conditions for method in methods]
         reasons = "".join(f"\n  {arm.method.name}: {arm.obstacle}" for arm in self._arms)
-        require(self.cells(), f"None of the arms can work on this data; choose others.{reasons}")
+        require(self.cells(), f"No method in arms can run on this data. Choose others.{reasons}")
         own = {m.name for arm, m in zip(config.arms, methods, strict=True) if arm not in METHODS}
         for arm in {
             a.method.name: a for a in self._arms if a.trials and a.method.name in own
         }.values():
-            _rehearse(arm, config.seeds[0])
+            _trace(arm, config.seeds[0])
 
     def cells(self) -> list[Cell]:
         return [{**arm.cell, "trial": i} for arm in self._arms for i in range(len(arm.trials))]
@@ -92,15 +92,18 @@ class Compare(GridStudy):
         return self.arm(cell).job(cell["trial"], seed)
 
     def train(self, sweep: Sweep) -> list[Outcome]:
-        for condition, doubt in self._doubts.items():
-            if doubt:  # now, since the user may prefer to mend the data first
-                print(f"{condition.title} will not be settled. {doubt.reason}", file=sys.stderr)
+        for condition, problem in self._problems.items():
+            if problem:  # now, since the user may prefer to fix the data first
+                print(
+                    f"On {condition.title}, no method can be recommended: {problem.reason}",
+                    file=sys.stderr,
+                )
         return super().train(sweep)
 
     @functools.cached_property
-    def _doubts(self) -> dict[Condition, doubts.Doubt | None]:
+    def _problems(self) -> dict[Condition, data_checks.DataProblem | None]:
         return {
-            condition: doubts.find(
+            condition: data_checks.find(
                 condition,
                 [arm.method for arm in self._arms if arm.condition is condition and arm.trials],
                 self._tuning.chooser,
@@ -129,24 +132,25 @@ class Compare(GridStudy):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         entries = [entry(arm, matching(outcomes, **arm.cell)) for arm in self._arms]
-        judgements, tables = [], []
+        rankings, tables = [], []
         for condition in self._conditions:
             among = [each for each in entries if each.arm.condition is condition]
             data = condition.dataset(self.config.seeds[0])
-            judged = claims.judge(among, self._tuning.rule, data, self._doubts[condition])
-            judgements.append(judged)
+            ranked = ranking.rank(among, self._tuning.rule, data, self._problems[condition])
+            rankings.append(ranked)
             tables += [
-                report.ranking(judged, among),
-                report.settings(judged, self.task.training.optimizer),
+                report.ranking_table(ranked, among),
+                report.hyperparameters_table(ranked, self.task.training.optimizer),
             ]
         steps = [condition.steps for condition in self._conditions]
         rows = [row for each in entries for row in each.rows]
+        unsettled = [claims.unsettled(each, each.problem) for each in rankings if each.problem]
         return Findings(
-            " ".join(each.summary for each in judgements),
+            "\n\n".join(each.summary for each in rankings),
             rows,
-            claims.claims(rows, self.methods, [c for each in judgements for c in each.claims]),
-            [table for table in (*tables, report.needs(entries)) if table.body],
-            report.sections(judgements, self.curves, self.task.chance),
+            claims.claims(rows, self.methods, unsettled),
+            [table for table in (*tables, report.needs_table(entries)) if table.body],
+            report.sections(rankings, self.curves, self.task.chance),
             [
                 report.rules_note(self._tuning, self.task.training.epochs, steps),
                 *report.unlabelled_notes(entries),
@@ -161,13 +165,13 @@ def _method(arm: str) -> Method:
     method = plugins.load_object(arm)
     require(
         isinstance(method, Method),
-        f"{arm} is no Method. Name an object such as Method('mine', MyLearner), made with "
+        f"{arm} is not a Method. Name an object such as Method('mine', MyLearner), made with "
         "sbias.methods.needs.Method.",
     )
     return method
 
 
-def _rehearse(arm: Arm, seed: int) -> None:
+def _trace(arm: Arm, seed: int) -> None:
     """Traces a user's method, so that its mistakes do not wait for the other arms to train."""
     knobs = list(arm.trials[0])
 
@@ -185,7 +189,7 @@ def _rehearse(arm: Arm, seed: int) -> None:
     except Exception as error:  # the user's own code
         raise UserError(
             f"The method {arm.method.name} failed: {type(error).__name__}: {first_line(error)}\n"
-            f"Its knobs are {', '.join(knobs)}. See docs/own_methods.md."
+            f"Its hyperparameters (knobs) are {', '.join(knobs)}. See docs/own_methods.md."
         ) from error
 
 

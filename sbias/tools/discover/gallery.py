@@ -35,7 +35,9 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
             picks = _spread(np.flatnonzero((examples.label == label) & chosen), suspect.conflict)
             line = f"{source.class_names[label]}, bias-{kind}"
             values = np.unique(suspect.value[picks])
-            if suspect.kind in (COLUMN, PROPERTY) and len(values) == 1:
+            if suspect.raw is not None and suspect.raw.text.iloc[picks].nunique() == 1:
+                line += f" ({suspect.raw.text.iloc[picks[0]] or 'blank'})"
+            elif suspect.kind in (COLUMN, PROPERTY) and len(values) == 1:
                 line += f" ({suspect.value_names[values[0]]})"
             images[line] = {"": images_at(picks) if len(picks) else np.zeros((0, 1, 1, 3))}
             files.append([line, "; ".join(file_name(source, row) for row in examples.row[picks])])

@@ -151,7 +151,8 @@ class Report:
             if any(lines.values()):
                 panels[panel] = lines
         caption = (
-            "The gap is the accuracy that the model loses on bias-conflicting images. A gap alone "
+            "A suspect is a possible shortcut. Its gap is the accuracy that the model loses on "
+            "bias-conflicting images, where the suspect points to the wrong class. A gap alone "
             "does not prove a shortcut, since hard and mislabelled images cause gaps too. Bars are "
             "95% intervals, not widened for the number of suspects."
         )

@@ -90,7 +90,10 @@ def _accuracy_alone(source: Source, result: Result) -> str:
     if result.verdict == FOUND and (revealed or test.examples.classes == 2):
         own = test.examples.label == label
         if values := _values_by_class(suspect, own, source.class_names[label]):
-            return f"{name} reveals the class: {values}. Alone, it gives {accuracy}. {baselines}"
+            return (
+                f"{name} reveals the class, since {values}. Predicting the class from {name} "
+                f"alone gives {accuracy}. {baselines}"
+            )
     if revealed:
         return (
             f"{name} alone separates “{source.class_names[label]}” from the other classes, with "

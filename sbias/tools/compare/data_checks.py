@@ -1,4 +1,4 @@
-"""Why the data cannot say which method is best. All of it is known before training."""
+"""Checks, before training, whether the validation and test data can show which method is best."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,67 +10,64 @@ from sbias.data.source import Source
 from sbias.methods.needs import Method
 from sbias.methods.tuning import cuts, groups, selection
 from sbias.tools.compare.plan import Condition
+from sbias.tools.wording import attribute
 
 _MOST_NAMED = 4
 # One example may decide at most 1/16 of a mean over groups: with four groups, each needs four.
 _LEAST_UNITS = 16
 
 
-class Doubt(NamedTuple):
-    reason: str  # with the fix
-    rule: str  # what a verdict would take
+class DataProblem(NamedTuple):
+    reason: str  # with the fix; it continues a sentence, and so has no capital
+    requirement: str  # what a verdict needs
 
 
-class _Division(NamedTuple):
-    """How a rule divides one seed's examples."""
+class _Grouping(NamedTuple):
+    """How a selection rule groups one seed's examples."""
 
-    of_row: np.ndarray  # the set of each validation example, by its row in the pool
-    needed: np.ndarray  # the sets that the rule's figure stands for
+    of_row: np.ndarray  # the set of each validation example, by its row in the image array
+    needed: np.ndarray  # the sets that the rule's metric covers
     names: Sequence[str]
 
 
 def find(
     condition: Condition, methods: Sequence[Method], rule: selection.Rule, seeds: Sequence[int]
-) -> Doubt | None:
+) -> DataProblem | None:
     """`methods` are those that train under this condition."""
     for seed in seeds:
         if why := _untested(condition.dataset(seed), condition.source):
-            return Doubt(why, "The test set has examples of every class that go against the bias.")
+            return DataProblem(why, "The test set has bias-conflicting examples of every class.")
     if why := _unmeasured(condition, methods, rule, seeds):
-        return Doubt(why, "Validation data measures every part of the selection rule's figure.")
+        return DataProblem(why, "Validation data covers every group in the selection rule.")
     return None
 
 
-def opposed(source: Source) -> str:
-    attribute, label = source.attribute_title or "the attribute", source.label_title or "the label"
-    return f"{attribute} goes against {label}"
-
-
 def _untested(data: Dataset, source: Source) -> str:
-    """Why this test set cannot tell a cure from the shortcut; or ""."""
+    """Why this test set cannot show whether a method uses the shortcut; or ""."""
     if data.num_attributes == 1:
         return (
-            "The data name no attribute, so no test figure shows whether a method follows a "
-            "shortcut. Name its column in data.attribute."
+            "the data has no attribute, so test accuracy cannot show whether a method uses a "
+            "shortcut. Name the attribute's column in data.attribute."
         )
     tested = groups.group_table(data, data.test)
-    against = groups.minority_groups(data).reshape(tested.shape)
-    blind = (tested * against).sum(1) == 0
-    lacking = np.flatnonzero((blind & against.any(1)) | (tested.sum(1) == 0))
+    is_conflicting = groups.minority_groups(data).reshape(tested.shape)
+    blind = (tested * is_conflicting).sum(1) == 0
+    lacking = np.flatnonzero((blind & is_conflicting.any(1)) | (tested.sum(1) == 0))
     if not lacking.size:
         return ""
     names = _some([source.class_names[label] for label in lacking])
     return (
-        f"The test set has no example of {names} in which {opposed(source)}, so a "
-        "model that takes the shortcut could score as well as a cured one. Add such test examples."
+        f"the test set has no bias-conflicting example of {names}. A model that uses "
+        f"{attribute(source)} as a shortcut could then score as well as one that does not. Add "
+        "such test examples."
     )
 
 
 def _unmeasured(
     condition: Condition, methods: Sequence[Method], rule: selection.Rule, seeds: Sequence[int]
 ) -> str:
-    """Why the rule's figure is unknown for some method; or ""."""
-    divisions = {seed: _divide(condition, rule, seed) for seed in seeds}
+    """Why the rule's metric cannot be measured for some method; or ""."""
+    groupings = {seed: _grouping(condition, rule, seed) for seed in seeds}
     fixes = ["add such validation examples"]
     if condition.source.given_splits is not None and (condition.source.given_splits == 1).any():
         fixes.append("cut new splits with --config.data.split_column=none")
@@ -82,48 +79,48 @@ def _unmeasured(
 
     def explained(subject: str, lack: str) -> str:
         return (
-            f"{subject} has {lack}, so its {rule.title} cannot be measured, and could favour a "
-            f"model that takes the shortcut. To settle it, {', or '.join(fixes)}."
+            f"{subject} has {lack}, so its {rule.title} cannot be measured. Selection "
+            f"could then favour a model that uses the shortcut. To fix this, {', or '.join(fixes)}."
         )
 
     whole = {seed: condition.dataset(seed).val.row for seed in seeds}
-    if lack := _empty(divisions, whole) or _thin(divisions, whole, condition.source.units):
-        return explained("The validation set", lack)
+    if lack := _empty(groupings, whole) or _thin(groupings, whole, condition.source.units):
+        return explained("the validation set", lack)
     lacks = {}
     for method in filter(condition.halves_validation, methods):
         half = {seed: condition.selecting(method, seed).row for seed in seeds}
-        if lack := _empty(divisions, half):
+        if lack := _empty(groupings, half):
             lacks[method.name] = lack
     if not lacks:
         return ""
     fixes.append(f"leave {', '.join(lacks)} out of --config.arms")
     name, lack = next(iter(lacks.items()))
-    return explained(f"The half of the validation set that scores {name}", lack)
+    return explained(f"the half of the validation set that scores {name}", lack)
 
 
-def _empty(divisions: Mapping[int, _Division], rows: Mapping[int, np.ndarray]) -> str:
+def _empty(groupings: Mapping[int, _Grouping], rows: Mapping[int, np.ndarray]) -> str:
     """Each seed chooses a model, so the rows of each must have every set."""
-    for seed, (of_row, needed, names) in divisions.items():
+    for seed, (of_row, needed, names) in groupings.items():
         if (empty := np.setdiff1d(needed, of_row[rows[seed]])).size:
             return f"no example of {_some([repr(names[index]) for index in empty])}"
     return ""
 
 
 def _thin(
-    divisions: Mapping[int, _Division], rows: Mapping[int, np.ndarray], units: np.ndarray | None
+    groupings: Mapping[int, _Grouping], rows: Mapping[int, np.ndarray], units: np.ndarray | None
 ) -> str:
     """The mean over seeds chooses the method, so the units of all seeds count together."""
-    _, needed, names = next(iter(divisions.values()))
-    sets = np.concatenate([each.of_row[rows[seed]] for seed, each in divisions.items()])
-    seen = np.concatenate([rows[seed] for seed in divisions])
+    _, needed, names = next(iter(groupings.values()))
+    sets = np.concatenate([each.of_row[rows[seed]] for seed, each in groupings.items()])
+    seen = np.concatenate([rows[seed] for seed in groupings])
     counts = cuts.count_units(sets, seen if units is None else units[seen], len(names))
     least = -(-_LEAST_UNITS // len(needed))
     thin = [repr(names[index]) for index in needed if counts[index] < least]
     return f"fewer than {least} independent examples of {_some(thin)}" if thin else ""
 
 
-def _divide(condition: Condition, rule: selection.Rule, seed: int) -> _Division:
-    """A set that is neither validated nor tested is no part of any figure, and is not needed."""
+def _grouping(condition: Condition, rule: selection.Rule, seed: int) -> _Grouping:
+    """A set that is neither validated nor tested is no part of any metric, and is not needed."""
     data, source = condition.dataset(seed), condition.source
     val, test = data.val, data.test
     pairs = [
@@ -144,7 +141,7 @@ def _divide(condition: Condition, rule: selection.Rule, seed: int) -> _Division:
         names = [f"{pair} as inferred" for pair in pairs]
     of_row = np.zeros(len(source.pool), int)
     of_row[val.row] = sets
-    return _Division(of_row, np.union1d(sets, others), names)
+    return _Grouping(of_row, np.union1d(sets, others), names)
 
 
 def _some(names: Sequence[str]) -> str:
