@@ -227,9 +227,9 @@ def test_the_search_picks_the_largest_shortfall_among_settings_that_learn():
 @pytest.mark.parametrize(
     ("datasets", "ending"),
     [
-        (["two_bin_mnist"], "group on Two-bin MNIST at correlation 1."),
-        (["two_bin_mnist", "color_mnist"], "group in all 2 conditions."),
-        (["own"], "group."),
+        (["two_bin_mnist"], "accuracy on Two-bin MNIST at correlation 1."),
+        (["two_bin_mnist", "color_mnist"], "accuracy in all 2 conditions."),
+        (["own"], "accuracy."),
     ],
 )
 def test_a_comparison_names_its_condition_lest_it_pass_for_a_repeat(datasets, ending):
