@@ -88,9 +88,10 @@ def _brief_table(table: Table) -> str:
     shown, left_out = dataclasses.replace(table, caption=""), []
     is_wrapped = height(shown) > len(shown.body) + 3  # a title, a header and a rule
     if is_wrapped and height(shown) > _TABLE_LINES:
-        body = [[without_intervals(cell) for cell in line] for line in shown.body]
+        body = [[_bare(cell) for cell in line] for line in shown.body]
         if body != shown.body:
-            shown, left_out = dataclasses.replace(shown, body=body), ["the intervals"]
+            header = list(map(without_intervals, shown.header))
+            shown, left_out = Table(shown.title, header, body), ["the intervals"]
     rows = min(len(shown.body), _TABLE_LINES)
     while rows > _FEWEST_ROWS:
         if height(dataclasses.replace(shown, body=shown.body[:rows])) <= _TABLE_LINES:
@@ -102,6 +103,11 @@ def _brief_table(table: Table) -> str:
     if left_out:
         shown = dataclasses.replace(shown, caption=f"The report has {' and '.join(left_out)}.")
     return shown.text()
+
+
+def _bare(cell: str) -> str:
+    """Without its interval and the size of its sample."""
+    return re.sub(r" \(n = [^;)]*\)", "", without_intervals(cell))
 
 
 def _step_text(step: "Step") -> str:

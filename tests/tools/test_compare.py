@@ -46,7 +46,8 @@ def test_the_manuals_method_and_model_train_and_are_ranked(example):
     shared = ("dataset", "color_mnist"), ("correlation", 0.9)
     assert cells == {(*shared, ("arm", arm)) for arm in ("erm", "focal")}
     assert find(results.rows, split="train", arm="focal").mean > 0.8
-    assert re.search(r"focal +minority examples", printed)
+    assert re.search(r"focal +classes", printed)
+    assert re.search(r"focal +minority examples", str(results))
     assert re.search(r"focal +gamma=[24], learning_rate=0.00", str(results))
 
 
