@@ -88,6 +88,4 @@ def named(name: str) -> type:
 
 def name_of(kind: type) -> str | None:
     """None for a class that is not in the table, such as a user's."""
-    if kind.__name__ in RETIRED and kind.__module__.startswith("sbias."):
-        return kind.__name__
     return _NAMES.get(f"{kind.__module__}.{kind.__qualname__}")
