@@ -99,8 +99,9 @@ def searched(table, **fields):
     table.to_csv("table.csv", index=False)
     fields |= {"data.path": "table.csv", "seeds": [0]}
     config = settings.load_config("discover", fields)
-    findings = runner.load_study(config).findings([])
-    workdir.write_manifest(Path(), provenance.new_manifest(config.to_dict(), {}, ""))
+    study = runner.load_study(config)
+    findings = study.findings([])
+    workdir.write_manifest(Path(), provenance.new_manifest(config, study, ""))
     Path("examples.csv").write_text(findings.files["examples.csv"], encoding="utf-8")
     return findings
 

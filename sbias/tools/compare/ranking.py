@@ -50,7 +50,7 @@ def rank(
     if problem:
         summary = f"On {condition.title}, the comparison is not settled: {problem.reason}"
     else:
-        summary = " ".join([_summary(condition.title, measured, metric), *warnings])
+        summary = "\n\n".join([_summary(condition.title, measured, metric), *warnings])
         measured.sort(key=lambda entry: -entry.test(metric).mean)
     return Ranking(condition, metric, measured, problem, summary, warnings)
 
@@ -104,7 +104,8 @@ def _summary(title: str, entries: Sequence[Entry], metric: str) -> str:
         f"{best.title} reaches {', '.join(accuracies)} and {best.test(WEIGHTED).text()} with "
         "groups weighted as in training."
     )
-    return " ".join([f"{finding}.", *_lead(best, others, metric), details, *_grid_advice(best)])
+    paragraphs = [f"{finding}.", *_lead(best, others, metric)], [details, *_grid_advice(best)]
+    return "\n\n".join(map(" ".join, paragraphs))
 
 
 def _lead(best: Entry, others: Sequence[Entry], metric: str) -> list[str]:
