@@ -21,11 +21,11 @@ def by_preset(preset: str, *, smoke: T, quick: T, paper: T) -> T:
 
 
 def imply(config: ConfigDict, rule: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:
-    """Lets one override set other fields, except those that the user names.
+    """Lets an override change other fields too, except those that the user sets explicitly.
 
     `rule` gets all fields by dotted name, and returns those that follow from them.
     """
-    vars(config)["_imply"] = rule  # beside the fields
+    vars(config)["_imply"] = rule  # an attribute, not a field
 
 
 def base_config(experiment: str, preset: str) -> ConfigDict:
@@ -39,9 +39,9 @@ def base_config(experiment: str, preset: str) -> ConfigDict:
     # How a run is computed. These never change its results, so a resumed run may differ in them.
     config.runtime = ConfigDict()
     config.runtime.devices = 0  # 0: every accelerator, or else every CPU core
-    config.runtime.runs_per_device = 0  # trained at once; 0: one on a CPU, else as many as fit
-    config.runtime.device_memory_gb = 0.0  # what they must fit in; 0: what the device reports
-    config.runtime.path = "auto"  # "cpu" or "accelerator": the code tuned for that, on any device
+    config.runtime.runs_per_device = 0  # at once; 0: one on a CPU, else as many as fit in memory
+    config.runtime.device_memory_gb = 0.0  # that memory; 0: what the device reports
+    config.runtime.path = "auto"  # "cpu" or "accelerator" forces the code tuned for that device
     config.runtime.checkpoint_seconds = 30.0
     config.runtime.deterministic = False  # makes a GPU repeat its results to the last bit
     return config
@@ -64,7 +64,7 @@ def train_config(epochs: int, optimizer: str, learning_rate: float) -> ConfigDic
     train.momentum = 0.9  # SGD only
     train.weight_decay = 0.0  # an L2 term in the gradient; adamw shrinks the weights instead
     train.schedule = "constant"  # or "cosine" or "linear", which fall to 0 at the last epoch
-    train.warmup_epochs = 0.0  # over which the rate first rises from 0
+    train.warmup_epochs = 0.0  # the learning rate rises from 0 over this many epochs
     train.flip = False  # mirrors half of the training images
     train.crop = 0  # shifts each training image by up to this many pixels
     train.curve_examples = 1024  # training examples behind each point of a curve; 0: all
@@ -85,7 +85,7 @@ def backbone_config() -> ConfigDict:
     model = cnn_config()
     # Or resnet18, resnet34, resnet50, a Hugging Face name, a .safetensors file, or file.py:Name.
     model.backbone = "cnn"
-    model.weak_backbone = ""  # further frozen weights, for methods that learn from their errors
+    model.weak_backbone = ""  # a weaker pretrained model, whose errors are used to infer groups
     model.frozen = True  # pretrained weights only; False fine-tunes them
     return model
 
@@ -103,9 +103,9 @@ def thesis_config(experiment: str, preset: str, train: ConfigDict) -> ConfigDict
 
 
 def compare_config(preset: str) -> ConfigDict:
-    """The fields of the study `compare`, but for its `arms`; see docs/studies/compare.md."""
+    """The fields of `compare`, except its `arms`; see docs/studies/compare.md."""
     epochs = by_preset(preset, smoke=2, quick=3, paper=20)
-    rate = 3e-3 if preset == "quick" else 1e-3  # its trials are short
+    rate = 3e-3 if preset == "quick" else 1e-3  # higher, since quick's trials are short
     config = thesis_config("compare", preset, train_config(epochs, "adam", rate))
     config.model = backbone_config()
     config.datasets = ("color_mnist", "two_bin_mnist") if preset == "paper" else ("color_mnist",)
@@ -118,7 +118,7 @@ def compare_config(preset: str) -> ConfigDict:
 
     config.tuning = ConfigDict()
     config.tuning.trials = by_preset(preset, smoke=2, quick=2, paper=6)
-    # All methods try the same pairs of these two, the first values first.
+    # Every method tries the same pairs of learning rate and weight decay, in this order.
     config.tuning.rate_factors = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03)  # times train.learning_rate
     config.tuning.weight_decays = (0.0, 1e-3, 0.1, 1e-2)  # plus train.weight_decay
     config.tuning.rule = "group_mean_accuracy"  # "worst_class_accuracy" needs no group labels
@@ -127,7 +127,7 @@ def compare_config(preset: str) -> ConfigDict:
 
 
 def add_own_data(config: ConfigDict) -> None:
-    """The fields of a study that takes a user's data, and the looks of a planted attribute."""
+    """The fields of a study that takes a user's data, and the appearance of a planted bias."""
     config.data.update(OWN_DATA)
     config.data.colors = ("red", "blue")
     config.data.symbol_size = 5

@@ -1,7 +1,7 @@
 """Trains and publishes every run under results/ again, by the command that it records.
 
 Runs are kept in runs/published/NAME, so the same command again resumes. --config.runtime.* and the
-fields that say where data lies are passed on to the studies that have them. --judge_only trains
+fields that say where the data is are passed on to the studies that have them. --judge_only trains
 nothing, and judges the stored rows by today's rules. A command that names Python code, other than a
 shipped config, needs --trust_code.
 """
@@ -84,7 +84,7 @@ def _regenerate(name: str, old: Results, config: ConfigDict, root: Path, any_dat
 
 
 def _judge(name: str, old: Results, config: ConfigDict, root: Path) -> str:
-    """A run that stored no config gets that of its command. Its commit stays unknown."""
+    """Judges the stored rows again. A run that stored no config gets its command's."""
     recorded = old.config or portable(json.loads(json.dumps(config.to_dict())))
     new = rejudging.judged_again(dataclasses.replace(old, config=recorded))
     if new is None:
@@ -109,7 +109,9 @@ def _execute(arguments: Sequence[str]) -> None:
     parser.add_argument("--root", type=Path, default=Path(), help="where results/ and docs/ are")
     parser.add_argument("--dry_run", action="store_true", help="only check and list the commands")
     parser.add_argument("--judge_only", action="store_true", help="judge the stored rows again")
-    parser.add_argument("--any_data", action="store_true", help="go on with other data than before")
+    parser.add_argument(
+        "--any_data", action="store_true", help="allow data that differs from before"
+    )
     parser.add_argument("--trust_code", action="store_true", help="run code that a command names")
     fields = [word for word in arguments if word.startswith("--config.")]
     args = parser.parse_intermixed_args([word for word in arguments if word not in fields])

@@ -42,8 +42,9 @@ def run(
 ) -> Results:
     """Trains what the workdir lacks, writes the report, and returns the results.
 
-    With `merge`, shards must have trained it all. `team` comes from `cluster.join`.
-    With `numbered`, a workdir that holds another run is passed over for WORKDIR-2 and so on.
+    With `merge`, nothing is trained: the shards must have finished. `team` comes from
+    `cluster.join`. With `numbered`, if the workdir holds another run, WORKDIR-2 is tried next, and
+    so on.
     """
     workdir, team = local_path(workdir), team or Team()
     config = settings.checked(config)
@@ -79,11 +80,11 @@ def run_shard(
     command: str = "",
     tensorboard: bool = False,
 ) -> None:
-    """Trains one part of the runs, beside any others, for `run(merge=True)` to report."""
+    """Trains one part of the runs. Once all parts are done, `run(merge=True)` reports them."""
     workdir = local_path(workdir)
     config = settings.checked(config)
     backend.check_gpu(config.precision, settings.is_deterministic(config))
-    # Where a run needs earlier ones, they are of its own seed, so a shard takes whole seeds.
+    # In a study with stages, a run builds on earlier runs of its seed. A shard takes whole seeds.
     by_run = issubclass(study_class(config), GridStudy)
     seeds = tuple(config.seeds if by_run else shard.take(sorted(config.seeds)))
     own = copy.deepcopy(config)

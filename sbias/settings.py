@@ -29,7 +29,7 @@ def load_config(spec: str, overrides: Mapping[str, object] | None = None) -> Con
 
 
 def checked(config: ConfigDict) -> ConfigDict:
-    """A program's config, whose fields it may have assigned, or built before there were more."""
+    """Checks a config that a program built or changed, and fills in the fields that it lacks."""
     if "_overridden" not in vars(config) and config.experiment in shipped_configs():
         config = copy.deepcopy(config).unlock()
         fill(config, default_fields(config.experiment, config.preset))
@@ -40,7 +40,7 @@ def with_overrides(config: ConfigDict, overrides: Mapping[str, object]) -> Confi
     """A locked copy in which all fields are checked."""
     fields, changes = flatten(config.to_dict()), flatten(overrides)
     known = default_fields(config.experiment, config.preset)
-    if config.experiment not in shipped_configs():  # its own fields mean what its author likes
+    if config.experiment not in shipped_configs():  # a user's study: check only our fields
         known = flatten(defaults.base_config("", "quick").to_dict())
     for field in changes:
         _check_name(field, fields)
@@ -50,13 +50,13 @@ def with_overrides(config: ConfigDict, overrides: Mapping[str, object]) -> Confi
             typed[field] = values.convert(field, value, example)
     result = copy.deepcopy(config).lock()
     if imply := vars(config).get("_imply"):
-        defaults.imply(result, imply)  # a copy has only the fields
+        defaults.imply(result, imply)  # deepcopy keeps only the fields
         before, named = imply(fields), _overridden(config)
         implied = imply(fields | typed).items()
         typed = {f: v for f, v in implied if before.get(f) != v and f not in named} | typed
     with result.ignore_type():
         result.update_from_flattened_dict(typed)
-    vars(result)["_overridden"] = _overridden(config).union(changes)  # beside the fields
+    vars(result)["_overridden"] = _overridden(config).union(changes)  # an attribute, not a field
     _check_ranges(result)
     return result
 
@@ -67,7 +67,7 @@ def command(spec: str, overrides: Mapping[str, object]) -> str:
 
 
 def amended(recorded: str, overrides: Mapping[str, object]) -> str:
-    """A recorded command with these fields set. A run of a config object has none."""
+    """A recorded command with these fields set; "" for the run of a config object."""
     shaping = [flag(f, v) for f, v in overrides.items() if not f.startswith("runtime.")]
     replaced = tuple(flag(field, "") for field in overrides)
     kept = [word for word in shlex.split(recorded) if not word.startswith(replaced)]
@@ -80,12 +80,12 @@ def flag(field: str, value: object) -> str:
 
 
 def is_deterministic(config: ConfigDict) -> bool:
-    """A config that was written out by hand may lack the field."""
+    """False for a config that was written by hand and lacks the field."""
     return config.runtime.get("deterministic", False)
 
 
 def shows_images(fields: Mapping[str, Any]) -> bool:
-    """Settings that were stored earlier, or written out by hand, may lack the field."""
+    """True for settings that lack the field, as stored or hand-written ones may."""
     return flatten(fields).get("report.images", True)
 
 
@@ -95,7 +95,7 @@ def _overridden(config: ConfigDict) -> frozenset[str]:
 
 
 def default_fields(experiment: str, preset: str) -> dict[str, Any]:
-    """The fields of a study as it ships; for a user's study, those that it can have from us."""
+    """A shipped study's fields. For a user's study, all those that `sbias.defaults` offers."""
     preset = preset if preset in PRESETS else "quick"
     if experiment in shipped_configs():
         return flatten(specs.read(f"{specs.SHIPPED / experiment}.py:{preset}")[0].to_dict())

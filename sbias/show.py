@@ -3,7 +3,7 @@
   python -m sbias.show WORKDIR [CELL]
 
 CELL is any part of a checkpoint's name, such as arm=erm/seed-0. The first checkpoint that matches
-has its arrays listed. Pruned runs also show the density of each layer. No code of the run's is run.
+has its arrays listed. Pruned runs also show the density of each layer. This runs no user code.
 """
 
 import collections

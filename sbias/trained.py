@@ -28,7 +28,7 @@ BATCH_SIZE = 32
 
 
 class Model:
-    """Takes files, PIL images or arrays, and frames them as its training images were framed.
+    """Takes files, PIL images or arrays, and preprocesses them as its training images were.
 
     Arrays are uint8, or floats in [0, 1]. A model that was trained on embeddings takes those.
     """
@@ -93,8 +93,8 @@ def load_model(
 ) -> Model:
     """A model that `Model.save` wrote, or one seed's model in the workdir of a run.
 
-    Of a comparison, name a cell, such as `arm="dfr"`. An audit gives its model as trained, or with
-    `arm="refit"` its refitted one. The seed is the run's first unless given. Opening a workdir
+    For a comparison, name a method, as in `arm="dfr"`. An audit gives its ERM model, or with
+    `arm="refit"` the refitted one. The seed is the run's first unless given. Opening a workdir
     reads the run's data. Python code in a saved model, or code that a workdir names, runs only
     with `trust_code=True`.
     """

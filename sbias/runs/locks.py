@@ -39,7 +39,7 @@ def is_in_use(workdir: Path) -> bool:
 
 
 def see_each_other(workdir: Path, kind: str, parts: int) -> bool:
-    """Whether every part has claimed this very folder, and not one of its own host."""
+    """Whether every part has locked this folder, and not a local folder with the same path."""
     os.utime(workdir / ".locks")  # makes an NFS client list the folder afresh
     return {_lock_of(workdir, kind, Part(n, parts)) for n in range(parts)} <= {*_all_locks(workdir)}
 
@@ -58,7 +58,7 @@ def _busy(workdir: Path) -> str:
 
 def _is_held(path: Path) -> bool:
     try:
-        # Waits a moment, in case the holder is only looking too.
+        # Waits a moment, in case the holder is only testing the lock too.
         with filelock.FileLock(path, timeout=0.1):
             return False
     except OSError as error:  # a read-only copy cannot be in use

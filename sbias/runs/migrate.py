@@ -155,7 +155,7 @@ def with_sampling_errors(stored: Results) -> Results:
 
 
 def _with_sampling(row: Row, stored: Results) -> Row:
-    """For the kinds of row that claims read, as a run of today would store it."""
+    """The row as a run would store it today. Only the kinds of row that claims read change."""
     if not row.split.endswith("test"):
         return row
     size = _test_size(row, stored)
@@ -185,7 +185,7 @@ def _ranges(row: Row, stored: Results, size: int) -> list[Estimate]:
 
 
 def _worst_groups(row: Row, stored: Results) -> list[Estimate]:
-    """None where the groups were not stored with their sizes."""
+    """Empty if the groups were not stored with their sizes."""
     alike = select(stored.rows, None, row.split, row.selection, **row.cell)
     groups = [each for each in alike if each.metric.startswith("accuracy/") and each.counts]
     values, counts = np.array([g.values for g in groups]), np.array([g.counts for g in groups])

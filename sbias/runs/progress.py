@@ -60,7 +60,7 @@ class Progress(Listener):
             self.warn(f"{done / self._total:4.0%} | {status}")
 
     def recorded(self, outcome: Outcome) -> None:
-        """A run that has settled needs no further rounds, and later ones may well do the same."""
+        """Counts the rounds that an early stop saved as done, since later runs may stop too."""
         if outcome.record.settled and outcome.job in self._to_come:
             self._trained += self._to_come[outcome.job]
             self._pace.add(self._to_come[outcome.job])
@@ -75,7 +75,7 @@ class Progress(Listener):
 
 
 class _Pace:
-    """Of the rounds that had nothing to compile. The first, which also starts up, never counts."""
+    """The speed of training. It leaves out the first round, and any round that compiled."""
 
     def __init__(self) -> None:
         self._work = self._seconds = 0.0

@@ -1,4 +1,4 @@
-"""What a new run records of itself in config.json."""
+"""A new run's manifest (config.json): its settings, data, code and library versions."""
 
 import dataclasses
 import importlib.metadata
@@ -42,7 +42,7 @@ def new_manifest(config: ConfigDict, study: Study, command: str) -> dict[str, An
 
 
 def code_record(study: Study) -> dict[str, Any]:
-    """What shapes a model, and is kept out of the fingerprint so that older workdirs open."""
+    """Digests of code that affects a model. Older workdirs' fingerprints do not cover these."""
     fields = settings.flatten(study.config.to_dict())
     values = [value for field, value in fields.items() if not is_free(field)]
     return {

@@ -24,12 +24,12 @@ def judged_again(stored: Results) -> Results | None:
 
 
 def late_rules(stored: Results, claims: list[Claim]) -> list[str]:
-    """The note that is due where a run gets other primary rules, and ever after."""
+    """A note that the primary claims' rules changed after the run. Once added, it stays."""
     changed = _primary_rules(claims) != _primary_rules(stored.claims)
     return [JUDGED_AGAIN] if changed or JUDGED_AGAIN in stored.notes else []
 
 
 def _primary_rules(claims: list[Claim]) -> list[tuple[str, str]]:
-    """Without the intervals' level, which more seeds change under the same rule."""
+    """Leaves out the confidence level, since adding seeds can change that under the same rule."""
     primary = (claim for claim in claims if claim.primary)
     return [(in_todays_words(c.rule.partition(HOLM)[0]), c.smallest_effect) for c in primary]

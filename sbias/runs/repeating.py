@@ -36,7 +36,7 @@ _IN_THE_WORKDIR = ("--data_from", "--workdir", f"--config.{_JOIN}")
 class Plan:
     config: ConfigDict
     command: str  # to record
-    folder: Path | None = None  # where its relative paths start, if not here
+    folder: Path | None = None  # where its relative paths start, if not in the current folder
 
     @contextlib.contextmanager
     def in_its_folder(self) -> Iterator[None]:
@@ -98,7 +98,7 @@ def public_commands(manifest: Mapping[str, Any], workdir: Path) -> tuple[str, St
 
 
 def placed(results: Results, workdir: Path) -> Results:
-    """With steps that call their run's workdir by this path."""
+    """The results, with the commands of their next steps pointing at this workdir."""
 
     def moved(word: str, former: str) -> str:
         flag, _, value = word.partition("=")
@@ -133,7 +133,7 @@ def _is_absolute(word: str) -> bool:
 
 
 def _origin(manifest: Mapping[str, Any], fields: Mapping[str, object]) -> Path | None:
-    """The folder where the run began, if that is another and has files that the fields name."""
+    """The folder in which the run began, if the fields name files there and we are elsewhere."""
     folder = Path(manifest.get("folder", ""))
     if folder.resolve() == Path.cwd():
         return None
@@ -144,7 +144,7 @@ def _origin(manifest: Mapping[str, Any], fields: Mapping[str, object]) -> Path |
 
 
 def _anchored(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """With absolute paths for the data that is in this folder."""
+    """The fields, with absolute paths for the data that is in this folder."""
     found = dict(fields)
     for field in found.keys() & {*_FOLDERS, *_FILES}:
         parts = found[field].split("|") if field == _JOIN else [found[field]]

@@ -18,7 +18,10 @@ def mark(workdir: Path, shard: Part, manifest: dict[str, Any], finished: bool) -
 
 
 def missing(workdir: Path, manifest: dict[str, Any]) -> dict[Part, str] | None:
-    """Why each lacking shard is lacking, in the most complete division. None if none began."""
+    """The missing shards, each with the reason; None if no shard began.
+
+    If the run was divided in several ways, this describes the most complete division.
+    """
     found: dict[int, dict[int, str]] = collections.defaultdict(dict)
     for path in sorted(workdir.glob("shards/*-of-*.json")):
         if name := re.fullmatch(r"(\d+)-of-([1-9]\d*)\.json", path.name):

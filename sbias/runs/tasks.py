@@ -34,7 +34,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     weak = Backbone(config.model.get("weak_backbone", ""), legacy=backbone.legacy)
     _check(fields, weak)
     if backbone.name == "auto":
-        # Asked first, since weights may need a download that a table of features should not.
+        # Checked first, so that a table of features does not cause a download of weights.
         reads = not fields.get("path") or _has_pixels(fields, request)
         backbone = dataclasses.replace(backbone, name=request.backbone if reads else "cnn")
     training = Training.of(config.train) if "train" in config else Training()
@@ -71,7 +71,7 @@ def _check(fields: dict[str, Any], weak: Backbone) -> None:
     )
 
 
-def _given(backbone: Backbone) -> Backbone:
+def _for_given_features(backbone: Backbone) -> Backbone:
     require(
         backbone.name == "cnn",
         f"{backbone.name} reads pixels, and data.features takes the place of images and backbone. "
@@ -81,8 +81,8 @@ def _given(backbone: Backbone) -> Backbone:
     return Backbone("your features", is_given=True)
 
 
-def _in_units(source: Source) -> Source:
-    """A user's embeddings have any offset and scale, and no learning rate suits them all."""
+def _standardised(source: Source) -> Source:
+    """A user's embeddings can have any offset and scale, so one learning rate needs this."""
     if source.predictions is not None:
         return source
     return dataclasses.replace(
@@ -91,7 +91,7 @@ def _in_units(source: Source) -> Source:
 
 
 def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: Request) -> Task:
-    """The data as this backbone wants to see it."""
+    """The task with its data, preprocessed for this backbone."""
     frame = backbone.framing if fields.get("framing", "auto") == "auto" else None
     catalog: Catalog | None
     require(
@@ -101,17 +101,19 @@ def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: 
     if fields.get("path"):
         if backbone.is_frozen:  # pixels are then read once, so they stay on disk
             fields = fields | {"resident_mb": fields.get("resident_mb") or 1}
-        catalog = _own(fields, request, frame)
+        catalog = _load_own(fields, request, frame)
         if not catalog.sources[OWN].has_pixels:
-            backbone = _given(backbone)
-            catalog = dataclasses.replace(catalog, sources={OWN: _in_units(catalog.sources[OWN])})
+            backbone = _for_given_features(backbone)
+            catalog = dataclasses.replace(
+                catalog, sources={OWN: _standardised(catalog.sources[OWN])}
+            )
     else:
         if frame:
             frame = frame.at(fields.get("image_size", 0))
             backbone = dataclasses.replace(backbone, digit_size=frame.shape)
             if fields.get("photo_size") == _PHOTO_SIZE:
                 fields = fields | {"photo_size": max(frame.shape)}
-        catalog = _built_in(fields, request)
+        catalog = _load_built_in(fields, request)
     if catalog is None:
         return dataclasses.replace(task, backbone=backbone)
     catalog = dataclasses.replace(catalog, notes=[*catalog.notes, *backbone.notes(catalog.sources)])
@@ -119,7 +121,7 @@ def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: 
     return dataclasses.replace(task, sources=catalog.sources, summary=summary, backbone=backbone)
 
 
-def _built_in(fields: dict[str, Any], request: Request) -> Catalog | None:
+def _load_built_in(fields: dict[str, Any], request: Request) -> Catalog | None:
     for field, default in OWN_DATA.items():
         require(
             default != "" or not fields.get(field),
@@ -145,7 +147,7 @@ def _has_pixels(fields: dict[str, Any], request: Request) -> bool:
     return has_pixels(**_options(fields, request))
 
 
-def _own(fields: dict[str, Any], request: Request, frame: Framing | None) -> Catalog:
+def _load_own(fields: dict[str, Any], request: Request, frame: Framing | None) -> Catalog:
     from sbias.data.own.load import load_own  # pandas is slow to import
 
     require(

@@ -1,4 +1,4 @@
-"""A run's folder: what it records of itself, and which commands may continue it."""
+"""A workdir's manifest (config.json), and the rules for which commands may continue its run."""
 
 import contextlib
 import glob
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
-# Where data lies does not matter, since its fingerprint is compared.
+# These may differ when a run continues. Those under `data.` say where the data is and how to read
+# it, and the fingerprint of what was read is compared instead.
 _FREE_FIELDS = (
     "runtime.",
     "report.images",
@@ -58,7 +59,7 @@ def enter(
     part: Part | None,
     again: bool,
 ) -> Iterator[bool]:
-    """Holds the workdir, or a part of it, for a run that continues it. Yields: is it finished?
+    """Locks the workdir, or a shard's or process's part. Yields whether the run is finished.
 
     `again` says that the caller will go through the checkpoints even of a finished run.
     """
@@ -82,13 +83,14 @@ def enter(
 
 
 def numbered(first: Path, manifest: dict[str, Any], study: "Study") -> Path:
-    """Of `first`, `first`-2 and so on, the one that has this run but for some seeds, or a new one.
+    """Among `first`, `first`-2 and so on, the workdir that holds this run, or else a new workdir.
 
-    More epochs get a new one too, since they would replace the models behind earlier results.
+    A workdir with fewer seeds counts. One with fewer epochs does not, since training on would
+    replace the models behind its results.
     """
     seeds = {}
     for folder in sorted(first.parent.glob(f"{glob.escape(first.name)}*/")):
-        with contextlib.suppress(UserError):  # it is damaged, or none of ours
+        with contextlib.suppress(UserError):  # the folder is damaged, or is no workdir
             is_ours = re.fullmatch(r"(-\d+)?", folder.name.removeprefix(first.name))
             if is_ours and (stored := read_manifest(folder)):
                 changed = differences(stored, manifest)
@@ -100,7 +102,7 @@ def numbered(first: Path, manifest: dict[str, Any], study: "Study") -> Path:
     for number in itertools.count(1):
         folder = first if number == 1 else first.with_name(f"{first.name}-{number}")
         with contextlib.suppress(FileExistsError):
-            folder.mkdir(parents=True)  # which only one of two runs at once can do
+            folder.mkdir(parents=True)  # fails for the second of two runs that start at once
             break
     return folder
 
@@ -152,7 +154,7 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
     if not _has_work(workdir):
         return False  # a start that saved nothing must not block the corrected command
     changed, more_epochs = differences(stored, asked), study.extends_by_epochs
-    is_same = not changed and _presentation(stored) == _presentation(asked)
+    is_same = not changed and _has_same_report(stored, asked)
     has_outputs = all((workdir / name).exists() for name in OUTPUTS)
     is_finished = is_same and bool(stored.get("finished")) and has_outputs
     if reason := migrate.changed_method(workdir, stored, study):
@@ -173,18 +175,22 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
     return is_finished
 
 
-def _presentation(manifest: dict[str, Any]) -> tuple[object, ...]:
-    """Other names for classes or files, or other pictures, need no training but another report."""
-    settings = manifest["settings"]
-    names = flatten(settings).get("data.names", ""), manifest["data"].get("names")
-    return *names, shows_images(settings)
+def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
+    """Other names of classes or files, or leaving out images, change only the report."""
+    old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
+    names = asked["data"].get("names")
+    return (
+        old.get("data.names", "") == new.get("data.names", "")
+        and stored["data"].get("names", names) == names  # earlier releases did not record them
+        and shows_images(old) == shows_images(new)
+    )
 
 
 def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     """The fields that shape results and differ, as (stored, asked)."""
     old = _identity(stored, migrate.stored_fields(stored))
     new = _identity(asked, flatten(asked["settings"]))
-    # A field that the stored run only has by default does not count if its study lacks it.
+    # `stored_fields` adds all our defaults, and a user's study may have only some of those fields.
     recorded = _identity(stored, flatten(stored["settings"]))
     old = {field: value for field, value in old.items() if field in new or field in recorded}
     if migrate.has_first_scale(stored):  # the fingerprint shows whether the pixels are the same
@@ -201,7 +207,7 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tupl
 
 
 def is_free(field: str) -> bool:
-    """Whether the field leaves a run's results as they are."""
+    """Whether the field may differ when a run continues."""
     return field.startswith(_FREE_FIELDS)
 
 
