@@ -13,7 +13,7 @@ from sbias.training.checkpoints import Record
 from sbias.training.jobs import Outcome
 
 AVERAGES = {
-    "accuracy": "Plain",
+    "accuracy": "Overall",
     "group_mean_accuracy": "Mean over groups",
     "train_weighted_accuracy": "Weighted by training shares",
     "worst_group_accuracy": "Worst group",

@@ -30,7 +30,7 @@ class Curves:
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    summary: str  # the answer in plain words, built from the figures
+    summary: str  # the finding in one sentence, and then any details
     rows: list[Row]
     claims: list[Claim] = dataclasses.field(default_factory=list)
     tables: list[Table] = dataclasses.field(default_factory=list)

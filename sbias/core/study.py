@@ -1,13 +1,14 @@
 """What a study provides. A config names its folder, whose study.py calls the class `STUDY`."""
 
 import abc
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
 from sbias import defaults
-from sbias.core import views
+from sbias.core.builders import Query, View, labelled
 from sbias.core.curves import classifier_curves
 from sbias.core.findings import Curves, Findings
 from sbias.core.predictor import Predictor
@@ -16,7 +17,7 @@ from sbias.errors import require
 from sbias.reporting.page import Section
 from sbias.reporting.results import Claim, Row
 from sbias.reporting.rows import describe
-from sbias.training.jobs import Cell, Job, Outcome
+from sbias.training.jobs import Cell, Job, Outcome, by_cell
 from sbias.training.sweep import Sweep
 
 
@@ -28,6 +29,8 @@ class Study(abc.ABC):
     x_name: ClassVar[str] = "epoch"
     # Whether more epochs equal a longer run. Not so where one stage feeds the next.
     extends_by_epochs: bool = True
+    # What `report_grid` shows of an added cell: a name, and its query in the rows and the curves.
+    measure: ClassVar[tuple[str, Query, Query]] = ("Test accuracy", {}, {})
 
     def __init__(self, config: ConfigDict, task: Task):
         self.config, self.task = config, task
@@ -67,17 +70,51 @@ class Study(abc.ABC):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         """For classifiers: every cell's accuracies and curves, and the claims."""
-        rows = self.task.rows(outcomes)
-        claims, cells = self.claims(rows), {describe(cell): cell for cell in self.cells()}
-        panels = {"": views.seed_curves(self.curves, outcomes, cells)}
+        view = self.view(outcomes)
+        claims, cells = self.claims(view.rows), {describe(cell): cell for cell in self.cells()}
         axes = (self.x_name.capitalize(), "Test accuracy")
-        picture = views.curves_picture("curves", axes[1], panels, axes, chance=self.task.chance)
         return Findings(
             " ".join(f"{c.statement} {c.verdict.capitalize()}: {c.measured}." for c in claims),
-            rows,
+            view.rows,
             claims,
-            [views.averages_table(rows, cells, selection) for selection in ("last", "val")],
-            [Section("Training", "", [picture])],
+            [view.averages(cells, selection) for selection in ("last", "val")],
+            [Section("Training", "", [view.curves("curves", axes[1], lines=cells, axes=axes)])],
+        )
+
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        """What is measured of one cell."""
+        return self.task.rows(seeds)
+
+    def view(self, outcomes: list[Outcome]) -> View:
+        rows = [row for seeds in by_cell(outcomes) for row in self.cell_rows(seeds)]
+        return View(rows, outcomes, self.curves, self.task.chance if self.task.sources else 0.5)
+
+    def report_grid(
+        self, report: Callable[[View], Findings], grid: Sequence[Cell], outcomes: list[Outcome]
+    ) -> Findings:
+        """For a report whose layout fits only the cells of `grid`.
+
+        Any other cells, which a subclass added, get a table and a figure of their own.
+        """
+        found = report(self.view([run for run in outcomes if run.cell in grid]))
+        added = self.view([run for run in outcomes if run.cell not in grid])
+        if not added.outcomes:
+            return found
+        lines, (name, in_rows, in_curves) = labelled(added.cells), self.measure
+        table = added.table("Added arms", "Arm", lines, {f"{name} at the end": in_rows})
+        picture = added.curves(
+            "added",
+            "Added arms during training",
+            panels={"": in_curves},
+            lines=lines,
+            axes=(self.x_name.capitalize(), name),
+            percent="accuracy" in name,
+        )
+        return dataclasses.replace(
+            found,
+            rows=[*found.rows, *added.rows],
+            tables=[*found.tables, table],
+            sections=[*found.sections, Section("Added arms", "", [picture])],
         )
 
     def cost(self, cell: Cell) -> float:

@@ -156,7 +156,7 @@ class Task:
         return settings
 
     def classifier(self, name: str = "", **model_changes: Any) -> Classifier:
-        """Plain training of the CNN."""
+        """ERM with the CNN."""
         return self.learner(Classifier, name, **model_changes)
 
     def learner(self, kind: type[C], name: str = "", **model_changes: Any) -> C:
@@ -201,6 +201,6 @@ def twin_notes(source: Source) -> list[str]:
     if source.name != OWN or source.planted or source.no_twin:
         return []
     return [
-        "Unbiased training redraws each class evenly over the attributes that all classes have, "
-        "and so repeats the images of rare groups."
+        "The unbiased control resamples each class evenly over the attribute values that all "
+        "classes have, so it repeats the images of rare groups."
     ]

@@ -1,7 +1,7 @@
-"""Tables and pictures that several studies show."""
+"""Tables and pictures of samples, groups and curves that studies and tools share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, find, select
 from sbias.reporting.tables import Table
-from sbias.training.jobs import Cell, Outcome, matching
+from sbias.training.jobs import Cell, Outcome
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CHECKPOINTS = {"last": "last epoch", "val": "chosen on validation", "oracle": "chosen on test"}
 _MOST_SAMPLED, _MOST_PLOTTED = 6, 16  # groups that a figure has room for
 
 
@@ -41,10 +45,10 @@ def words(source: Source | None) -> Words:
 def data_text(source: Source) -> str:
     """How the attribute relates to the label."""
     if source.planted:
-        return "In biased training data the attribute follows the label. Elsewhere it says nothing."
+        return "The attribute predicts the label in biased training data, and not in unbiased data."
     if len(source.attribute_names) == 1:
         return "The data has no attribute, so each class is one group."
-    return "The attribute is the data's own, and every split keeps its group shares."
+    return "The attribute comes with the data, and every split keeps the data's group shares."
 
 
 def group_samples(
@@ -91,7 +95,9 @@ def data_section(drawn: Sequence[tuple[Source, Dataset]], splits: Sequence[str])
         for split in splits
     }
     source = drawn[0][0]
-    picture = samples_picture(samples, source.group_names, "As the first seed drew them.")
+    picture = samples_picture(
+        samples, source.group_names, "Images of the first seed, as the network sees them."
+    )
     return Section("The data", data_text(source), [picture])
 
 
@@ -101,23 +107,11 @@ def seed_curve(
     split: str = "test",
     metric: str = "accuracy",
 ) -> figures.Curve:
-    """One named curve for all seeds of a cell."""
+    """One named curve for all seeds of a cell. A seed that stopped early keeps its last value."""
     curves = [curves_of(run) for run in seeds]
-    return figures.Curve(curves[0].x, np.stack([curve.y[split, metric] for curve in curves]))
-
-
-def seed_curves(
-    curves_of: Callable[[Outcome], Curves],
-    outcomes: Sequence[Outcome],
-    lines: Mapping[str, Cell],
-    split: str = "test",
-    metric: str = "accuracy",
-) -> dict[str, figures.Curve]:
-    """A panel of `curves_picture`: that curve for each labelled cell."""
-    return {
-        label: seed_curve(curves_of, matching(outcomes, **cell), split, metric)
-        for label, cell in lines.items()
-    }
+    x = max((curve.x for curve in curves), key=len)
+    padded = [np.pad(c.y[split, metric], (0, len(x) - len(c.x)), "edge") for c in curves]
+    return figures.Curve(x, np.stack(padded))
 
 
 def curves_picture(
@@ -130,8 +124,13 @@ def curves_picture(
     **options: Any,
 ) -> Picture:
     """`options` are those of `figures.curve_panels`."""
-    caption = f"Means, with 95% intervals over seeds. {remark}".strip()
+    caption = f"{remark} Means with 95% intervals over seeds.".strip()
     return Picture(name, title, caption, figures.curve_panels(panels, *axes, **options), main)
+
+
+def axes_of(picture: Picture) -> list["Axes"]:
+    """For a study that changes the scales of a picture."""
+    return [] if isinstance(picture.figure, bytes) else picture.figure.axes
 
 
 def rows_table(
@@ -164,7 +163,7 @@ def averages_table(rows: Sequence[Row], cells: Mapping[str, Cell], selection: st
     if not select(rows, "flip_rate"):  # only a planted attribute can be swapped
         del columns[accuracy.AVERAGES["flip_rate"]]
         caption = ""
-    title = f"Test accuracy under each average (selection: {selection})"
+    title = f"Test accuracy, averaged in several ways ({CHECKPOINTS.get(selection, selection)})"
     return rows_table(title, rows, cells, columns, caption)
 
 

@@ -208,8 +208,9 @@ def find(
     selection: str = "last",
     **cell: Any,
 ) -> Row:
-    """The one row whose cell contains the given items."""
+    """The one row whose cell is, or else contains, the given items."""
     found = select(rows, metric, split, selection, **cell)
+    found = [row for row in found if len(row.cell) == len(cell)] or found
     wanted = describe({"metric": metric, "split": split, "selection": selection, **cell})
     require(found, f"No row has {wanted}. List the rows that exist with select().")
     cells = "; ".join(describe(row.cell) for row in found[:4])

@@ -1,1 +1,1 @@
-"""CartPole seen as pixels with a dot that can give the answer away, and a DQN that plays it."""
+"""CartPole seen as pixels with a dot that can mark the best push, and a DQN that plays it."""

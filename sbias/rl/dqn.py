@@ -145,7 +145,7 @@ class DQN(Learner):
     ) -> tuple[jax.Array, Any]:
         images = agent.images(batch.scene, knobs.view)
 
-        def plain(variables: Any) -> jax.Array:
+        def td_only(variables: Any) -> jax.Array:
             values = jnp.asarray(self.model.apply(variables, images))
             return _squared_error(values, batch.action, targets)
 
@@ -156,11 +156,11 @@ class DQN(Learner):
 
         weight = knobs.diversity_weight
         if weight is None:
-            return jax.value_and_grad(plain)(variables)
+            return jax.value_and_grad(td_only)(variables)
         return either(
             weight > 0,
             lambda: jax.value_and_grad(diverse)(variables),
-            lambda: jax.value_and_grad(plain)(variables),
+            lambda: jax.value_and_grad(td_only)(variables),
         )
 
     def evaluate(self, state: _State, inputs: Inputs) -> Metrics:

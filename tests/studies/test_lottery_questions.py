@@ -12,7 +12,7 @@ from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import Row, find
 from sbias.studies.thesis import tickets
 from sbias.studies.thesis.lottery import learners
-from sbias.studies.thesis.lottery.answers import Answers
+from sbias.studies.thesis.lottery.open_questions import OpenQuestions
 from sbias.training.jobs import cell_name
 from sbias.training.learner import Inputs
 from sbias.training.sweep import Sweep
@@ -131,7 +131,10 @@ def test_a_guard_must_keep_the_peak_and_let_the_ticket_fit(peak, end, fit, keeps
     few = row(0.5, arm="few_ticket")
     rows = [few, row(peak, selection="val", arm="ticket")]
     rows += [row(v, s, guard="g", network="ticket") for v, s in ((end, "test"), (fit, "train"))]
-    assert judge([Answers(rows, "D")._keeps("g")])[0].verdict == "not " * (not keeps) + "reproduced"
+    assert (
+        judge([OpenQuestions(rows, "D")._keeps("g")])[0].verdict
+        == "not " * (not keeps) + "reproduced"
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,7 +169,7 @@ def test_a_learned_mask_has_batch_statistics_of_its_own():
     learner = tickets.recast(study.learner("color_mnist"), learners.MaskLearner)
     frozen, data = (
         study.draw_variables("color_mnist", jax.random.key(0)),
-        study.twin("color_mnist", "biased", 0),
+        study.data_of("color_mnist", "biased", 0),
     )
     ticket = Ticket(dense_mask(frozen["params"]), frozen)
     inputs = Inputs(jax.random.key(0), study.task.source().pool, data, ticket)

@@ -13,10 +13,11 @@ from sbias.core.curves import until_diverged
 from sbias.core.findings import Curves
 from sbias.core.study import GridStudy
 from sbias.core.task import DataSummary, Task
+from sbias.core.views import axes_of
 from sbias.errors import require
 from sbias.methods import diversity
 from sbias.models.vit import ViT
-from sbias.reporting import figures
+from sbias.reporting.page import Picture
 from sbias.reporting.results import Row
 from sbias.rl import drawing, oracle
 from sbias.rl.agent import View
@@ -36,6 +37,16 @@ ARMS = {
     "diversity": ("biased", "biased"),
     "unbiased_checkpoint": ("biased", "random"),
 }
+
+
+def returns(dot: str) -> dict[str, str]:
+    """The query for the test return under a dot."""
+    return {"metric": "return", "dot": dot, "heads": "all"}
+
+
+def return_curve(dot: str) -> dict[str, str]:
+    """The query for the validation return during training."""
+    return {"split": "val", "metric": f"{dot}_dot_return"}
 
 
 class Setting(NamedTuple):
@@ -66,6 +77,7 @@ class Setting(NamedTuple):
 
 class CartPoleStudy(GridStudy):
     x_name = "update"
+    measure = ("Return with a random dot", returns("random"), return_curve("random"))
 
     @classmethod
     def request(cls, config: ConfigDict) -> None:
@@ -126,8 +138,8 @@ class CartPoleStudy(GridStudy):
                 y["val", f"{dot}_dot_{metric}"] = until_diverged(record, values)
         return Curves(epochs * self.config.train.steps_per_epoch, y)
 
-    def rows(self, seeds: list[Outcome]) -> list[Row]:
-        """The test figures of one cell, which gains the keys `heads` and `dot`."""
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        """The test results of one cell, which gains the keys `heads` and `dot`."""
         updates = [self.curves(run).x[run.record.chosen_round] for run in seeds]
         rows = [seed_row(seeds, "updates", "val", "val", updates)]
         for selection in SELECTIONS:
@@ -140,10 +152,10 @@ class CartPoleStudy(GridStudy):
         return rows
 
 
-def on_return_scale(figure: "figures.Figure", axis: str) -> "figures.Figure":
-    for ax in figure.axes:
+def on_return_scale(picture: Picture, axis: str) -> Picture:
+    for ax in axes_of(picture):
         ax.set(**{f"{axis}lim": (0, STEP_LIMIT + 5)})
-    return figure
+    return picture
 
 
 def examined(run: Outcome, selection: str) -> Metrics:

@@ -20,4 +20,6 @@ def named_cnn(task: Task, name: str, **changes: Any) -> CNN:
 
 def cnn_cost(model: nn.Module) -> float:
     """A rough time per image on a CPU, where the default conv-3 takes 1."""
+    if not isinstance(model, CNN):
+        return 1.0
     return (1 + len(model.widths)) / 4 * (4 if model.downsample == "max_pool" else 1)

@@ -30,7 +30,7 @@ _Kind = TypeVar("_Kind", bound=Classifier)
 
 
 class Chain(NamedTuple):
-    """One way of pruning, level after level, on the biased or unbiased twin of a data set."""
+    """One way of pruning, level after level, on the biased or unbiased version of a data set."""
 
     dataset: str
     arm: str
@@ -55,7 +55,7 @@ class PruningStudy(Study):
             ("train.curve_test_examples", config.train.curve_test_examples),
         ):
             require(value >= 0, f"{field} cannot be negative; got {value}.")
-        self._twins: dict[tuple[str, str, int], Dataset] = {}
+        self._data: dict[tuple[str, str, int], Dataset] = {}
         self._starts: dict[tuple[str, str, int], Variables] = {}
         self._finished: dict[tuple[str, int], Outcome] = {}
         for name, source in self.task.sources.items():
@@ -93,16 +93,16 @@ class PruningStudy(Study):
         """The length of a level."""
         return self.config.train.epochs * self.task.steps_per_round(dataset)
 
-    def twin(self, dataset: str, arm: str, seed: int) -> Dataset:
-        if (dataset, arm, seed) not in self._twins:
-            self._twins[dataset, arm, seed] = self.task.dataset(
+    def data_of(self, dataset: str, arm: str, seed: int) -> Dataset:
+        if (dataset, arm, seed) not in self._data:
+            self._data[dataset, arm, seed] = self.task.dataset(
                 dataset, seed, biased=arm == "biased"
             )
-        return self._twins[dataset, arm, seed]
+        return self._data[dataset, arm, seed]
 
     def draw_variables(self, dataset: str, key: jax.Array) -> Variables:
         """The weights that a `Classifier` with this key would start from."""
-        data = self.twin(dataset, "biased", self.config.seeds[0])
+        data = self.data_of(dataset, "biased", self.config.seeds[0])
         images = data.images(self.task.sources[dataset].pool, data.train.take(slice(1)))
         return jax.device_get(_initialise(self.task.cnn(), stream(key, "weights"), images))
 
@@ -148,7 +148,7 @@ class PruningStudy(Study):
             for name, source in self.task.sources.items()
         )
         target = f"step {self.rewind_step}" if self.rewind_step else "the initial weights"
-        epochs = "Most epochs" if self.stop else "Epochs"
+        epochs = "The limit on epochs" if self.stop else "Epochs"
         return f"Each level is rewound to {target}. {epochs} for each run: {lengths}."
 
     def _stages(self) -> range:
@@ -183,7 +183,7 @@ class PruningStudy(Study):
         learner, rounds = self.learner(name), self.config.train.epochs
         if "rewind_step" in cell:
             learner, rounds = self.learner(name, steps_per_round=self.rewind_step), 1
-        data = self.twin(name, cell["arm"], seed)
+        data = self.data_of(name, cell["arm"], seed)
         return Job(cell, seed, learner, rounds, self.task.sources[name].pool, data, ticket)
 
 

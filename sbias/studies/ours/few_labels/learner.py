@@ -1,4 +1,4 @@
-"""The ways of spending a few unbiased labels, as knobs, so that the arms share their programs."""
+"""The ways to use a few unbiased labels. Arms differ in hyperparameters, so they compile once."""
 
 import dataclasses
 
@@ -15,13 +15,13 @@ from sbias.training.learner import Inputs, stream
 
 @dataclasses.dataclass(frozen=True)
 class FewLabels(Classifier):
-    """Its knobs:
+    """Its hyperparameters, in `Inputs.knobs`:
 
     labels        how many validation examples it may use; every prefix keeps the groups' shares
     significance  of `find_trust`; 0 erases nothing
     scramble      erases as many inputs, but at random
     share         of each batch that is drawn from those examples
-    independent   which of them `find_trust` counts; all, without this knob
+    independent   which of them `find_trust` counts; all, if this is not given
     """
 
     def members(self, inputs: Inputs) -> jax.Array:

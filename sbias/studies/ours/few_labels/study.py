@@ -11,6 +11,7 @@ from sbias.core.study import GridStudy, check_list
 from sbias.core.task import DIGIT_SETS, Request, Task
 from sbias.errors import require
 from sbias.methods.distrust import check_significance, independent
+from sbias.reporting.results import Row
 from sbias.studies.ours.few_labels import report
 from sbias.studies.ours.few_labels.claims import claims
 from sbias.studies.ours.few_labels.learner import FewLabels, FewLabelsInSpectrum
@@ -41,8 +42,8 @@ _ARMS = {
 class FewLabelsStudy(GridStudy):
     title = "A few unbiased labels"
     question = (
-        "With fully biased training data and a few unbiased examples, how near can a network come "
-        "to one that was trained without the bias?"
+        "With fully biased training data and a few unbiased examples, how close can a network get "
+        "to the accuracy of training without the bias?"
     )
 
     @classmethod
@@ -106,9 +107,12 @@ class FewLabelsStudy(GridStudy):
         learner, epochs = self._learners[name, arm.learner], self.config.train.epochs
         return Job(cell, seed, learner, epochs, source.pool, data, knobs)
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        return self.task.rows(seeds, selections=("last",))
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = self.task.rows(outcomes, selections=("last",))
-        notes = ["The unbiased examples are spent on learning, so nothing is chosen on them."]
+        view = self.view(outcomes)
+        notes = ["The unbiased examples are used for training, so they choose no checkpoint."]
         if not self.task.words.unbiased:
             notes.append(
                 "Here they are the first examples of the validation set, which keeps the data's "
@@ -116,15 +120,8 @@ class FewLabelsStudy(GridStudy):
             )
         if self.config.develop:
             notes.append("A development run: unused training images stand in for the test set.")
-        headline = [c for c in self.cells() if c["labels"] in (0, self._counts[-1])]
-        return Findings(
-            report.summary(self.task.sources, headline, rows),
-            rows,
-            claims(rows, self.task.titles, self.config.arms, self._counts[-1]),
-            report.tables(self.task.sources, headline, rows),
-            report.sections(self.task.sources, headline, rows, outcomes),
-            notes,
-        )
+        judged = claims(view.rows, self.task.titles, self.config.arms, self._counts[-1])
+        return report.findings(self.task, view, judged, notes)
 
 
 STUDY = FewLabelsStudy

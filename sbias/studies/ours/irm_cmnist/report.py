@@ -1,61 +1,42 @@
-"""The words, table and figure of the Colored MNIST study."""
+"""The report on Colored MNIST."""
 
-from collections.abc import Callable, Sequence
-
-from sbias.core import views
-from sbias.core.findings import Curves, Findings
+from sbias.core.builders import MISSING, Column, Query, View, by, labelled
+from sbias.core.findings import Findings
 from sbias.reporting.page import Section
-from sbias.reporting.results import Claim, Row, find
-from sbias.reporting.tables import Table
+from sbias.reporting.results import Claim
 from sbias.studies.ours.irm_cmnist.claims import NAMES, PUBLISHED
-from sbias.training.jobs import Outcome, by_cell
 
 
-def findings(
-    rows: list[Row],
-    claims: list[Claim],
-    runs: list[Outcome],
-    curves_of: Callable[[Outcome], Curves],
-) -> Findings:
-    arms = {seeds[0].cell["arm"]: seeds for seeds in by_cell(runs)}
-    summary = " ".join(
-        f"{NAMES[arm]} tests at {find(rows, arm=arm).text()} (published: {PUBLISHED[arm][1]}%)."
-        for arm in arms
-    )
-    panels = {
-        NAMES[arm]: {
-            split: views.seed_curve(curves_of, seeds, split) for split in ("train", "test")
-        }
-        for arm, seeds in arms.items()
+def findings(view: View, claims: list[Claim]) -> Findings:
+    arms = labelled(view.cells, NAMES)
+
+    def excess(cell: Query) -> str:
+        row, published = view.row(cell), PUBLISHED.get(cell["arm"])
+        return f"{100 * row.mean - published[1]:+.1f} points" if row and published else MISSING
+
+    columns: dict[str, Column] = {
+        "Train": {"split": "train"},
+        "Published train": lambda cell: _published(cell, 0),
+        "Test": {},
+        "Published test": lambda cell: _published(cell, 1),
+        "Test, ours minus published": excess,
     }
+    caption = "A quarter of the labels are flipped, so the digit's shape gives 75% at best."
+    table = view.table("Accuracy at the last step", "Arm", arms, columns, caption)
+    splits, axes = by("split", ("train", "test")), ("Step", "Accuracy")
     section = Section(
         "Learning curves",
         "Colour agrees with the label in 80% and 90% of the two training environments, and in "
-        "10% of the test set. IRM follows it until its penalty is switched on.",
-        [
-            views.curves_picture(
-                "curves", "Training and test accuracy", panels, ("Step", "Accuracy")
-            )
-        ],
+        "10% of the test set. IRM relies on colour until its penalty is switched on.",
+        [view.curves("curves", "Training and test accuracy", panels=arms, lines=splits, axes=axes)],
     )
-    notes = ["The source's authors tuned these settings on test accuracy. We use them as given."]
-    return Findings(summary, rows, claims, [_table(rows, list(arms))], [section], notes)
+    each = (
+        f"{view.mean(c)} for {name} (published: {_published(c, 1)})" for name, c in arms.items()
+    )
+    text = f"Test accuracy is {', '.join(each)}."
+    note = "The paper tuned these hyperparameters on test accuracy. We use them as published."
+    return Findings(text, view.rows, claims, [table], [section], [note])
 
 
-def _table(rows: list[Row], arms: Sequence[str]) -> Table:
-    return Table(
-        "Accuracy at the last step",
-        ["Arm", "Train", "Published", "Test", "Published", "Test, ours minus published"],
-        [
-            [
-                NAMES[arm],
-                find(rows, split="train", arm=arm).text(),
-                f"{PUBLISHED[arm][0]}%",
-                find(rows, arm=arm).text(),
-                f"{PUBLISHED[arm][1]}%",
-                f"{100 * find(rows, arm=arm).mean - PUBLISHED[arm][1]:+.1f} points",
-            ]
-            for arm in arms
-        ],
-        "A quarter of the labels are flipped, so shape alone reaches 75% at best.",
-    )
+def _published(cell: Query, index: int) -> str:
+    return f"{PUBLISHED[cell['arm']][index]}%" if cell["arm"] in PUBLISHED else MISSING

@@ -1,4 +1,4 @@
-"""An outside anchor: the Colored MNIST table of Arjovsky et al. (2019), on this engine."""
+"""A check against outside results: the Colored MNIST table of Arjovsky et al. (2019)."""
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -9,11 +9,12 @@ from sbias.core.study import GridStudy, check_list
 from sbias.core.task import DataSummary, Task
 from sbias.data import irm_cmnist, mnist
 from sbias.data.digest import digest
+from sbias.reporting.results import Row
 from sbias.reporting.sampling import share
 from sbias.studies.ours.irm_cmnist import report
 from sbias.studies.ours.irm_cmnist.claims import NAMES, OTHER_DATA, claims
 from sbias.studies.ours.irm_cmnist.learner import STEPS_PER_ROUND, InvariantMLP
-from sbias.training.jobs import Cell, Job, Outcome, by_cell
+from sbias.training.jobs import Cell, Job, Outcome
 
 _FULL_SIZES = {"train": 50_000, "test": 10_000}
 _SPLITS = ("train", "test")
@@ -21,7 +22,7 @@ _SPLITS = ("train", "test")
 
 class IrmCmnist(GridStudy):
     title = "IRM on Colored MNIST"
-    question = "Does this engine give the accuracies that Arjovsky et al. (2019) published?"
+    question = "Does sbias reproduce the accuracies that Arjovsky et al. (2019) published?"
     x_name = "step"
     extends_by_epochs = False
 
@@ -45,7 +46,8 @@ class IrmCmnist(GridStudy):
         return [{"arm": arm} for arm in self.config.arms]
 
     def cost(self, cell: Cell) -> float:
-        learner, pixels = self._learners[cell["arm"]], self._digits.pool.shape[1]
+        learner = self._learners.get(cell["arm"], self._learners["erm"])
+        pixels = self._digits.pool.shape[1]
         return learner.steps * learner.width * (2 * pixels + 3 * learner.width)
 
     def job(self, cell: Cell, seed: int) -> Job:
@@ -61,17 +63,17 @@ class IrmCmnist(GridStudy):
             curves["step"], y | {(s, "accuracy"): curves[f"{s}_accuracy"] for s in _SPLITS}
         )
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        train, test = ([run.record.curves[f"{s}_accuracy"][-1] for run in seeds] for s in _SPLITS)
+        estimates = [share(value, self._digits.test) for value in test]
+        return [
+            accuracy.seed_row(seeds, "accuracy", "train", "last", train),
+            accuracy.estimate_row(seeds, "accuracy", "test", "last", estimates),
+        ]
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = []
-        for seeds in by_cell(outcomes):
-            train, test = (
-                [run.record.curves[f"{s}_accuracy"][-1] for run in seeds] for s in _SPLITS
-            )
-            estimates = [share(value, self._digits.test) for value in test]
-            rows.append(accuracy.seed_row(seeds, "accuracy", "train", "last", train))
-            rows.append(accuracy.estimate_row(seeds, "accuracy", "test", "last", estimates))
-        judged = claims(rows, self.config.arms, self._comparable)
-        return report.findings(rows, judged, outcomes, self.curves)
+        view = self.view(outcomes)
+        return report.findings(view, claims(view.rows, self.config.arms, self._comparable))
 
 
 STUDY = IrmCmnist

@@ -1,25 +1,22 @@
-"""The words, tables and figures of the CartPole report."""
+"""The report on CartPole."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
 
-from sbias.core import views
-from sbias.core.findings import Curves
-from sbias.reporting import figures
+from sbias.core.builders import Labelled, View, by, cross, labelled, summary
+from sbias.core.findings import Findings
 from sbias.reporting.page import Picture, Section
-from sbias.reporting.results import Row, select
+from sbias.reporting.results import Claim, select
 from sbias.reporting.tables import Table
 from sbias.rl.environment import DOTS, STEP_LIMIT
 from sbias.rl.trials import VALIDATION_DOTS
 from sbias.studies.poster.cartpole.animation import episode_gif
-from sbias.studies.poster.cartpole.claims import return_row
-from sbias.studies.poster.episodes import SELECTIONS, on_return_scale
-from sbias.training.jobs import Outcome, by_cell
+from sbias.studies.poster.episodes import SELECTIONS, on_return_scale, return_curve, returns
 
 _ARMS = {
-    "unbiased": "trained and validated with a random dot",
-    "biased": "trained and validated with the dot on the side of the best push",
-    "diversity": "the same, with the diversity loss",
-    "unbiased_checkpoint": "trained like biased, but its checkpoint is chosen with a random dot",
+    "unbiased": "trains and validates with a random dot",
+    "biased": "trains and validates with a biased dot, which marks the best push",
+    "diversity": "is the biased agent with the diversity loss",
+    "unbiased_checkpoint": "trains with a biased dot, but chooses its checkpoint with a random one",
 }
 _HEADS = {
     "all": "All heads",
@@ -29,149 +26,125 @@ _HEADS = {
     "biased_head": "Best head, biased episodes",
     "random_head": "A random head",
 }
+_CHECKPOINTS = by("selection", {key: title.capitalize() for key, title in SELECTIONS.items()})
 
 
-def _distinct(arms: Sequence[str], selection: str) -> list[str]:
-    """At the end of training, unbiased_checkpoint is the biased agent."""
-    repeats = selection == "last" and "biased" in arms
-    return [arm for arm in arms if not (repeats and arm == "unbiased_checkpoint")]
-
-
-def summary(arms: Sequence[str], rows: list[Row]) -> str:
-    return f"Returns are out of {STEP_LIMIT}. " + " ".join(
-        f"The {arm} agent scores {return_row(rows, 'val', arm, 'biased').text()} when the dot "
-        f"shows the best push, and {return_row(rows, 'val', arm, 'random').text()} when it is "
-        "random."
-        for arm in arms[:2]
+def findings(view: View, claims: list[Claim], notes: list[str], dot_radius: float) -> Findings:
+    arms = trained = labelled(view.cells)
+    shown = view
+    if "biased" in arms:  # unbiased_checkpoint trains as it does, and ends as the same agent
+        trained = {name: cell for name, cell in arms.items() if name != "unbiased_checkpoint"}
+        repeats = select(view.rows, selection="last", arm="unbiased_checkpoint")
+        shown = dataclasses.replace(view, rows=[row for row in view.rows if row not in repeats])
+    by_dot = shown.intervals(
+        "returns",
+        "Test return under each dot",
+        "",
+        panels=_CHECKPOINTS,
+        lines={f"dot {dot}": returns(dot) for dot in DOTS},
+        colours=arms,
+        axis="Test return",
+        marks={},
     )
-
-
-def tables(arms: Sequence[str], rows: list[Row]) -> list[Table]:
-    agents = {
-        f"{arm}, {selection}": {"arm": arm, "selection": selection}
-        for selection in SELECTIONS
-        for arm in _distinct(arms, selection)
-    }
-
-    def under(dot: str, metric: str = "return", heads: str = "all") -> dict[str, str]:
-        return {"metric": metric, "dot": dot, "heads": heads}
-
-    returns = views.rows_table(
-        f"Test return under each dot, of {STEP_LIMIT}",
-        rows,
-        agents,
-        {dot: under(dot) for dot in DOTS},
-        "val: the first checkpoint with the best validation return. last: the end of training.",
-        "Agent",
+    curves = view.curves(
+        "curves",
+        "Return during training",
+        "Greedy play on validation episodes, with a thin line for each seed.",
+        panels={f"{name} agent": cell for name, cell in trained.items()},
+        lines={f"{dot} dot": return_curve(dot) for dot in VALIDATION_DOTS},
+        axes=("Update", "Return"),
+        percent=False,
+        show_seeds=True,
     )
-    following = views.rows_table(
-        "How often the push follows the dot",
-        rows,
-        agents,
-        {d: under(d, "follow_rate") for d in DOTS[:3]}
-        | {"flip rate": under("random", "flip_rate")},
-        "Ignoring a random dot gives 50%; any good agent often agrees with a biased one. The flip "
-        "rate is how often moving only the random dot changes the push.",
-        "Agent",
-    )
-    cured = {
-        label: cell for label, cell in agents.items() if cell["arm"] in ("biased", "diversity")
-    }
-    if not (cured and select(rows, heads="random_head")):
-        return [returns, following]
-    heads = views.rows_table(
-        "Test return with a random dot, by the heads kept",
-        rows,
-        {label: under("random", heads=name) for name, label in _HEADS.items()},
-        cured,
-        "A random head is the mean over all single heads.",
-        "Heads",
-    )
-    return [returns, following, heads]
-
-
-def sections(
-    outcomes: list[Outcome],
-    rows: list[Row],
-    curves_of: Callable[[Outcome], Curves],
-    dot_radius: float,
-) -> list[Section]:
-    runs = {seeds[0].cell["arm"]: seeds for seeds in by_cell(outcomes)}
-    arms = list(runs)
-    episodes = [
-        Picture(
-            f"episode_{arm}",
-            f"An episode of the {arm} agent",
-            f"Seed {run.seed}, chosen at update {curves_of(run).x[run.record.chosen_round]:,}: "
-            "its first test episode under each dot.",
-            episode_gif(run.record.chosen, dot_radius),
-            main=arm in ("unbiased", "biased"),
-        )
-        for arm, (run, *_) in runs.items()
-    ]
-    return [
+    sections = [
         Section(
             "Each agent under each dot",
-            " ".join(f"{arm}: {_ARMS[arm]}." for arm in arms)
-            + " Arms share their seeds, initial weights, exploration draws and test episodes.",
-            [_returns(arms, rows), _curves(runs, curves_of)],
+            "".join(f"The {arm} agent {_ARMS[arm]}. " for arm in arms if arm in _ARMS)
+            + "All share their seeds, initial weights, exploration and test episodes.",
+            [on_return_scale(by_dot, "x"), on_return_scale(curves, "y")],
         ),
-        *([_selection(arms, rows)] if select(rows, heads="random_head") else []),
+        *([_head_selection(view, trained)] if select(view.rows, heads="random_head") else []),
         Section(
             "Episodes",
             "The camera follows the cart, and the grey track slides beneath it. The agents see "
             "the same scene at an eighth of this resolution.",
-            episodes,
+            [_episode(view, name, arms, dot_radius) for name in arms],
         ),
     ]
+    tables = _tables(view, arms, trained)
+    return Findings(_summary(view, arms), view.rows, claims, tables, sections, notes)
 
 
-def _returns(arms: list[str], rows: list[Row]) -> Picture:
-    panels = {
-        title.capitalize(): {
-            f"dot {dot}": {
-                arm: return_row(rows, selection, arm, dot) for arm in _distinct(arms, selection)
-            }
-            for dot in DOTS
-        }
-        for selection, title in SELECTIONS.items()
-    }
-    figure = on_return_scale(figures.interval_plot(panels, "Test return"), "x")
-    caption = "Means with 95% intervals, and a point per seed."
-    return Picture("returns", "Test return under each dot", caption, figure, main=True)
+def _summary(view: View, arms: Labelled) -> str:
+    def sentence(name: str) -> str:
+        biased, random = (
+            view.mean(arms[name], returns(dot), {"selection": "val"})
+            for dot in ("biased", "random")
+        )
+        return (
+            f"The {name} agent scores {biased} of {STEP_LIMIT} when the dot marks the best push, "
+            f"and {random} when the dot is random."
+        )
+
+    names = sorted(list(arms)[:2], key=lambda name: name != "biased")
+    return summary(*map(sentence, names), "Checkpoints are chosen on validation episodes.")
 
 
-def _curves(runs: dict[str, list[Outcome]], curves_of: Callable[[Outcome], Curves]) -> Picture:
-    panels = {
-        f"{arm} agent": {
-            f"{dot} dot": views.seed_curve(curves_of, runs[arm], "val", f"{dot}_dot_return")
-            for dot in VALIDATION_DOTS
-        }
-        for arm in _distinct(list(runs), "last")
-    }
-    figure = on_return_scale(
-        figures.curve_panels(panels, "Update", "Return", percent=False, show_seeds=True), "y"
+def _tables(view: View, arms: Labelled, trained: Labelled) -> list[Table]:
+    agents = cross(arms, by("selection", ["val"])) | cross(trained, by("selection", ["last"]))
+    by_dot = view.table(
+        f"Test return under each dot, out of {STEP_LIMIT}",
+        "Agent",
+        agents,
+        {dot: returns(dot) for dot in DOTS},
+        "val: the first checkpoint with the best validation return. last: the end of training.",
     )
-    caption = "Greedy play on validation episodes: means with 95% intervals, and a line per seed."
-    return Picture("curves", "Return during training", caption, figure, main=True)
+    following = view.table(
+        "How often the agent pushes towards the dot",
+        "Agent",
+        agents,
+        {dot: returns(dot) | {"metric": "follow_rate"} for dot in DOTS[:3]}
+        | {"flip rate": returns("random") | {"metric": "flip_rate"}},
+        "An agent that ignores a random dot scores 50%. Any good agent often agrees with a biased "
+        "dot. The flip rate is how often moving only the random dot changes the push.",
+    )
+    biased = {k: agent for k, agent in agents.items() if agent["arm"] in ("biased", "diversity")}
+    if not (biased and select(view.rows, heads="random_head")):
+        return [by_dot, following]
+    title = "Test return with a random dot, by the heads kept"
+    caption = "A random head is the mean over all single heads."
+    return [by_dot, following, view.table(title, "Heads", _kept_heads(), biased, caption)]
 
 
-def _selection(arms: list[str], rows: list[Row]) -> Section:
-    panels = {
-        title.capitalize(): {
-            label: {
-                arm: return_row(rows, selection, arm, "random", heads)
-                for arm in _distinct(arms, "last")
-            }
-            for heads, label in _HEADS.items()
-        }
-        for selection, title in SELECTIONS.items()
-    }
-    figure = on_return_scale(figures.interval_plot(panels, "Test return with a random dot"), "x")
-    caption = "A cured agent would reach the unbiased agent's return with all heads."
-    return Section(
-        "Head selection",
-        "Heads of the last layer are masked after training, and chosen by return on validation "
-        "episodes: unbiased ones have a random dot.",
-        [Picture("heads", "Return by the heads kept", caption, figure, main=True)],
+def _kept_heads() -> Labelled:
+    return {label: returns("random") | {"heads": heads} for heads, label in _HEADS.items()}
+
+
+def _head_selection(view: View, arms: Labelled) -> Section:
+    picture = view.intervals(
+        "heads",
+        "Return by the heads kept",
+        "A successful mitigation would match the unbiased agent with all heads.",
+        panels=_CHECKPOINTS,
+        lines=_kept_heads(),
+        colours=arms,
+        axis="Test return with a random dot",
+        marks={},
+    )
+    text = (
+        "After training, some heads of the last layer are masked. The heads to keep are chosen by "
+        "the return on validation episodes. Unbiased episodes have a random dot."
+    )
+    return Section("Head selection", text, [on_return_scale(picture, "x")])
+
+
+def _episode(view: View, name: str, arms: Labelled, dot_radius: float) -> Picture:
+    run = view.runs(arms[name])[0]
+    return Picture(
+        f"episode_{name}",
+        f"An episode of the {name} agent",
+        f"The first test episode of seed {run.seed} under each dot, with the checkpoint from "
+        f"update {view.curves_of(run).x[run.record.chosen_round]:,}.",
+        episode_gif(run.record.chosen, dot_radius),
+        main=name in ("unbiased", "biased"),
     )

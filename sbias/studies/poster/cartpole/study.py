@@ -1,4 +1,4 @@
-"""The poster's CartPole: a DQN with and without a telling dot, and two attempts at a cure."""
+"""The poster's CartPole: a DQN with a dot that marks the best push, and two mitigations."""
 
 from ml_collections import ConfigDict
 
@@ -10,14 +10,14 @@ from sbias.methods import diversity
 from sbias.studies.poster.cartpole import report
 from sbias.studies.poster.cartpole.claims import claims
 from sbias.studies.poster.episodes import ARMS, CartPoleStudy, Setting
-from sbias.training.jobs import Cell, Outcome, by_cell
+from sbias.training.jobs import Cell, Outcome
 
 
 class CartPole(CartPoleStudy):
     title = "CartPole with a dot"
     question = (
         "Does an agent that sees pixels follow a dot that shows the best push, and fail without "
-        "it? Do the diversity loss and head selection bring it back?"
+        "it? Do the diversity loss and head selection restore its return?"
     )
 
     def __init__(self, config: ConfigDict, task: Task):
@@ -42,24 +42,17 @@ class CartPole(CartPoleStudy):
         return Setting.of(self.config)._replace(diversity_weight=weight)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = [row for seeds in by_cell(outcomes) for row in self.rows(seeds)]
-        view = self.config.view
+        view, scene = self.view(outcomes), self.config.view
         notes = [
-            f"The change between frames reaches the network at contrast {view.motion_contrast:g}. "
-            "The default setting was searched for a shortcut, by cartpole_search on other seeds. "
-            "So a verdict says that the dot can be one, and not that it usually is.",
+            f"The network sees the change between frames at contrast {scene.motion_contrast:g}. "
+            "The default setting was chosen to make the dot a shortcut, by cartpole_search on "
+            "other seeds. So a verdict says that the dot can be one, and not that it usually is.",
             f"Unbiased selection, of heads or of a checkpoint, plays {self.config.val_episodes} "
             "validation episodes with a random dot for every candidate. An agent that only ever "
             "meets the biased game has no such episodes. Test episodes choose nothing.",
         ]
-        return Findings(
-            report.summary(self.config.arms, rows),
-            rows,
-            claims(rows, self.config.arms, self.config.select_heads),
-            report.tables(self.config.arms, rows),
-            report.sections(outcomes, rows, self.curves, view.dot_radius),
-            notes,
-        )
+        judged = claims(view.rows, self.config.arms, self.config.select_heads)
+        return report.findings(view, judged, notes, scene.dot_radius)
 
 
 STUDY = CartPole

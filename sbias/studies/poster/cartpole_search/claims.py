@@ -8,7 +8,7 @@ from sbias.reporting.results import Row, difference, find
 from sbias.studies.poster.episodes import SOLVED, Setting
 from sbias.training.jobs import Cell
 
-# Above what the confirming run must reach, because the winner of a search flatters itself.
+# Above what the confirming run must reach, because the best of many results is biased upwards.
 _SAFELY_SOLVED = SOLVED + 10
 RULE = (
     f"A setting qualifies if both agents, chosen on validation, average at least {_SAFELY_SOLVED} "
@@ -24,14 +24,14 @@ def choice(rows: list[Row], settings: Mapping[str, Setting], weights: Mapping[st
         if qualifies(rows, setting)
     }
     winner = max(shortfalls, key=shortfalls.__getitem__, default="none")
-    text = f"{len(shortfalls)} of {len(settings)} settings qualify. Winner: {winner}."
+    text = f"{len(shortfalls)} of {len(settings)} settings qualify, and the winner is: {winner}."
     if len(weights) > 1:
         returns = {
             label: np.nan_to_num(over_training(rows, "biased", setting).mean)
             for label, setting in weights.items()
             if setting.diversity_weight
         }
-        text += f" Best diversity weight above 0: {max(returns, key=returns.__getitem__)}."
+        text += f"\n\nThe best diversity weight above 0 is {max(returns, key=returns.__getitem__)}."
     return text
 
 

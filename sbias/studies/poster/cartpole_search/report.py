@@ -1,77 +1,66 @@
-"""The tables and figure of the search."""
+"""The report on the search."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from sbias.core import views
-from sbias.core.findings import Curves
-from sbias.reporting import figures
-from sbias.reporting.page import Picture
-from sbias.reporting.results import Row
-from sbias.reporting.tables import Table
-from sbias.studies.poster.cartpole_search.claims import (
-    RULE,
-    cell_of,
-    over_training,
-    qualifies,
-    return_row,
-    shortfall,
-)
-from sbias.studies.poster.episodes import Setting, on_return_scale
-from sbias.training.jobs import Outcome, matching
+from sbias.core.builders import Column, Query, View
+from sbias.core.findings import Findings
+from sbias.reporting.page import Section
+from sbias.studies.poster.cartpole_search.claims import RULE, choice, qualifies, shortfall
+from sbias.studies.poster.episodes import Setting, on_return_scale, return_curve, returns
+
+_BIASED = {"arm": "biased", "selection": "val"}
+_BIASED_AGENT: dict[str, Column] = {
+    "Biased agent, biased dot": _BIASED | returns("biased"),
+    "Random dot": _BIASED | returns("random"),
+    "Random dot, last": _BIASED | returns("random") | {"selection": "last"},
+}
+_CURVES = {
+    f"{arm} agent, {dot} dot": {"arm": arm, **return_curve(dot)}
+    for arm, dot in (("unbiased", "random"), ("biased", "random"), ("biased", "biased"))
+}
 
 
-def tables(
-    rows: list[Row], settings: Mapping[str, Setting], weights: Mapping[str, Setting]
-) -> list[Table]:
-    def biased(setting: Setting) -> list[str]:
-        columns = [("biased", "val"), ("random", "val"), ("random", "last")]
-        return [return_row(rows, "biased", setting, *column).text() for column in columns]
+def findings(
+    view: View, settings: Mapping[str, Setting], weights: Mapping[str, Setting]
+) -> Findings:
+    def lines(named: Mapping[str, Setting]) -> dict[str, Query]:
+        return {label: setting._asdict() for label, setting in named.items()}
 
-    header = ["Biased agent, its dot", "Random dot", "Random dot, last"]
-    centre = settings["centre"]._asdict()
-    tried = Table(
+    centre = ", ".join(f"{key} = {value:g}" for key, value in settings["centre"]._asdict().items())
+    tried = view.table(
         "Test return in every setting tried",
-        ["Setting", "Unbiased agent", *header, "Shortfall", "Qualifies"],
-        [
-            [
-                label,
-                return_row(rows, "unbiased", setting, "random").text(),
-                *biased(setting),
-                shortfall(rows, setting).text(),
-                "yes" if qualifies(rows, setting) else "no",
-            ]
-            for label, setting in settings.items()
-        ],
-        f"The centre is {', '.join(f'{k} = {v:g}' for k, v in centre.items())}. {RULE}",
+        "Setting",
+        lines(settings),
+        {
+            "Unbiased agent": {"arm": "unbiased", "selection": "val", **returns("random")},
+            **_BIASED_AGENT,
+            "Shortfall": lambda line: shortfall(view.rows, Setting(**line)).text(),
+            "Qualifies": lambda line: "yes" if qualifies(view.rows, Setting(**line)) else "no",
+        },
+        f"Each setting changes one value of the centre, which is {centre}. {RULE}",
     )
-    by_weight = Table(
-        "The diversity weight, at the centre",
-        ["Weight", *header, "Random dot, over training"],
-        [
-            [label, *biased(setting), over_training(rows, "biased", setting).text()]
-            for label, setting in weights.items()
-        ],
-        "The last column, a validation return, chooses the weight.",
+    over_training = {"arm": "biased", "metric": "curve_return", "split": "val"}
+    by_weight = view.table(
+        "The diversity weight, in the centre setting",
+        "Weight",
+        lines(weights),
+        {**_BIASED_AGENT, "Random dot, mean over training": over_training},
+        "The last column is a validation return, and chooses the weight.",
     )
-    return [tried, by_weight] if len(weights) > 1 else [tried]
-
-
-def picture(
-    curves_of: Callable[[Outcome], Curves], outcomes: list[Outcome], settings: Mapping[str, Setting]
-) -> Picture:
-    lines = (("unbiased", "random"), ("biased", "random"), ("biased", "biased"))
-    panels = {
-        label: {
-            f"{arm} agent, {dot} dot": views.seed_curve(
-                curves_of,
-                matching(outcomes, **cell_of(arm, setting)),
-                "val",
-                f"{dot}_dot_return",
-            )
-            for arm, dot in lines
-        }
-        for label, setting in settings.items()
-    }
-    figure = on_return_scale(figures.curve_panels(panels, "Update", "Return", percent=False), "y")
-    caption = "The shortcut is the gap between the two agents when the dot is random."
-    return Picture("settings", "Validation return in each setting", caption, figure, main=True)
+    picture = view.curves(
+        "settings",
+        "Validation return in each setting",
+        "The gap between the two agents under a random dot measures the shortcut.",
+        panels=lines(settings),
+        lines=_CURVES,
+        axes=("Update", "Return"),
+        percent=False,
+    )
+    summary = choice(view.rows, settings, weights)
+    tables = [tried, by_weight] if len(weights) > 1 else [tried]
+    sections = [Section("Every setting", RULE, [on_return_scale(picture, "y")])]
+    notes = [
+        " ".join(summary.split()),
+        "This search judges no claim. The study cartpole does, on other seeds.",
+    ]
+    return Findings(summary, view.rows, [], tables, sections, notes)

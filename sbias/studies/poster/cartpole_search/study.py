@@ -1,21 +1,25 @@
 """The search for a setting in which the dot is a shortcut, one factor at a time."""
 
+import functools
+
 from ml_collections import ConfigDict
 
 from sbias.core.accuracy import seed_row
 from sbias.core.findings import Findings
 from sbias.core.study import check_list
 from sbias.core.task import Task
-from sbias.reporting.page import Section
+from sbias.reporting.results import Row
 from sbias.studies.poster.cartpole_search import report
-from sbias.studies.poster.cartpole_search.claims import RULE, cell_of, choice
+from sbias.studies.poster.cartpole_search.claims import cell_of
 from sbias.studies.poster.episodes import CartPoleStudy, Setting
-from sbias.training.jobs import Cell, Outcome, by_cell
+from sbias.training.jobs import Cell, Outcome
 
 
 class CartPoleSearch(CartPoleStudy):
     title = "CartPole: where the shortcut appears"
-    question = "Which settings make an agent rely on the dot, while one without its help learns?"
+    question = (
+        "In which settings does a biased agent rely on the dot, while an unbiased one learns?"
+    )
 
     def __init__(self, config: ConfigDict, task: Task):
         centre = Setting.of(config)
@@ -38,18 +42,13 @@ class CartPoleSearch(CartPoleStudy):
     def setting(self, cell: Cell) -> Setting:
         return Setting(*(cell[name] for name in Setting._fields))
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        means = [self.curves(run).y["val", "random_dot_return"][1:].mean() for run in seeds]
+        return [*super().cell_rows(seeds), seed_row(seeds, "curve_return", "val", "last", means)]
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = []
-        for seeds in by_cell(outcomes):
-            means = [self.curves(run).y["val", "random_dot_return"][1:].mean() for run in seeds]
-            rows += [*self.rows(seeds), seed_row(seeds, "curve_return", "val", "last", means)]
-        summary = choice(rows, self._settings, self._weights)
-        sections = [
-            Section("Every setting", RULE, [report.picture(self.curves, outcomes, self._settings)])
-        ]
-        notes = [summary, "A search judges no claim: cartpole does, on other seeds."]
-        tables = report.tables(rows, self._settings, self._weights)
-        return Findings(summary, rows, [], tables, sections, notes)
+        build = functools.partial(report.findings, settings=self._settings, weights=self._weights)
+        return self.report_grid(build, CartPoleSearch.cells(self), outcomes)
 
 
 STUDY = CartPoleSearch

@@ -42,7 +42,7 @@ class Digits:
         )
 
     def draw(self, cell: Cell, seed: int) -> tuple[Dataset, dict[str, Any]]:
-        """A run's data, and the knobs that `HeadSelector` needs of it."""
+        """A run's data, and the extra inputs that `HeadSelector` needs of it."""
         blue = left = ci_mnist.UNBIASED
         if cell["training"] != "unbiased":
             correlation, offset = cell["correlation"], self._options.blue_offset

@@ -25,7 +25,7 @@ class HeadSelector(DiverseClassifier):
     """`Inputs.knobs["biased"]` is the same `Dataset` with its held-out splits in distribution.
 
     That data set's metrics start with `biased_`. If `knobs["suggests"]` gives each attribute's
-    class, `test_spurious` counts the answers that are that class.
+    class, `test_spurious` counts the predictions that are that class.
     """
 
     exhaustive_up_to: int = 6
@@ -36,11 +36,11 @@ class HeadSelector(DiverseClassifier):
         def measure(data: Dataset) -> Metrics:
             train = data.train.take(slice(self.curve_train_examples or None))
             splits = {"train": train, "val": data.val, "test": data.test}
-            answers = self._masked_answers(state.variables, kept, data, inputs.pool, splits)
-            counts = tally(data, splits, answers)
+            predictions = self._masked_predictions(state.variables, kept, data, inputs.pool, splits)
+            counts = tally(data, splits, predictions)
             if "suggests" in inputs.knobs:
                 suggested = inputs.knobs["suggests"][data.test.attribute]
-                counts["test_spurious"] = (answers["test"] == suggested).sum(-1)
+                counts["test_spurious"] = (predictions["test"] == suggested).sum(-1)
             return counts
 
         both = jax.lax.map(measure, _both(inputs))
@@ -57,8 +57,8 @@ class HeadSelector(DiverseClassifier):
         if data.planted:
             splits = {"test": data.test, "swapped": evaluation.swap_attribute(data, data.test)}
             kept = self._kept(snapshot, inputs)
-            answers = self._masked_answers(snapshot, kept, data, inputs.pool, splits)
-            flips = {"test_flips": (answers["test"] != answers["swapped"]).sum(-1)}
+            predictions = self._masked_predictions(snapshot, kept, data, inputs.pool, splits)
+            flips = {"test_flips": (predictions["test"] != predictions["swapped"]).sum(-1)}
         images = data.images(inputs.pool, data.test.take(slice(_SIMILARITY_EXAMPLES)))
         _, gradients = diversity.head_gradients(
             self.model, snapshot, images, layer=self.layer, top=self.top
@@ -76,13 +76,13 @@ class HeadSelector(DiverseClassifier):
 
         def select(data: Dataset) -> jax.Array:
             def correct(mask: Any) -> jax.Array:
-                (answers,) = evaluation.predictions(
+                (predictions,) = evaluation.predictions(
                     lambda images: self._classes(variables, images, mask)[None],
                     data,
                     inputs.pool,
                     [data.val],
                 )
-                return (answers == data.val.label).sum()
+                return (predictions == data.val.label).sum()
 
             return head_selection.best_subset(
                 correct, self.model, self.layer, exhaustive_up_to=self.exhaustive_up_to
@@ -91,7 +91,7 @@ class HeadSelector(DiverseClassifier):
         heads = self.model.heads
         return jnp.vstack([jnp.ones(heads), jax.lax.map(select, _both(inputs)), jnp.eye(heads)])
 
-    def _masked_answers(
+    def _masked_predictions(
         self, variables: Variables, kept: Any, data: Dataset, pool: Any, splits: dict[str, Split]
     ) -> dict[str, jax.Array]:
         def predict(images: jax.Array) -> jax.Array:
@@ -99,8 +99,8 @@ class HeadSelector(DiverseClassifier):
                 lambda mask: self._classes(variables, images, mask), self.model, kept, self.layer
             )
 
-        answers = evaluation.predictions(predict, data, pool, list(splits.values()))
-        return dict(zip(splits, answers, strict=True))
+        predictions = evaluation.predictions(predict, data, pool, list(splits.values()))
+        return dict(zip(splits, predictions, strict=True))
 
     def _classes(self, variables: Variables, images: jax.Array, mask: Any) -> jax.Array:
         return jnp.asarray(self.model.apply(variables, images, mask)).argmax(-1)

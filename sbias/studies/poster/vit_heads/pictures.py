@@ -1,84 +1,64 @@
 """Pictures of single attention heads."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sbias.core.builders import Labelled, View, by, cross
 from sbias.core.curves import epochs_axis
+from sbias.core.findings import Curves
 from sbias.core.views import Words
 from sbias.reporting import figures
 from sbias.reporting.page import Picture
-from sbias.reporting.results import Row, find
 from sbias.studies.poster.vit_heads.learner import SAMPLES
 from sbias.studies.poster.vit_heads.rows import head_curves, ranking
 from sbias.training.jobs import Outcome
 
 _Runs = Mapping[str, Sequence[Outcome]]  # the seeds of each labelled cell
-_FEATURES = {"causal": "Gives the parity (causal)", "spurious": "Gives the colour (spurious)"}
-_OWN_FEATURES = {
-    "causal": "Gives the label (causal)",
-    "spurious": "Follows the attribute (spurious)",
-}
 _MOST_GROUPS = 6  # in the picture of attention
 _DIMMEST = 0.15  # the brightness of a patch that gets no attention
 
 
-def head_pictures(runs: _Runs, rows: Sequence[Row], words: Words) -> list[Picture]:
-    heads = len(ranking(next(iter(runs.values()))[0].record))
-    names = [f"head {rank}" for rank in range(1, heads + 1)]
-    return [
-        _accuracies(runs, rows, names, words),
-        _curves(runs, names, words),
-        _similarity(runs, names, words),
-        _attention(runs, names, words),
-    ]
-
-
-def _chance(runs: _Runs) -> float:
-    return 1 / next(iter(runs.values()))[0].job.data.num_classes
-
-
-def _accuracies(runs: _Runs, rows: Sequence[Row], names: list[str], words: Words) -> Picture:
-    spurious = (
-        "A head follows the attribute when it gives the class in which that is commonest."
-        if words != Words()
-        else "A head that ignores the background gives the colour half the time."
-    )
-    panels = {
-        title: {
-            name: {
-                label: find(rows, f"{feature}_accuracy", heads=f"rank_{rank}", **seeds[0].cell)
-                for label, seeds in runs.items()
-            }
-            for rank, name in enumerate(names, 1)
-        }
-        for feature, title in (_FEATURES if words == Words() else _OWN_FEATURES).items()
+def head_pictures(view: View, cells: Labelled, words: Words) -> list[Picture]:
+    runs = {label: view.runs(cell) for label, cell in cells.items()}
+    ranks = range(1, len(ranking(view.outcomes[0].record)) + 1)
+    names, test = [f"head {rank}" for rank in ranks], f"{words.unbiased}test {words.example}s"
+    features = {
+        "causal_accuracy": "Predicts the label (causal)",
+        "spurious_accuracy": f"Follows the {words.attribute} (spurious)",
     }
-    return Picture(
+    accuracies = view.intervals(
         "heads",
         "Each head's causal and spurious accuracy",
-        f"On {words.unbiased}test {words.example}s at the last epoch; head 1 is the best on "
-        f"validation data. {spurious}",
-        figures.interval_plot(panels, f"Share of test {words.example}s", {"chance": _chance(runs)}),
-        main=True,
+        f"On {test} at the last epoch; head 1 is the best on validation data. A head follows the "
+        f"{words.attribute} when it predicts the class that usually comes with it.",
+        panels=by("metric", features),
+        lines={f"head {rank}": {"heads": f"rank_{rank}"} for rank in ranks},
+        colours=cells,
+        axis=f"Share of test {words.example}s",
     )
-
-
-def _curves(runs: _Runs, names: list[str], words: Words) -> Picture:
-    panels = {}
-    for label, seeds in runs.items():
-        epochs = epochs_axis(seeds[0])
-        for feature in _FEATURES:
-            curves = np.stack([head_curves(run.record)[feature] for run in seeds])
-            panels[f"{label}, {feature}"] = {
-                name: figures.Curve(epochs, curves[..., rank]) for rank, name in enumerate(names)
-            }
-    return Picture(
+    curves = dataclasses.replace(view, curves_of=_each_head).curves(
         "head_curves",
         "Each head during training",
-        f"On {words.unbiased}test {words.example}s. Means with 95% intervals.",
-        figures.curve_panels(panels, "Epoch", "Accuracy", columns=2, chance=_chance(runs)),
+        f"On {test}.",
+        panels=cross(cells, by("split", ("causal", "spurious"))),
+        lines=by("metric", names),
+        axes=("Epoch", "Accuracy"),
+        main=False,
+        columns=2,
     )
+    return [accuracies, curves, _similarity(runs, names, words), _attention(runs, names, words)]
+
+
+def _each_head(run: Outcome) -> Curves:
+    """Keyed by "causal" or "spurious" in place of the split, and by the head's name."""
+    y = {
+        (feature, f"head {rank}"): curve
+        for feature, curves in head_curves(run.record).items()
+        for rank, curve in enumerate(curves.T, 1)
+    }
+    return Curves(epochs_axis(run), y)
 
 
 def _similarity(runs: _Runs, names: list[str], words: Words) -> Picture:

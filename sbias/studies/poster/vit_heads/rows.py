@@ -53,7 +53,7 @@ def arm_curve(record: Record, arm: Arm, split: str, guide: str = "") -> np.ndarr
 
 
 def head_curves(record: Record) -> dict[str, np.ndarray]:
-    """How often each head alone gives the parity, and how often the colour, on unbiased tests.
+    """How often each head alone predicts the label, and how often it follows the attribute.
 
     Shapes are (rounds + 1, heads), with the heads in the order of `ranking`.
     """

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from ml_collections import ConfigDict
 
+from sbias.core.builders import View
 from sbias.core.curves import SPLITS, epochs_axis
 from sbias.core.findings import Curves, Findings
 from sbias.core.study import GridStudy, check_list
@@ -13,16 +14,16 @@ from sbias.core.task import Request, Task
 from sbias.errors import require
 from sbias.methods import diversity
 from sbias.models.vit import ViT
-from sbias.studies.poster.vit_heads import claims as vit_heads_claims
+from sbias.reporting.results import Row
 from sbias.studies.poster.vit_heads import report
 from sbias.studies.poster.vit_heads import rows as vit_heads_rows
-from sbias.studies.poster.vit_heads.claims import OTHER_RATE, POSTER_FORMULA
+from sbias.studies.poster.vit_heads.claims import OTHER_RATE, POSTER_FORMULA, claims
 from sbias.studies.poster.vit_heads.data import Digits, Dominoes, Images, OwnImages
 from sbias.studies.poster.vit_heads.learner import HeadSelector
-from sbias.training.jobs import Cell, Job, Outcome, by_cell
+from sbias.training.jobs import Cell, Job, Outcome
 
 _OWN_QUESTION = (
-    "When an attribute gives the label away, do some attention heads still read the object? Does "
+    "When an attribute predicts the label, do some attention heads still use the object? Does "
     "keeping only those help, and does a loss that pushes heads apart help more?"
 )
 
@@ -30,9 +31,10 @@ _OWN_QUESTION = (
 class VitHeads(GridStudy):
     title = "ViT heads on CI-MNIST"
     question = (
-        "When the background gives a digit's parity away, do some attention heads still read the "
+        "When the background predicts a digit's parity, do some attention heads still use the "
         "digit? Does keeping only those help, and does a loss that pushes heads apart help more?"
     )
+    measure = ("Test accuracy", {"heads": "all"}, {})
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
@@ -111,19 +113,18 @@ class VitHeads(GridStudy):
                 y[split, metric] = vit_heads_rows.arm_curve(record, arm, split)
         return Curves(epochs_axis(outcome), y)
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        own = self.task.source() if self.task.own else None
+        return vit_heads_rows.cell_rows(seeds, own, self._images.group_names)
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        words, own = self._images.words, self.task.source() if self.task.own else None
-        names = self._images.group_names
-        rows = [row for s in by_cell(outcomes) for row in vit_heads_rows.cell_rows(s, own, names)]
-        claims = [] if own else vit_heads_claims.claims(rows, self.config.to_dict())
-        view = report.View(outcomes, rows, self._images, self._weights, self.config.train)
-        notes = [
-            f"{self.data.sizes['val']:,} validation {words.example}s choose the heads and the "
-            f"epoch. They are {'unbiased' if words.unbiased else 'as given'}, except in the arms "
-            f"that select on biased data. Test {words.example}s choose nothing, except in figures "
-            "marked oracle."
-        ]
-        return Findings(view.summary(), rows, claims, view.tables(), view.sections(), notes)
+        def build(view: View) -> Findings:
+            judged = [] if self.task.own else claims(view.rows, self.config.to_dict())
+            return report.findings(
+                view, self._images, self.config.train.other_learning_rate, judged
+            )
+
+        return self.report_grid(build, VitHeads.cells(self), outcomes)
 
 
 STUDY = VitHeads

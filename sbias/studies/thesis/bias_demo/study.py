@@ -6,7 +6,7 @@ from sbias.core.findings import Findings
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import TWINS, Request, Task
 from sbias.data.catalog import DATASETS
-from sbias.studies.thesis.bias_demo import claims, report
+from sbias.studies.thesis.bias_demo import report
 from sbias.training.jobs import Cell, Job, Outcome
 
 
@@ -35,16 +35,7 @@ class BiasDemo(GridStudy):
         return self.task.job(cell, seed, self._learners[name], biased=cell["arm"] == "biased")
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        task, rows = self.task, self.task.rows(outcomes)
-        cells = {f"{task.titles[cell['dataset']]}, {cell['arm']}": cell for cell in self.cells()}
-        return Findings(
-            " ".join(report.summary(task, rows, name) for name in task.sources),
-            rows,
-            claims.claims(rows, task.titles),
-            [report.table(task, rows, cells)],
-            report.sections(task, rows, cells, outcomes),
-            report.notes(task),
-        )
+        return report.findings(self.task, self.view(outcomes))
 
 
 STUDY = BiasDemo

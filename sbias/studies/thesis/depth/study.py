@@ -1,15 +1,18 @@
 """Shallower CNNs keep the digit's shape more often than deeper ones (§3.1)."""
 
+import functools
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from sbias.core import accuracy
 from sbias.core.findings import Findings
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import DIGIT_SETS, Request, Task
 from sbias.errors import require
+from sbias.reporting.results import Row, select
 from sbias.studies.thesis.depth import report
-from sbias.studies.thesis.depth.claims import BASE, DEEP, JUDGED, SHALLOW
+from sbias.studies.thesis.depth.claims import BASE, DEEP, JUDGED, SHALLOW, auc_row
 from sbias.studies.thesis.depths import cnn_cost, cnn_names, named_cnn
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome
@@ -80,18 +83,26 @@ class Depth(GridStudy):
         return Classifier(named_cnn(self.task, model, **model_changes), **settings)
 
     def cells(self) -> list[Cell]:
-        return self._cells
+        return list(self._cells)
 
     def cost(self, cell: Cell) -> float:
-        model = self._learners[cell["variant"], cell["model"]].model
-        return self.task.pixels_per_round(cell["dataset"]) * cnn_cost(model)
+        learner = self._learners.get((cell["variant"], cell["model"]))
+        per_pixel = cnn_cost(learner.model) if learner else 1
+        return self.task.pixels_per_round(cell["dataset"]) * per_pixel
 
     def job(self, cell: Cell, seed: int) -> Job:
         learner = self._learners[cell["variant"], cell["model"]]
         return self.task.job(cell, seed, learner, **report.intensity(cell["alpha"]))
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        rows = accuracy.accuracy_rows(seeds, subjects=self.task.units)
+        overall = select(rows, "accuracy", "test")
+        kept = (row for row in rows if row.selection == "last" or row in overall)
+        return [auc_row(seeds, self.task.units), *kept]
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return report.findings(self, outcomes, self._alphas, self._compared)
+        build = functools.partial(report.findings, self.task, self.config.fitted, self._compared)
+        return self.report_grid(build, self._cells, outcomes)
 
 
 STUDY = Depth

@@ -1,10 +1,13 @@
 """Training on biased data ends closer to the initial weights than on unbiased data (§3.2)."""
 
 import dataclasses
+import functools
+from typing import cast
 
 import jax
 from ml_collections import ConfigDict
 
+from sbias.core import accuracy
 from sbias.core.curves import classifier_curves, until_diverged
 from sbias.core.findings import Curves, Findings
 from sbias.core.study import GridStudy, check_list
@@ -12,9 +15,11 @@ from sbias.core.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.data.dataset import Dataset
 from sbias.errors import require
 from sbias.models.resnet import ResNet
+from sbias.reporting.results import Row
 from sbias.studies.thesis.depths import cnn_cost, cnn_names, named_cnn
 from sbias.studies.thesis.distance import report
 from sbias.studies.thesis.distance.learner import DistanceClassifier
+from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
 
@@ -67,7 +72,7 @@ class Distance(GridStudy):
 
     def cost(self, cell: Cell) -> float:
         job = self.job(cell, self.config.seeds[0])
-        learner = self._learners[cell["model"]]
+        learner = cast(Classifier, job.learner)
         images = job.rounds * (learner.steps_per_round * learner.batch_size or job.data.train.size)
         if isinstance(learner.model, ResNet):
             return images * 3 * learner.model.depth * (learner.model.width / 64) ** 2
@@ -97,13 +102,22 @@ class Distance(GridStudy):
         return outcomes + sweep.run([job for job in jobs if job.cell["model"] in _RESNETS])
 
     def curves(self, outcome: Outcome) -> Curves:
-        curves = classifier_curves(outcome)
-        record = outcome.record
+        curves, record = classifier_curves(outcome), outcome.record
+        if "distance" not in record.curves:  # an added arm with another kind of learner
+            return curves
         distance = until_diverged(record, record.curves["distance"].astype(float))
         return Curves(curves.x, curves.y | {("train", "distance"): distance})
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        rows = accuracy.accuracy_rows(seeds, selections=("last",), subjects=self.task.units)
+        if "distance" not in seeds[0].record.curves:
+            return rows
+        distances = [run.record.curves["distance"][-1] for run in seeds]
+        return [accuracy.seed_row(seeds, "distance", "train", "last", distances), *rows]
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return report.findings(self, outcomes, self._resnet_notes())
+        build = functools.partial(report.findings, self.task, self._resnet_notes())
+        return self.report_grid(build, Distance.cells(self), outcomes)
 
     def _resnet_notes(self) -> list[str]:
         resnet = self.config.resnet

@@ -1,191 +1,174 @@
-"""The words, tables and figures of the evolutionary heads' report."""
-
-from collections.abc import Callable
+"""The report on evolutionary heads."""
 
 import numpy as np
 
 from sbias.core import views
-from sbias.core.curves import SELECTIONS, SPLITS, accuracy_curves
-from sbias.core.findings import Curves
-from sbias.data.source import Source
-from sbias.methods.evolution import HEADS
+from sbias.core.builders import SINGLE_PANEL, Labelled, Query, View, by, cross, labelled, summary
+from sbias.core.curves import SPLITS, accuracy_curves
+from sbias.core.findings import Findings
+from sbias.core.task import Task
+from sbias.methods.evolution import HEADS, EvolvingHeads
 from sbias.reporting import figures, verdicts
 from sbias.reporting.hypotheses import Above
 from sbias.reporting.page import Picture, Section
-from sbias.reporting.results import Claim, Row, find
+from sbias.reporting.results import Claim
 from sbias.reporting.tables import Table
 from sbias.studies.thesis.evo_heads.claims import CONTROLS, gain_over, main_k
-from sbias.training.jobs import Cell, Outcome, by_cell
+from sbias.training.jobs import by_cell
 
 _ARMS = {
-    "evolution": "the published method",
-    "random_survivors": "the same, but the survivors are drawn at random",
-    "no_evolution": "the same heads, never replaced",
-    "frozen_trunk": "evolution on an untrained trunk",
-    "erm": "plain training of one head, at a usual learning rate",
+    "evolution": "keeps the heads that validate best, and mutates them",
+    "random_survivors": "keeps and mutates random heads",
+    "no_evolution": "never replaces a head",
+    "frozen_trunk": "evolves heads on an untrained trunk",
+    "erm": "ordinary training (ERM) of one head",
 }
 _COMPARISON = {
-    verdicts.REPRODUCED: "It beats",
-    verdicts.NOT_REPRODUCED: "It gains nothing of interest over",
-    verdicts.INCONCLUSIVE: "This run does not settle whether it beats",
+    verdicts.REPRODUCED: "Evolution beats",
+    verdicts.NOT_REPRODUCED: "Evolution gains little or nothing over",
+    verdicts.INCONCLUSIVE: "This run does not settle whether evolution beats",
 }
+_CHOSEN = {"selection": "val"}
+_CHECKPOINTS = by("selection", views.CHECKPOINTS)
+_WITHOUT_TEST_LABELS = by("selection", {s: views.CHECKPOINTS[s] for s in ("val", "last")})
 
 
-def _label(cell: Cell) -> str:
-    return f"{cell['arm']}, k={cell['k']}" if "k" in cell else cell["arm"]
-
-
-def _main_cells(cells: list[Cell]) -> list[Cell]:
-    k = main_k([cell["k"] for cell in cells if "k" in cell])
-    return [cell for cell in cells if cell.get("k", k) == k]
-
-
-def summary(cells: list[Cell], rows: list[Row], claims: list[Claim], words: views.Words) -> str:
-    arms = {cell["arm"]: cell for cell in _main_cells(cells)}
-    chosen = {arm: find(rows, selection="val", **cell) for arm, cell in arms.items()}
-    if "evolution" not in arms:
-        listed = "; ".join(f"{CONTROLS[arm]}, {row.text()}" for arm, row in chosen.items())
-        return f"Test accuracy, with head and epoch chosen on validation data: {listed}."
-    method = arms.pop("evolution")
-    sentences = [
-        f"With {method['k']} heads, and the head and epoch chosen on validation data, evolution "
-        f"reaches {chosen['evolution'].text()} on the {words.unbiased}test set, where chance is "
-        "50%."
-    ]
-    judged = {claim.id: claim.verdict for claim in claims}  # own data has no claims
-    for arm in arms:
-        plain = Above(gain_over(rows, method["k"], arm)).verdict()
-        verdict = judged.get(f"beats_{arm}_k{method['k']}", plain)
-        sentences.append(f"{_COMPARISON[verdict]} {CONTROLS[arm]}, at {chosen[arm].text()}.")
-    sentences.append(
-        f"Its peak is {find(rows, selection='oracle', **method).text()} if the test set itself "
-        f"picks the head and epoch, and its average head ends at "
-        f"{find(rows, 'mean_head_accuracy', **method).text()}."
+def findings(task: Task, view: View, claims: list[Claim]) -> Findings:
+    source, sizes, cells = task.source(), view.distinct("k"), labelled(view.cells)
+    k = main_k([cell["k"] for cell in view.cells if "k" in cell and cell.get("arm") in _ARMS])
+    lines = labelled(view.cells, omit=["k"])
+    main: dict[str, Query] = {}  # each arm once, with k heads if it has such a cell
+    for cell in sorted(view.cells, key=lambda cell: cell.get("k", k) != k):
+        (label,) = labelled([cell], omit=["k"])
+        main.setdefault(label, cell)
+    arms = view.intervals(
+        "arms",
+        "Test accuracy of each arm",
+        "Choosing on the test set is an oracle: it needs the test labels.",
+        panels={source.title: {}},
+        lines=cells,
+        colours=_CHECKPOINTS,
+        marks={"chance": view.chance} | ({} if task.own else {"published peak": 0.75}),
     )
-    return " ".join(sentences)
-
-
-def tables(cells: list[Cell], rows: list[Row]) -> list[Table]:
-    lines = {_label(cell): cell for cell in cells}
-    single = views.rows_table(
-        "Test accuracy of one head",
-        rows,
-        lines,
-        {rule: {"selection": rule} for rule in SELECTIONS},
-        "last: the last epoch's best head on validation data. val: head and epoch chosen on "
-        "validation data. oracle: the maximum over heads and epochs on the test set.",
-        "Arm",
-    )
-    ways = {"vote": "vote_accuracy", "mean prob.": "mean_probability_accuracy"}
-    together = views.rows_table(
-        "Test accuracy of all heads together",
-        rows,
-        {label: cell for label, cell in lines.items() if "k" in cell},
-        {f"{w}, {s}": {"metric": ways[w], "selection": s} for w in ways for s in ("last", "val")},
-        "Majority vote, and the class with the higher mean probability.",
-        "Arm",
-    )
-    return [single, together] if together.body else [single]
-
-
-def sections(
-    source: Source, outcomes: list[Outcome], rows: list[Row], curves_of: Callable[[Outcome], Curves]
-) -> list[Section]:
-    words = views.words(source)
-    cells = {_label(seeds[0].cell): seeds[0].cell for seeds in by_cell(outcomes)}
-    main = {_label(cell): cell for cell in _main_cells(list(cells.values()))}
-    arms = dict.fromkeys(cell["arm"] for cell in cells.values())
-    side_by_side = {
-        label: {rule: find(rows, selection=rule, **cell) for rule in SELECTIONS}
-        for label, cell in cells.items()
-    }
-    groups = {
-        title: views.rows_by_group(rows, source.group_names, selection, main)
-        for title, selection in (("Chosen on validation data", "val"), ("Last epoch", "last"))
-    }
-    return [
-        Section(
-            "The arms side by side",
-            " ".join(f"{arm}: {_ARMS[arm]}." for arm in arms)
-            + " Arms share their seeds, data order and initial convolutions.",
-            [
-                Picture(
-                    "arms",
-                    "Test accuracy of each arm",
-                    "Means with 95% intervals, and a dot per seed. Only last and val can be had "
-                    "without test labels.",
-                    figures.interval_plot(
-                        {source.title: side_by_side},
-                        "Test accuracy",
-                        {"chance": 0.5} | ({} if words.own else {"published peak": 0.75}),
-                    ),
-                    main=True,
-                ),
-                _arm_curves(outcomes, curves_of),
-            ],
-        ),
-        *_head_sections(outcomes),
-        Section(
-            "Who is misclassified",
-            f"A head that follows the {words.attribute} is right on "
-            f"{'some' if words.own else 'two'} groups and wrong on the others.",
-            [
-                views.groups_picture(
-                    groups,
-                    source.group_names,
-                    "For the head chosen on validation data, at its best epoch and at the last.",
-                    chance=0.5,
-                ),
-                views.averages_table(rows, cells, "val"),
-            ],
-        ),
-        views.data_section([(source, outcomes[0].job.data)], SPLITS),
-    ]
-
-
-def _arm_curves(outcomes: list[Outcome], curves_of: Callable[[Outcome], Curves]) -> Picture:
-    runs = by_cell(outcomes)
-    sizes = list(dict.fromkeys(seeds[0].cell["k"] for seeds in runs if "k" in seeds[0].cell))
-    panels = {
-        f"k={k}" if k else "": {
-            seeds[0].cell["arm"]: views.seed_curve(curves_of, seeds)
-            for seeds in runs
-            if seeds[0].cell.get("k", k) == k
-        }
-        for k in sizes or [0]
-    }
-    return views.curves_picture(
+    curves = view.curves(
         "curves",
         "Test accuracy during training",
-        panels,
-        ("Epoch", "Test accuracy"),
-        "At each epoch, the head that is best on validation data.",
-        log_x=outcomes[0].record.rounds > 100,
+        "Each epoch shows the head with the best validation accuracy.",
+        panels=by("k", sizes, "k={}") or SINGLE_PANEL,
+        lines=lines,
+        log_x=view.outcomes[0].record.rounds > 100,
+    )
+    caption = "For the head with the best validation accuracy."
+    groups = view.groups(_WITHOUT_TEST_LABELS, main, source.group_names, caption)
+    sections = [
+        Section(
+            "The arms side by side",
+            "An arm is one way of training, and k is its number of heads. All arms share their "
+            "seeds, data order and initial convolutions.",
+            [arms, curves],
+        ),
+        *_every_head(view),
+        Section(
+            "Which groups are misclassified",
+            f"A head that predicts from the {task.words.attribute} is accurate on the bias-aligned "
+            "groups, and fails on the bias-conflicting ones.",
+            [groups, view.averages(cells, "val")],
+        ),
+        views.data_section([(source, view.outcomes[0].job.data)], SPLITS),
+    ]
+    note = (
+        f"The same {source.sizes['val']} {task.words.unbiased}validation examples drive the "
+        "evolution and choose the head and epoch. The test set chooses nothing, except where a "
+        'result is marked "chosen on test".'
+    )
+    text, tables = _summary(task, view, main, claims), _tables(task, view, main)
+    return Findings(text, view.rows, claims, tables, sections, [note])
+
+
+def _summary(task: Task, view: View, main: Labelled, claims: list[Claim]) -> str:
+    accuracy = task.words.test_accuracy.lower()
+    if not (method := main.get("evolution")):
+        each = (f"{view.mean(c, _CHOSEN)} for {CONTROLS.get(a, a)}" for a, c in main.items())
+        return f"The {accuracy} is {', '.join(each)}."
+    k, judged = method["k"], {claim.id: claim.verdict for claim in claims}
+    against = " and ".join(
+        f"{view.mean(main[arm], _CHOSEN)} for {CONTROLS[arm]}"
+        for arm in ("erm", "random_survivors")
+        if arm in main
+    )
+
+    def comparison(arm: str) -> str:
+        unjudged = Above(gain_over(view.rows, k, arm)).verdict()  # a user's data has no claims
+        verdict = judged.get(f"beats_{arm}_k{k}", unjudged)
+        return (
+            f"{_COMPARISON[verdict]} {CONTROLS[arm]}, which scores {view.text(main[arm], _CHOSEN)}."
+        )
+
+    return summary(
+        f"Evolution with {k} heads reaches {view.mean(method, _CHOSEN)} {accuracy}, against "
+        f"{against or '50% for chance'}.",
+        "The head and the epoch are chosen on validation data, and chance is 50%.",
+        *(comparison(arm) for arm in CONTROLS if arm in main),
+        f"If the test set chooses them, evolution peaks at "
+        f"{view.text(method, {'selection': 'oracle'})}. Its average head ends at "
+        f"{view.text(method, {'metric': 'mean_head_accuracy'})}.",
     )
 
 
-def _head_sections(outcomes: list[Outcome]) -> list[Section]:
+def _tables(task: Task, view: View, main: Labelled) -> list[Table]:
+    cells, vote = labelled(view.cells), {"metric": "vote_accuracy"}
+    headline = view.table(
+        f"{task.words.test_accuracy} on {task.source().title}",
+        "Arm",
+        main,
+        {"What it does": lambda c: _ARMS.get(c.get("arm", ""), ""), "Accuracy": _CHOSEN},
+        "Means over seeds with 95% intervals. Head and epoch are chosen on validation data.",
+    )
+    single = view.table(
+        "Test accuracy of one head",
+        "Arm",
+        cells,
+        _CHECKPOINTS,
+        "At the last epoch, the head is chosen on validation data. The other columns choose both "
+        "the head and the epoch.",
+    )
+    together = view.table(
+        "Test accuracy of all heads together",
+        "Arm",
+        {label: cell for label, cell in cells.items() if view.row(cell, vote)},
+        cross(
+            {"vote": vote, "mean": {"metric": "mean_probability_accuracy"}}, _WITHOUT_TEST_LABELS
+        ),
+        "The heads predict by majority vote, or by the class with the higher mean probability.",
+    )
+    return [table for table in (headline, single, together) if table.body]
+
+
+def _every_head(view: View) -> list[Section]:
     """The first seed's heads, as in the thesis's Figure 5-2: one picture per arm."""
     by_arm: dict[str, dict[str, figures.Curve]] = {}
-    for run in (seeds[0] for seeds in by_cell(outcomes) if "k" in seeds[0].cell):
+    for run, *_ in by_cell(view.outcomes):
+        if not isinstance(run.job.learner, EvolvingHeads):
+            continue
+        (arm,) = labelled([run.cell], omit=["k"])
         for split in ("train", "test"):
             heads = accuracy_curves(run.record, split)[:, HEADS].T
             curve = figures.Curve(np.arange(heads.shape[1]), heads)
-            by_arm.setdefault(run.cell["arm"], {})[f"k={run.cell['k']}, {split}"] = curve
-    examples = outcomes[0].record.curves["train_count"][0].sum()
+            by_arm.setdefault(arm, {})[f"k={len(heads)}, {split}"] = curve
+    first = view.outcomes[0]
     pictures = [
         Picture(
             f"heads_{arm}",
             f"Every head: {arm}",
-            f"Seed {outcomes[0].seed}, measured before the heads are replaced. Training accuracy "
-            f"is on {examples:,} of the training examples.",
+            f"Seed {first.seed}, measured before the heads are replaced. Training accuracy is "
+            f"measured on {first.record.curves['train_count'][0].sum():,} training examples.",
             figures.bundle_panels(panels, "Epoch", "Accuracy"),
             main=arm == "evolution",
         )
         for arm, panels in by_arm.items()
     ]
     text = (
-        "Each thin line is one of the k places for a head, as in Figure 5-2 of the thesis. "
-        "The published peak is the highest point of any test line."
+        "Each thin line is one of the k heads and its replacements, as in Figure 5-2 of the "
+        "thesis. The published peak is the highest point of any test line."
     )
     return [Section("Every head", text, pictures)] if pictures else []

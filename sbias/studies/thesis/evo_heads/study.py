@@ -15,7 +15,7 @@ from sbias.reporting.results import Row
 from sbias.studies.thesis.evo_heads import report
 from sbias.studies.thesis.evo_heads.claims import claims
 from sbias.training.classifier import Classifier
-from sbias.training.jobs import Cell, Job, Outcome, by_cell
+from sbias.training.jobs import Cell, Job, Outcome
 
 _RULES = {
     "evolution": Rules(),
@@ -29,8 +29,8 @@ _OF_ALL_HEADS = ("mean_head_accuracy", "vote_accuracy", "mean_probability_accura
 class EvoHeads(GridStudy):
     title = "Evolutionary heads"
     question = (
-        "Can many heads, bred on a few unbiased examples, escape a shortcut that plain training "
-        "takes? And is it the breeding that helps?"
+        "Ordinary training (ERM) takes a shortcut. Can a network avoid it by selecting and "
+        "mutating many output heads on a few unbiased examples?"
     )
 
     @classmethod
@@ -51,8 +51,8 @@ class EvoHeads(GridStudy):
             f"Evolutionary heads tell two classes apart, and {self.source.title} has "
             f"{classes}. Give data with two classes, or choose another study.",
         )
-        plain = self.task.training.settings(learning_rate=config.train.erm_learning_rate)
-        self._plain = Classifier(self.task.cnn(), **plain)
+        erm = self.task.training.settings(learning_rate=config.train.erm_learning_rate)
+        self._erm = Classifier(self.task.cnn(), **erm)
         self._learners = {
             (kind, k): kind(
                 self.task.cnn(outputs=heads.features, readout_bias=False),
@@ -71,16 +71,18 @@ class EvoHeads(GridStudy):
         return [*cells, {"arm": "erm"}] if "erm" in arms else cells
 
     def cost(self, cell: Cell) -> float:
-        return 0.25 if cell["arm"] == "frozen_trunk" else 1.0
+        return 0.25 if cell.get("arm") == "frozen_trunk" else 1.0
 
     def job(self, cell: Cell, seed: int) -> Job:
         arm = cell["arm"]
         kind = FrozenTrunk if arm == "frozen_trunk" else EvolvingHeads
-        learner = self._plain if arm == "erm" else self._learners[kind, cell["k"]]
-        return self.task.job(cell, seed, learner, _RULES.get(arm))
+        learner = self._erm if arm == "erm" else self._learners[kind, cell["k"]]
+        return self.task.job(
+            cell, seed, learner, None if arm == "erm" else _RULES.get(arm, Rules())
+        )
 
     def curves(self, outcome: Outcome) -> Curves:
-        if outcome.cell["arm"] == "erm":
+        if not isinstance(outcome.job.learner, EvolvingHeads):
             return classifier_curves(outcome)
         chosen = accuracy_curves(outcome.record, "val")[:, HEADS].argmax(1)
         return classifier_curves(
@@ -92,25 +94,13 @@ class EvoHeads(GridStudy):
         )
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        rows = [row for seeds in by_cell(outcomes) for row in self._rows(seeds)]
-        judged = [] if self.task.own else claims(rows, self.config.arms, self.config.k)
-        notes = [
-            f"The same {self.data.sizes['val']} {self.task.words.unbiased}validation examples both "
-            "drive the evolution and choose the head and epoch. Test examples choose nothing, "
-            "except in figures marked oracle."
-        ]
-        return Findings(
-            report.summary(self.cells(), rows, judged, self.task.words),
-            rows,
-            judged,
-            report.tables(self.cells(), rows),
-            report.sections(self.source, outcomes, rows, self.curves),
-            notes,
-        )
+        view = self.view(outcomes)
+        judged = [] if self.task.own else claims(view.rows, self.config.arms, self.config.k)
+        return report.findings(self.task, view, judged)
 
-    def _rows(self, seeds: list[Outcome]) -> list[Row]:
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
         names, subjects = self.source.group_names, self.source.units
-        if seeds[0].cell["arm"] == "erm":
+        if not isinstance(seeds[0].job.learner, EvolvingHeads):
             return accuracy.accuracy_rows(seeds, names, subjects=subjects)
         rows = accuracy.accuracy_rows(seeds, names, among=HEADS, subjects=subjects)
         curves = [self.curves(run).y for run in seeds]

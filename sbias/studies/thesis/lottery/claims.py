@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
+from sbias.core.builders import Labelled
 from sbias.core.findings import ESCAPE, OUR_CONTROL, titles_of
 from sbias.reporting.hypotheses import (
     SOURCE,
@@ -17,7 +18,7 @@ from sbias.reporting.hypotheses import (
 from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.rows import mean_of
 from sbias.reporting.verdicts import CHANCE
-from sbias.studies.thesis.lottery.answers import Answers
+from sbias.studies.thesis.lottery.open_questions import OpenQuestions
 from sbias.training.jobs import Cell
 
 CONTROLS = {
@@ -46,7 +47,7 @@ class Peaks:
     """The rows of the tickets. `depths` gives the level and the factor of each ticket's label."""
 
     rows: list[Row]
-    depths: Mapping[str, Cell]
+    depths: Labelled
     epochs: int
 
     @property
@@ -60,8 +61,8 @@ class Peaks:
             hypotheses.append(self._peak_claim(name, title, name in _primary_datasets(titles)))
             hypotheses += [self._beats(name, title, control) for control in self.controls]
         hypotheses.append(self._learns_first(_primary_datasets(titles)))
-        for answers in Answers.each(self.rows, titles):
-            hypotheses += answers.hypotheses()
+        for asked in OpenQuestions.each(self.rows, titles):
+            hypotheses += asked.hypotheses()
         return judge(hypotheses)
 
     def cell(self, dataset: str, arm: str, label: str) -> Cell:
@@ -70,9 +71,6 @@ class Peaks:
     def row(self, dataset: str, arm: str, label: str, selection: str) -> Row:
         selection = "last" if arm == "untrained" else selection
         return find(self.rows, selection=selection, **self.cell(dataset, arm, label))
-
-    def peak_epoch(self, dataset: str, label: str) -> Row:
-        return find(self.rows, "epoch", "val", "val", **self.cell(dataset, "ticket", label))
 
     def pooled(self, dataset: str, arm: str, selection: str) -> Row:
         """Each seed's mean over the tickets, so that seeds remain the independent units."""
@@ -87,9 +85,10 @@ class Peaks:
         return f"{SHORT_NAMES[arm]} {row.amount(row.mean)}"
 
     def _peaks_early(self, dataset: str, label: str) -> Condition:
+        epoch = find(self.rows, "epoch", "val", "val", **self.cell(dataset, "ticket", label))
         return all_of(
             Within(self.row(dataset, "ticket", label, "val"), CHANCE[1], name=f"{label}: peak"),
-            Within(self.peak_epoch(dataset, label), high=self.epochs / 2, name="at epoch"),
+            Within(epoch, high=self.epochs / 2, name="at epoch"),
             Within(self.row(dataset, "ticket", label, "last"), *CHANCE, name="last"),
         )
 

@@ -1,4 +1,4 @@
-"""Ways to find and to train a ticket, beside magnitude pruning and plain training."""
+"""Ways to find and to train a ticket, beside magnitude pruning and ERM."""
 
 import dataclasses
 import functools
@@ -53,7 +53,7 @@ class Trial(PrunedClassifier):
 
 
 class GuardedTicket(NamedTuple):
-    """A `Ticket`, and what should keep it on shape. Zeros turn a guard off."""
+    """A `Ticket`, and the guards against taking the shortcut. Zeros turn a guard off."""
 
     mask: Mask
     variables: Variables

@@ -1,6 +1,6 @@
 """The runs behind the thesis's open questions (§6.3), for one ticket.
 
-Can a ticket be found from a few unbiased examples? Can anything keep it on shape?
+Can a ticket be found from a few unbiased examples? Can a guard keep it from the shortcut?
 """
 
 import dataclasses
@@ -68,11 +68,11 @@ class Questions:
 
         def run(learner: Classifier, knobs: Sequence[Ticket], **cell: object) -> list[Outcome]:
             pool, cell = study.task.sources[dataset].pool, {"dataset": dataset, **cell}
-            twins = (study.twin(dataset, "biased", seed) for seed in seeds)
+            draws = (study.data_of(dataset, "biased", seed) for seed in seeds)
             return sweep.run(
                 [
                     Job(cell, seed, learner, 1, pool, dataclasses.replace(data, train=data.val), k)
-                    for seed, data, k in zip(seeds, twins, knobs, strict=True)
+                    for seed, data, k in zip(seeds, draws, knobs, strict=True)
                 ]
             )
 
@@ -83,11 +83,14 @@ class Questions:
             trained = run(learner, few, arm="few", level=level)
             few = [tickets.cut(each, chain, each.job.knobs.variables) for each in trained]
             outcomes += trained
-        fooled = [tickets.trained(study.finished(biased, 0, seed)) for seed in seeds]
-        outcomes += run(learner, fooled, arm="fine_tuned")
+        biased_networks = [tickets.trained(study.finished(biased, 0, seed)) for seed in seeds]
+        outcomes += run(learner, biased_networks, arm="fine_tuned")
         scored = run(
             tickets.recast(learner, learners.MaskLearner),
-            [whole._replace(mask=cut.mask) for whole, cut in zip(fooled, few, strict=True)],
+            [
+                whole._replace(mask=cut.mask)
+                for whole, cut in zip(biased_networks, few, strict=True)
+            ],
             arm="learned_mask",
         )
         found = {r.seed: [cut, _learned(r, cut)] for r, cut in zip(scored, few, strict=True)}
@@ -98,7 +101,7 @@ class Questions:
         learner = tickets.recast(study.learner(dataset), learners.Guarded)
         pool, off = study.task.sources[dataset].pool, dict.fromkeys(("pull", "share", "frozen"), 0)
         for seed in study.config.seeds:
-            data = study.twin(dataset, "biased", seed)
+            data = study.data_of(dataset, "biased", seed)
             mask, variables = study.ticket(self.chains[dataset], self.level, seed)
             masks = {"ticket": mask, "dense": dense_mask(variables["params"])}
             for guard in self.guards:

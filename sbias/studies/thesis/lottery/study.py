@@ -1,17 +1,23 @@
 """A ticket found on unbiased data and trained on biased data peaks early, then falls (§4.3)."""
 
+import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
+from sbias.core import accuracy
+from sbias.core.curves import accuracy_curves, choose, epochs_axis
 from sbias.core.findings import Findings
 from sbias.core.study import check_list
 from sbias.core.task import DIGIT_SETS, TWINS, Request, Task
 from sbias.errors import UserError, require
 from sbias.methods import pruning
 from sbias.methods.pruning import Ticket
+from sbias.reporting.results import Row
 from sbias.studies.thesis import tickets
 from sbias.studies.thesis.lottery import report
 from sbias.studies.thesis.lottery.claims import CONTROLS
@@ -36,8 +42,8 @@ class Lottery(PruningStudy):
 
     title = "Lottery tickets under bias"
     question = (
-        "Does a ticket found on unbiased data keep seeing shape when it is trained on biased "
-        "data, and does its peak beat a random mask's?"
+        "A lottery ticket is a sparse network found by pruning. Does one found on unbiased data "
+        "still use shape when it trains on biased data, and does it beat a random mask?"
     )
 
     @classmethod
@@ -118,7 +124,7 @@ class Lottery(PruningStudy):
         untrained = tickets.recast(learner, Untrained)
         rounds, pool = -(-self.steps(dataset) // self._every), self.task.sources[dataset].pool
         for seed in self.config.seeds:
-            data = self.twin(dataset, "biased", seed)
+            data = self.data_of(dataset, "biased", seed)
             order = jax.device_get(learner.order(jax.random.key(seed), data.train.size, rounds))
             trials = [*self._trial_tickets(dataset, seed), *few.get(seed, ())]
             for cell, ticket in zip(self._trial_cells(dataset), trials, strict=True):
@@ -127,9 +133,23 @@ class Lottery(PruningStudy):
                 if cell["arm"] == "ticket" and self._untrained:
                     yield Job(cell | {"arm": "untrained"}, seed, untrained, 1, pool, data, ticket)
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        cell, subjects = seeds[0].cell, self.task.units
+        if "rewind_step" in cell:
+            return []
+        if cell["arm"] not in ("dense", *report.PRUNED_ARMS, *FEW_TICKETS):
+            return tickets.last_rows(seeds, subjects)
+        epochs = [epochs_axis(run)[choose(run.record, "val").round] for run in seeds]
+        rows = accuracy.accuracy_rows(seeds, subjects=subjects)
+        rows += [accuracy.seed_row(seeds, "epoch", "val", "val", epochs)]
+        if cell["arm"] == "ticket" and not self._untrained:
+            rows.append(_untrained_row(seeds, subjects))
+        return rows + tickets.density_rows(seeds)
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        labelled = {f"{depth.level}/{depth.factor:g}": depth._asdict() for depth in self._depths}
-        return report.LotteryReport(self, labelled, outcomes).findings()
+        depths = {f"{depth.level}/{depth.factor:g}": depth._asdict() for depth in self._depths}
+        build = functools.partial(report.findings, self, depths)
+        return self.report_grid(build, Lottery.cells(self), outcomes)
 
     def _chain(self, dataset: str, arm: str, factor: float) -> Chain:
         return Chain(dataset, arm, self.config.pruning.scope, factor)
@@ -162,6 +182,16 @@ class Lottery(PruningStudy):
                 arms["biased_ticket"] = self.ticket(biased, level, seed)
             trials += [arms[arm] for arm in self._arms]
         return trials
+
+
+def _untrained_row(seeds: Sequence[Outcome], subjects: np.ndarray | None) -> Row:
+    """From the first point of the ticket's curve. A seed that diverges later still has it."""
+    before = tuple(accuracy_curves(run.record, "test")[0, 0] for run in seeds)
+    sound = [
+        dataclasses.replace(run, record=dataclasses.replace(run.record, diverged_round=0))
+        for run in seeds
+    ]
+    return accuracy.share_row(sound, "accuracy", "test", "last", before, subjects, arm="untrained")
 
 
 def _cell(dataset: str, arm: str, depth: _Depth) -> Cell:

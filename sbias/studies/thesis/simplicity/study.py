@@ -4,15 +4,19 @@ import math
 
 from ml_collections import ConfigDict
 
+from sbias.core.accuracy import seed_row
+from sbias.core.builders import View
+from sbias.core.curves import epochs_axis
 from sbias.core.findings import Findings
 from sbias.core.study import check_list
 from sbias.core.task import TWINS, Request, Task
 from sbias.data.catalog import DATASETS
 from sbias.errors import require
 from sbias.methods import pruning
+from sbias.reporting.results import Row
 from sbias.studies.thesis.simplicity.report import SimplicityReport
 from sbias.studies.thesis.simplicity.survival import fitted
-from sbias.studies.thesis.tickets import Chain, PruningStudy
+from sbias.studies.thesis.tickets import Chain, PruningStudy, last_rows
 from sbias.training.jobs import Outcome
 from sbias.training.stopping import Stop
 
@@ -20,8 +24,8 @@ from sbias.training.stopping import Stop
 class Simplicity(PruningStudy):
     title = "Simplicity of a solution"
     question = (
-        "Does a network trained on biased data survive more levels of pruning than its unbiased "
-        "twin?"
+        "Does a network trained on biased data survive more levels of pruning than one trained "
+        "on unbiased data?"
     )
 
     @classmethod
@@ -67,8 +71,20 @@ class Simplicity(PruningStudy):
                 return False
         return True
 
+    def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
+        if "rewind_step" in seeds[0].cell:
+            return []
+        epochs = [epochs_axis(run)[-1] for run in seeds]
+        rows = last_rows(seeds, self.task.units)
+        return [*rows, seed_row(seeds, "epochs", "train", "last", epochs)]
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return SimplicityReport(self, self._deltas).findings(outcomes)
+        def build(view: View) -> Findings:
+            return SimplicityReport(self, self._deltas, view).findings()
+
+        chains = Simplicity.chains(self)
+        grid = [chain.cell(level) for chain, last in chains.items() for level in range(last + 1)]
+        return self.report_grid(build, [*grid, *self._rewind_cells()], outcomes)
 
 
 def _training_accuracy(run: Outcome) -> float:

@@ -1,8 +1,11 @@
 """What the rows of a pruning chain say of its simplicity, and where that is only a lower bound."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from sbias.methods import pruning
 from sbias.reporting.results import Row, find, select
 from sbias.studies.thesis.tickets import Chain
 
@@ -32,6 +35,25 @@ def unfitted(rows: Sequence[Row], chain: Chain, least: float, chance: float) -> 
         for seed, value in zip(dense.seeds, dense.values, strict=True)
         if seed not in dense.diverged and not fitted(value, least, chance)
     }
+
+
+def levels_survived(
+    rows: Sequence[Row], chain: Chain, last_level: int, delta: float, left_out: Collection[int]
+) -> Row:
+    """Each seed's simplicity: the levels at which it lost at most `delta` points in training."""
+    seeds = find(rows, split="train", **chain.cell(0)).seeds
+    by_seed = np.full((len(seeds), last_level + 1), np.nan)  # NaN where a seed had ended
+    for level in range(last_level + 1):
+        for row in select(rows, "accuracy", "train", **chain.cell(level)):
+            by_seed[[seeds.index(seed) for seed in row.seeds], level] = row.values
+    values, diverged = [], []
+    for seed, accuracies in zip(seeds, by_seed, strict=True):
+        levels = pruning.simplicity(accuracies, delta)
+        if seed not in left_out and np.isnan(accuracies[: levels + 2]).any():
+            diverged.append(seed)
+        values.append(np.nan if seed in left_out or seed in diverged else levels)
+    cell = chain._asdict() | {"delta": delta}
+    return Row(cell, "simplicity", "train", "last", seeds, tuple(values), None, tuple(diverged))
 
 
 def emptied(rows: Sequence[Row], chain: Chain) -> Emptied:

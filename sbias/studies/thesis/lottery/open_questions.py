@@ -1,10 +1,11 @@
 """The claims, tables and figure on the thesis's open questions (§6.3). All claims are ours."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 
+from sbias.core.builders import Query, View, by, cross
 from sbias.core.findings import ESCAPE
-from sbias.reporting import figures
 from sbias.reporting.hypotheses import Above, Hypothesis, Within, all_of
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Row, difference, find, select
@@ -19,17 +20,24 @@ _FOUND = {
     "learned_ticket": "a ticket whose mask was learned on a few unbiased examples",
     "biased_ticket": "a ticket found without unbiased data",
 }
+_PEAKS = {
+    "ticket": "ticket from all unbiased data, peak",
+    "few_ticket": "ticket pruned on the few, peak",
+    "learned_ticket": "ticket with a learned mask, peak",
+    "biased_ticket": "ticket from biased data, peak",
+    "random_mask": "random mask, peak",
+}
 
 
 @dataclasses.dataclass(frozen=True)
-class Answers:
+class OpenQuestions:
     """For one data set that has the rows of `Questions`."""
 
     rows: Sequence[Row]
     title: str
 
     @classmethod
-    def each(cls, rows: Sequence[Row], titles: Mapping[str, str]) -> list["Answers"]:
+    def each(cls, rows: Sequence[Row], titles: Mapping[str, str]) -> list["OpenQuestions"]:
         asked = (name for name in titles if select(rows, dataset=name, arm="few_ticket"))
         return [cls(select(rows, dataset=name), titles[name]) for name in asked]
 
@@ -43,18 +51,6 @@ class Answers:
 
     def guarded(self, guard: str, network: str, split: str = "test") -> Row:
         return find(self.rows, split=split, guard=guard, network=network)
-
-    def found(self) -> dict[str, Row]:
-        return {
-            "ticket from all unbiased data, peak": self.peak("ticket"),
-            "ticket pruned on the few, peak": self.peak("few_ticket"),
-            "ticket with a learned mask, peak": self.peak("learned_ticket"),
-            "ticket from biased data, peak": self.peak("biased_ticket"),
-            "random mask, peak": self.peak("random_mask"),
-            "biased network, mask learned on the few": find(self.rows, arm="learned_mask"),
-            "biased network, fine-tuned on the few": find(self.rows, arm="fine_tuned"),
-            "dense network, trained on the few alone": find(self.rows, arm="few", level=0),
-        }
 
     def hypotheses(self) -> list[Hypothesis]:
         found, alone = [], find(self.rows, arm="few", level=0)
@@ -99,46 +95,34 @@ class Answers:
         )
 
 
-def section(answers: Sequence[Answers], accuracy: str, chance: float) -> Section:
-    cell = answers[0].peak("ticket").cell
-    found = {a.title: {label: {"": row} for label, row in a.found().items()} for a in answers}
-    kept = {
-        a.title: {guard: {n: a.guarded(guard, n) for n in NETWORKS} for guard in a.guards}
-        for a in answers
+def section(view: View, asked: Sequence[OpenQuestions], accuracy: str) -> Section:
+    cell, guards = asked[0].peak("ticket").cell, by("guard", asked[0].guards)
+    datasets = {each.title: {"dataset": each.rows[0].cell["dataset"]} for each in asked}
+    peak = {"level": cell["level"], "factor": cell["factor"], "selection": "val"}
+    lines: dict[str, Query] = {label: {"arm": arm, **peak} for arm, label in _PEAKS.items()}
+    lines |= {
+        "biased network, mask learned on the few": {"arm": "learned_mask"},
+        "biased network, fine-tuned on the few": {"arm": "fine_tuned"},
+        "dense network, trained on the few alone": {"arm": "few", "level": 0},
     }
+    plot = functools.partial(view.intervals, panels=datasets, axis=accuracy)
+    caption = "A peak is the step of biased training with the best validation accuracy."
     items: list[Picture | Table] = [
-        Picture(
-            "few",
-            "Tickets from a few unbiased examples",
-            "A peak is the step of biased training that validation data chooses.",
-            figures.interval_plot(found, accuracy, {"chance": chance}),
-            main=True,
-        )
+        plot("few", "Tickets from a few unbiased examples", caption, lines=lines)
     ]
-    if answers[0].guards:
-        plot = figures.interval_plot(kept, accuracy, {"chance": chance})
-        items += [
-            Picture("guards", "Keeping a ticket on shape", "At the last step.", plot, main=True),
-            _guards_table(answers),
-        ]
-    return Section(
-        "The thesis's open questions",
-        f"All for the ticket {cell['level']}/{cell['factor']:g}. The few examples are the "
-        "validation set, which also chooses the peaks.",
-        items,
+    if guards:
+        networks, title = by("network", NETWORKS), "Guards against taking the shortcut"
+        table = view.table(
+            "Accuracy at the end of guarded training on biased data",
+            "Guard",
+            cross(datasets, guards),
+            cross(by("split", ("test", "train")), networks),
+            "pull penalises the distance from the initial weights. share draws that share of each "
+            "batch from the few unbiased examples. frozen freezes that many convolutions.",
+        )
+        items += [plot("guards", title, "At the last step.", lines=guards, colours=networks), table]
+    text = (
+        f"These results are for the ticket {cell['level']}/{cell['factor']:g}. The few unbiased "
+        "examples are the validation set, which also chooses the peaks."
     )
-
-
-def _guards_table(answers: Sequence[Answers]) -> Table:
-    columns = [(network, split) for split in ("test", "train") for network in NETWORKS]
-    return Table(
-        "Accuracy at the end of guarded training on biased data",
-        ["Guard", *(f"{network}, {split}" for network, split in columns)],
-        [
-            [f"{a.title}, {guard}", *(a.guarded(guard, *column).text() for column in columns)]
-            for a in answers
-            for guard in a.guards
-        ],
-        "pull: towards the starting weights. share: of each batch, from the few examples. "
-        "frozen: so many convolutions.",
-    )
+    return Section("The thesis's open questions", text, items)
