@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sbias.core import views
+from sbias.core.accuracy import group_metric
 from sbias.core.findings import Curves
 from sbias.errors import require
 from sbias.reporting import figures
@@ -175,20 +176,16 @@ class View:
         return views.curves_picture(name, title, found, axes, caption, **options)
 
     def groups(
-        self,
-        panels: Labelled,
-        colours: Labelled,
-        names: Sequence[str],
-        caption: str,
-        main: bool = False,
+        self, panels: Labelled, colours: Labelled, caption: str, main: bool = False
     ) -> Picture:
-        """Test accuracy on each of the named groups."""
-        found = {}
+        """Test accuracy on each group."""
+        found, prefix = {}, group_metric("")
         for heading, panel in panels.items():
             rows = {c: row for c, query in colours.items() if (row := self.row(panel, query))}
-            cells = {label: row.cell for label, row in rows.items()}
-            selection = _merge([panel])[1]["selection"]
-            found[heading] = views.rows_by_group(self.rows, names, selection, cells)
+            cells, first = {c: row.cell for c, row in rows.items()}, next(iter(rows.values()))
+            metrics = dict.fromkeys(row.metric for row in select(self.rows, **first.cell))
+            names = [metric.removeprefix(prefix) for metric in metrics if metric.startswith(prefix)]
+            found[heading] = views.rows_by_group(self.rows, names, first.selection, cells)
         return views.groups_picture(found, names, caption, self.chance, main)
 
     def averages(self, lines: Labelled, selection: str = "last") -> Table:

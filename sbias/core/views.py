@@ -133,38 +133,21 @@ def axes_of(picture: Picture) -> list["Axes"]:
     return [] if isinstance(picture.figure, bytes) else picture.figure.axes
 
 
-def rows_table(
-    title: str,
-    rows: Sequence[Row],
-    lines: Mapping[str, Mapping[str, Any]],
-    columns: Mapping[str, Mapping[str, Any]],
-    caption: str = "",
-    corner: str = "",
-) -> Table:
-    """Each entry is the row that `find` gives for its line and its column together, or a dash."""
-
-    def entry(wanted: dict[str, Any]) -> str:
-        wanted = {"metric": "accuracy", "split": "test", "selection": "last"} | wanted
-        return find(rows, **wanted).text() if select(rows, **wanted) else "–"
-
-    body = [
-        [label, *(entry({**line, **column}) for column in columns.values())]
-        for label, line in lines.items()
-    ]
-    return Table(title, [corner, *columns], body, caption)
-
-
 def averages_table(rows: Sequence[Row], cells: Mapping[str, Cell], selection: str) -> Table:
     """Every named average of test accuracy, for each labelled cell."""
-    columns = {
-        title: {"metric": m, "selection": selection} for m, title in accuracy.AVERAGES.items()
-    }
+
+    def entry(metric: str, cell: Cell) -> str:
+        wanted = {"metric": metric, "split": "test", "selection": selection, **cell}
+        return find(rows, **wanted).text() if select(rows, **wanted) else "–"
+
+    columns = dict(accuracy.AVERAGES)
     caption = "The flip rate is how often swapping only the attribute changes the prediction."
     if not select(rows, "flip_rate"):  # only a planted attribute can be swapped
-        del columns[accuracy.AVERAGES["flip_rate"]]
+        del columns["flip_rate"]
         caption = ""
     title = f"Test accuracy, averaged in several ways ({CHECKPOINTS.get(selection, selection)})"
-    return rows_table(title, rows, cells, columns, caption)
+    body = [[label, *(entry(metric, cell) for metric in columns)] for label, cell in cells.items()]
+    return Table(title, ["", *columns.values()], body, caption)
 
 
 def rows_by_group(

@@ -1,13 +1,19 @@
 """What every shipped config promises."""
 
 import csv
+import dataclasses
 import json
 import math
 
 import pytest
+from matplotlib.text import Text
 
-from sbias import main, settings, show
+from sbias import main, runner, settings, show
 from sbias.defaults import PRESETS
+from sbias.reporting.page import Picture
+from sbias.reporting.results import select
+from sbias.training.jobs import by_cell
+from sbias.training.sweep import Sweep
 
 CONFIGS = settings.shipped_configs()
 
@@ -57,3 +63,26 @@ def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     show.main([str(tmp_path)])
     shown = capsys.readouterr().out
     assert "finished" in shown and "chosen_round" in shown
+
+    study = runner.load_study(settings.load_config(f"{name}:smoke"))
+    if type(study).__module__.startswith("sbias.studies."):
+        check_that_added_arms_are_reported(study, study.train(Sweep(tmp_path / "checkpoints")))
+
+
+def check_that_added_arms_are_reported(study, outcomes):
+    """Finished runs stand in for two added cells: a new arm, and a known one with a new key."""
+    seeds = by_cell(outcomes)[-1]
+    added = [
+        dataclasses.replace(run, job=dataclasses.replace(run.job, cell=run.cell | change))
+        for change in ({"arm": "my_arm"}, {"option": "my_option"})
+        for run in seeds
+    ]
+    found = study.findings(outcomes + added)
+    pictures = [i for section in found.sections for i in section.items if isinstance(i, Picture)]
+    figures = [p.figure for p in pictures if not isinstance(p.figure, bytes)]
+    drawn = " ".join(t.get_text() for f in figures for t in f.findobj(Text))
+    assert select(found.rows, arm="my_arm") and select(found.rows, option="my_option")
+    for word in ("my_arm", "my_option"):
+        assert word in str(found.tables) and word in drawn
+    finding = found.summary.partition("\n\n")[0]
+    assert finding.endswith(".") and ". " not in finding

@@ -69,7 +69,7 @@ def findings(view: View, images: Images, other_rate: float, claims: list[Claim])
         lines=_CURVES,
         axes=("Epoch", "Accuracy"),
     )
-    groups = view.groups(_ALL_AND_BEST, main, images.group_names, chosen)
+    groups = view.groups(_ALL_AND_BEST, main, chosen)
     by_heads = cross(main, by("heads", {name: arm.label for name, arm in ARMS.items()}))
     sections = [
         Section(

@@ -30,7 +30,7 @@ def findings(task: Task, view: View) -> Findings:
         lines=cross(arms, by("split", ("test", "train"))),
         axes=("Epoch", "Accuracy"),
     )
-    groups = view.groups(datasets, arms, source.group_names, "At the last epoch.", main=True)
+    groups = view.groups(datasets, arms, "At the last epoch.", main=True)
     drawn = [(task.source(name), task.dataset(name, view.outcomes[0].seed)) for name in task.titles]
     sign = "test accuracy settles at chance" if task.words.unbiased else "rare groups fail"
     sections = [

@@ -59,7 +59,7 @@ def findings(task: Task, view: View, claims: list[Claim]) -> Findings:
         log_x=view.outcomes[0].record.rounds > 100,
     )
     caption = "For the head with the best validation accuracy."
-    groups = view.groups(_WITHOUT_TEST_LABELS, main, source.group_names, caption)
+    groups = view.groups(_WITHOUT_TEST_LABELS, main, caption)
     sections = [
         Section(
             "The arms side by side",
