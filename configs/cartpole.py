@@ -1,4 +1,4 @@
-"""Does a DQN follow a dot that shows the best push, and can the poster's methods cure it?
+"""Does a DQN follow a dot that shows the best push, and can the poster's methods mitigate that?
 
     python -m sbias.main --config=configs/cartpole.py[:PRESET]
 

@@ -1,4 +1,4 @@
-"""How far do a few unbiased labels go, when all the training data is biased?
+"""How much do a few unbiased examples help, when all the training data is biased?
 
     python -m sbias.main --config=configs/few_labels.py[:PRESET]
 

@@ -1,4 +1,4 @@
-"""Does this engine give the Colored MNIST accuracies that Arjovsky et al. (2019) published?
+"""Does sbias reproduce the Colored MNIST accuracies that Arjovsky et al. (2019) published?
 
     python -m sbias.main --config=configs/irm_cmnist.py[:PRESET]
 

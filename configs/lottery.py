@@ -1,4 +1,4 @@
-"""Does a ticket found on unbiased data keep seeing shape when it is trained on biased data?
+"""Does a lottery ticket found on unbiased data still use shape when it trains on biased data?
 
     python -m sbias.main --config=configs/lottery.py[:PRESET]
 

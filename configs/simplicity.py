@@ -1,4 +1,4 @@
-"""Does a network trained on biased data survive more levels of pruning than its unbiased twin?
+"""Does a network survive more levels of pruning if it was trained on biased data?
 
     python -m sbias.main --config=configs/simplicity.py[:PRESET]
 

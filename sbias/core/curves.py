@@ -25,7 +25,7 @@ def until_diverged(record: Record, curve: np.ndarray) -> np.ndarray:
 
 
 def accuracy_curves(record: Record, split: str) -> np.ndarray:
-    """Plain accuracy as (rounds + 1, predictors)."""
+    """Overall accuracy as (rounds + 1, predictors)."""
     correct, count = record.curves[f"{split}_correct"], record.curves[f"{split}_count"]
     return until_diverged(record, correct.sum(-1) / count.sum(-1, keepdims=True))
 

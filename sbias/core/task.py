@@ -27,7 +27,7 @@ from sbias.training.learner import Learner
 C = TypeVar("C", bound=Classifier)
 
 DIGIT_SETS = tuple(name for name in DATASETS if name != "cats_and_dogs")
-TWINS = ("biased", "unbiased")  # the arms of a study that trains with and without the bias
+BIAS_ARMS = ("biased", "unbiased")  # the arms of a study that trains with and without the bias
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Request:
 
     datasets: Sequence[str] = ()
     needs_bias: bool = False  # own data without an attribute gets a planted one
-    needs_twin: bool = False  # it trains without the bias too, and cannot do otherwise
+    needs_control: bool = False  # it trains without the bias too, and cannot do otherwise
     judges_claims: bool = False  # of a publication, so that own data gets a note instead
     side_multiple: int = 1  # of the size that own images get, unless the user sets one
     takes_features: bool = False  # it trains on `Task.encoded`, so `data.features` will do
@@ -196,7 +196,7 @@ class Task:
         return self.training.photo_epoch_factor if self.source(name).name == "cats_and_dogs" else 1
 
 
-def twin_notes(source: Source) -> list[str]:
+def control_notes(source: Source) -> list[str]:
     """For a study that trains without the bias, on data whose attribute cannot be redrawn."""
     if source.name != OWN or source.planted or source.no_twin:
         return []

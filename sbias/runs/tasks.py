@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sbias.core.backbones import Backbone
-from sbias.core.task import DataSummary, Request, Task, twin_notes
+from sbias.core.task import DataSummary, Request, Task, control_notes
 from sbias.core.training import Training
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.framing import Framing
@@ -45,7 +45,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
         training.augmentation.check_fits(() if task.backbone.is_frozen else source.pool.shape[1:3])
     if task.sources:
         # Refuses a bias out of range, and data that cannot be rebalanced.
-        task.dataset("", seeds[0], biased=not request.needs_twin)
+        task.dataset("", seeds[0], biased=not request.needs_control)
     if not weak.name:
         return task
     second = _with_data(empty, weak, fields, request)
@@ -159,7 +159,7 @@ def _load_own(fields: dict[str, Any], request: Request, frame: Framing | None) -
     source, changes, notes = catalog.sources[OWN], dict[str, Any](), []
     if not request.takes_features:
         source.require_pixels("Unlike audit, compare and discover, this study")
-    if (request.needs_bias or request.needs_twin) and len(source.attribute_names) == 1:
+    if (request.needs_bias or request.needs_control) and len(source.attribute_names) == 1:
         changes |= {"plant": "color", "attribute": ""}
         notes.append(
             "This study needs a bias and the data has no attribute, so a colour is planted. "
@@ -190,8 +190,8 @@ def _written_by(spec: str) -> str:
 def _summary(catalog: Catalog, request: Request) -> DataSummary:
     first = next(iter(catalog.sources.values()))
     notes = list(catalog.notes)
-    if request.needs_bias or request.needs_twin:
-        notes += twin_notes(first)
+    if request.needs_bias or request.needs_control:
+        notes += control_notes(first)
     if request.judges_claims and first.name == OWN:
         notes.append(
             "The published claims are about other data, so this run gives no verdicts on them."

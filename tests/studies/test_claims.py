@@ -220,7 +220,7 @@ def test_the_search_picks_the_largest_shortfall_among_settings_that_learn():
             rows.append(row(own, "return", "test", "val", dot=dot, heads="all", **cell))
             rows.append(row(random, "curve_return", "val", **cell))
     choice = cartpole_search.choice(rows, settings, weights)
-    assert "3 of 4 settings qualify, and the winner is: contrast 0.1." in choice
+    assert "3 of 4 settings qualify, and the winner is contrast 0.1." in choice
     assert choice.endswith("λ = 1.")
 
 

@@ -44,7 +44,8 @@ def test_three_classes_are_learned_from_a_stream(natural, tmp_path):
     assert find(results.rows, "accuracy/<b>ee, attribute 1", arm="biased").counts == (2,)
     assert not results.claims and not select(results.rows, "flip_rate")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "&lt;b&gt;ee" in page and "<b>ee" not in page and "Chance is 33%" in page
+    assert "&lt;b&gt;ee" in page and "<b>ee" not in page
+    assert "Chance is 33%" in results.summary
 
     moved = shutil.copy(natural, tmp_path / "moved.npz")
     assert runner.run(configured("bias_demo", str(moved), **STREAMED), tmp_path).rows

@@ -27,7 +27,7 @@ _GOALS, _GOAL_LABELS = {"color_mnist": 0.98, "two_bin_mnist": 0.90}, 199
 def metric_of(rows: Sequence[Row]) -> str:
     """Where the attribute is the data's own, the test set may be as biased as training.
 
-    Plain accuracy would then reward the shortcut. Only a planted attribute has a flip rate.
+    Overall accuracy would then reward the shortcut. Only a planted attribute has a flip rate.
     """
     is_planted = not select(rows, dataset=OWN) or select(rows, "flip_rate")
     return "accuracy" if is_planted else "group_mean_accuracy"

@@ -23,8 +23,10 @@ def choice(rows: list[Row], settings: Mapping[str, Setting], weights: Mapping[st
         for label, setting in settings.items()
         if qualifies(rows, setting)
     }
-    winner = max(shortfalls, key=shortfalls.__getitem__, default="none")
-    text = f"{len(shortfalls)} of {len(settings)} settings qualify, and the winner is: {winner}."
+    text = f"None of the {len(settings)} settings qualifies."
+    if shortfalls:
+        winner = max(shortfalls, key=shortfalls.__getitem__)
+        text = f"{len(shortfalls)} of {len(settings)} settings qualify, and the winner is {winner}."
     if len(weights) > 1:
         returns = {
             label: np.nan_to_num(over_training(rows, "biased", setting).mean)

@@ -3,7 +3,7 @@
 from sbias.core import views
 from sbias.core.builders import Query, View, by, cross, labelled, summary
 from sbias.core.findings import Findings
-from sbias.core.task import Task, twin_notes
+from sbias.core.task import Task, control_notes
 from sbias.reporting.page import Section
 from sbias.studies.thesis.bias_demo.claims import claims
 
@@ -12,7 +12,7 @@ def findings(task: Task, view: View) -> Findings:
     source, datasets = task.source(), by("dataset", task.titles)
     cells, arms = labelled(view.cells, task.titles), labelled(view.cells, omit=["dataset"])
     caption = "The test set is always unbiased. " if task.words.unbiased else ""
-    notes = twin_notes(source)
+    notes = control_notes(source)
     if source.no_twin:
         notes = [
             f"There is no unbiased control, since {source.no_twin}. The arm called biased trains "

@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from sbias.core.findings import Findings
 from sbias.core.study import GridStudy, check_list
-from sbias.core.task import TWINS, Request, Task
+from sbias.core.task import BIAS_ARMS, Request, Task
 from sbias.data.catalog import DATASETS
 from sbias.studies.thesis.bias_demo import report
 from sbias.training.jobs import Cell, Job, Outcome
@@ -22,7 +22,7 @@ class BiasDemo(GridStudy):
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
         self._learners = {name: self.task.classifier(name) for name in self.task.sources}
-        self._arms = TWINS[:1] if task.source().no_twin else TWINS
+        self._arms = BIAS_ARMS[:1] if task.source().no_twin else BIAS_ARMS
 
     def cells(self) -> list[Cell]:
         return [{"dataset": name, "arm": arm} for name in self.task.sources for arm in self._arms]

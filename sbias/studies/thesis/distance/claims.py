@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sbias.core.findings import titles_of
-from sbias.core.task import TWINS
+from sbias.core.task import BIAS_ARMS
 from sbias.reporting import verdicts
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, Within, judge, most_of
 from sbias.reporting.results import Claim, Results, Row, difference, find
@@ -41,7 +41,7 @@ def both_arms(
     rows: Sequence[Row], dataset: str, model: str, metric: str = "distance", split: str = "train"
 ) -> tuple[Row, Row]:
     biased, unbiased = (
-        find(rows, metric, split, dataset=dataset, model=model, arm=a) for a in TWINS
+        find(rows, metric, split, dataset=dataset, model=model, arm=a) for a in BIAS_ARMS
     )
     return biased, unbiased
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sbias.core.builders import MISSING, Column, Labelled, Query, View, by, cross, summary
 from sbias.core.findings import Findings
-from sbias.core.task import TWINS, Task
+from sbias.core.task import BIAS_ARMS, Task
 from sbias.reporting import verdicts
 from sbias.reporting.page import Section
 from sbias.reporting.results import Claim, find
@@ -14,7 +14,7 @@ from sbias.reporting.tables import Table
 from sbias.studies.thesis.distance.claims import PUBLISHED, claims, gap, ratio
 
 _TITLE = "Distance from the initial weights"
-_ARMS = {arm: {"arm": arm, "metric": "distance", "split": "train"} for arm in TWINS}
+_ARMS = {arm: {"arm": arm, "metric": "distance", "split": "train"} for arm in BIAS_ARMS}
 
 
 def findings(task: Task, notes: list[str], view: View) -> Findings:
@@ -25,7 +25,7 @@ def findings(task: Task, notes: list[str], view: View) -> Findings:
         "Accuracy at the end of training",
         "",
         pairs,
-        cross(by("split", ("train", "test")), by("arm", TWINS)),
+        cross(by("split", ("train", "test")), by("arm", BIAS_ARMS)),
         f"The test set is unbiased. A biased arm that tests well has learned the {words.thing}."
         if words.unbiased
         else "The test set keeps the data's group shares.",
@@ -58,7 +58,7 @@ def findings(task: Task, notes: list[str], view: View) -> Findings:
             "Where training ends",
             f"For each seed, both arms start from the same weights and see the same {seen} in the "
             "same order.",
-            [ends, view.averages(cross(pairs, by("arm", TWINS)))],
+            [ends, view.averages(cross(pairs, by("arm", BIAS_ARMS)))],
         ),
         Section("During training", "Weights stop moving once the loss is near zero.", [paths]),
     ]
@@ -95,11 +95,11 @@ def _distances(view: View, pairs: Labelled, judged: list[Claim]) -> Table:
 
     def published(pair: Query, arm: str) -> str:
         both = PUBLISHED.get((pair["dataset"], pair["model"]))
-        return "{} ± {}".format(*both[TWINS.index(arm)]) if both else MISSING
+        return "{} ± {}".format(*both[BIAS_ARMS.index(arm)]) if both else MISSING
 
     by_id = {claim.id: claim.verdict for claim in judged}
-    columns = {arm.capitalize(): functools.partial(measured, arm=arm) for arm in TWINS}
-    columns |= {f"Published {arm}": functools.partial(published, arm=arm) for arm in TWINS}
+    columns = {arm.capitalize(): functools.partial(measured, arm=arm) for arm in BIAS_ARMS}
+    columns |= {f"Published {arm}": functools.partial(published, arm=arm) for arm in BIAS_ARMS}
     columns["Verdict"] = lambda pair: by_id[f"{pair['dataset']}_{pair['model']}"]
     return view.table(
         f"{_TITLE}, beside the published one (Table 3.1)",

@@ -11,7 +11,7 @@ from sbias.core import accuracy
 from sbias.core.curves import classifier_curves, until_diverged
 from sbias.core.findings import Curves, Findings
 from sbias.core.study import GridStudy, check_list
-from sbias.core.task import DIGIT_SETS, TWINS, Request, Task
+from sbias.core.task import BIAS_ARMS, DIGIT_SETS, Request, Task
 from sbias.data.dataset import Dataset
 from sbias.errors import require
 from sbias.models.resnet import ResNet
@@ -41,7 +41,7 @@ class Distance(GridStudy):
             require(
                 cap == 0 or cap >= 8, f"resnet.{field} must be 0 (no cap) or at least 8, not {cap}."
             )
-        return Request(config.datasets, needs_twin=True, judges_claims=True)
+        return Request(config.datasets, needs_control=True, judges_claims=True)
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
@@ -67,7 +67,7 @@ class Distance(GridStudy):
             {"dataset": dataset, "model": model, "arm": arm}
             for dataset in self.task.sources
             for model in self.config.models
-            for arm in TWINS
+            for arm in BIAS_ARMS
         ]
 
     def cost(self, cell: Cell) -> float:

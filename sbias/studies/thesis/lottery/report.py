@@ -4,7 +4,7 @@ import functools
 
 from sbias.core.builders import Column, Labelled, Query, View, by, cross, summary
 from sbias.core.findings import Findings
-from sbias.core.task import TWINS
+from sbias.core.task import BIAS_ARMS
 from sbias.core.views import CHECKPOINTS
 from sbias.reporting.page import Section
 from sbias.reporting.results import difference, find
@@ -56,7 +56,7 @@ def findings(study: PruningStudy, depths: Labelled, view: View) -> Findings:
         f"{accuracy} of the network that each mask was cut from",
         "Ticket",
         {label: {**line, "level": line["level"] - 1} for label, line in lines.items()},
-        by("arm", [arm for arm in TWINS if arm in trained], "Trained on {} data"),
+        by("arm", [arm for arm in BIAS_ARMS if arm in trained], "Trained on {} data"),
     )
     sections = [
         Section(

@@ -13,7 +13,7 @@ from sbias.core import accuracy
 from sbias.core.curves import accuracy_curves, choose, epochs_axis
 from sbias.core.findings import Findings
 from sbias.core.study import check_list
-from sbias.core.task import DIGIT_SETS, TWINS, Request, Task
+from sbias.core.task import BIAS_ARMS, DIGIT_SETS, Request, Task
 from sbias.errors import UserError, require
 from sbias.methods import pruning
 from sbias.methods.pruning import Ticket
@@ -56,7 +56,7 @@ class Lottery(PruningStudy):
             not config.questions.ticket or set(config.controls) == set(_OPTIONAL),
             "The open questions need every control. Turn them off with --config.questions.ticket=",
         )
-        return Request(config.datasets, needs_twin=True, judges_claims=True)
+        return Request(config.datasets, needs_control=True, judges_claims=True)
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
@@ -83,7 +83,7 @@ class Lottery(PruningStudy):
         return {
             self._chain(name, arm, depth.factor): depth.level - 1
             for name in self.task.sources
-            for arm in TWINS
+            for arm in BIAS_ARMS
             if arm == "unbiased" or "biased_ticket" in self._arms
             for depth in sorted(self._depths)
         }
@@ -98,7 +98,7 @@ class Lottery(PruningStudy):
 
     def cost(self, cell: Cell) -> float:
         arm, train = cell["arm"], self.config.train
-        if arm in (*TWINS, "guarded"):
+        if arm in (*BIAS_ARMS, "guarded"):
             return super().cost(cell)
         if arm not in ("dense", *report.PRUNED_ARMS, *FEW_TICKETS):
             steps = 1 if arm == "untrained" else self.config.questions.steps

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from sbias.core.findings import titles_of
-from sbias.core.task import TWINS
+from sbias.core.task import BIAS_ARMS
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within, judge
 from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import INCONCLUSIVE, MIN_SEEDS, REPRODUCED
@@ -54,7 +54,7 @@ def judge_again(stored: Results) -> list[Claim]:
         if stored.claims and name in PUBLISHED
         for scope in how["scopes"]
         for hypothesis in hypotheses(
-            [_stored(stored, Chain(name, arm, scope, how["factor"])) for arm in TWINS], title
+            [_stored(stored, Chain(name, arm, scope, how["factor"])) for arm in BIAS_ARMS], title
         )
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from sbias.core import views
 from sbias.core.builders import MISSING, Column, Query, View, by, cross, summary
 from sbias.core.findings import Findings
-from sbias.core.task import TWINS
+from sbias.core.task import BIAS_ARMS
 from sbias.reporting import figures
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.page import Picture, Section
@@ -31,7 +31,7 @@ class SimplicityReport:
         self._how = how = study.config.pruning
         scopes = by("scope", {scope: SCOPE_NAMES[scope] for scope in how.scopes})
         self._panels = cross(by("dataset", study.task.titles), scopes)
-        self._chains = cross(self._panels, by("arm", TWINS))
+        self._chains = cross(self._panels, by("arm", BIAS_ARMS))
         self._survived = {c: self._survival(c) for c in map(self._chain, self._chains.values())}
 
     def findings(self) -> Findings:
@@ -58,7 +58,7 @@ class SimplicityReport:
         return Chain(**query, **arm, factor=self._how.factor)
 
     def _pair(self, panel: Query) -> list[Survival]:
-        return [self._survived[self._chain(panel, arm=arm)] for arm in TWINS]
+        return [self._survived[self._chain(panel, arm=arm)] for arm in BIAS_ARMS]
 
     def _unfitted(self, chain: Chain) -> dict[int, float]:
         least = self._study.config.fitted
@@ -100,7 +100,7 @@ class SimplicityReport:
     def _levels_table(self) -> Table:
         def dense(panel: Query) -> str:
             where = {"level": 0, "split": "train"}
-            return " / ".join(self._view.mean(panel, where, {"arm": arm}) for arm in TWINS)
+            return " / ".join(self._view.mean(panel, where, {"arm": arm}) for arm in BIAS_ARMS)
 
         def published(panel: Query) -> str:
             known = PUBLISHED.get(panel["dataset"])
@@ -146,7 +146,7 @@ class SimplicityReport:
 
     def _deltas_table(self) -> Table:
         def means(panel: Query, delta: float) -> str:
-            chains = (self._chain(panel, arm=arm) for arm in TWINS)
+            chains = (self._chain(panel, arm=arm) for arm in BIAS_ARMS)
             return " / ".join(_mean(self._levels(chain, delta)) for chain in chains)
 
         columns = {f"δ = {d:g}": functools.partial(means, delta=d) for d in _OTHER_DELTAS}
@@ -205,7 +205,7 @@ class SimplicityReport:
                 "At the end of each level, on the whole training set and the "
                 f"{self._task.words.unbiased}test set.",
                 panels=self._panels,
-                lines=cross(by("split", ("train", "test")), by("arm", TWINS)),
+                lines=cross(by("split", ("train", "test")), by("arm", BIAS_ARMS)),
                 axes=("Level", "Accuracy"),
                 columns=columns,
             )

@@ -9,7 +9,7 @@ from sbias.core.builders import View
 from sbias.core.curves import epochs_axis
 from sbias.core.findings import Findings
 from sbias.core.study import check_list
-from sbias.core.task import TWINS, Request, Task
+from sbias.core.task import BIAS_ARMS, Request, Task
 from sbias.data.catalog import DATASETS
 from sbias.errors import require
 from sbias.methods import pruning
@@ -40,7 +40,7 @@ class Simplicity(PruningStudy):
         patience = config.train.patience
         require(patience >= 0, f"train.patience must be 0 (every epoch) or more; got {patience}.")
         require(0 <= config.fitted <= 1, f"fitted must lie in [0, 1], not {config.fitted:g}.")
-        return Request(config.datasets, needs_twin=True, judges_claims=True)
+        return Request(config.datasets, needs_control=True, judges_claims=True)
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
@@ -56,7 +56,7 @@ class Simplicity(PruningStudy):
             Chain(name, arm, scope, how.factor): how.levels
             for name in self.task.sources
             for scope in how.scopes
-            for arm in TWINS
+            for arm in BIAS_ARMS
         }
 
     def goes_on(self, chain: Chain, level: int, seed: int) -> bool:
