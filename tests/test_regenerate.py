@@ -108,7 +108,7 @@ def test_a_published_run_has_todays_verdicts(path):
     stored = Results.read(path)
     if judged := judged_again(stored):
         assert verdicts(judged) == verdicts(stored), "Run: python -m sbias.regenerate --judge_only"
-        assert (JUDGED_AGAIN in judged.notes) == (JUDGED_AGAIN in stored.notes)  # see reworded.py
+        assert (JUDGED_AGAIN in judged.notes) == (JUDGED_AGAIN in stored.notes)
     assert sum(claim.primary for claim in stored.claims) <= 3
 
 

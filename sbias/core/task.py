@@ -198,7 +198,7 @@ class Task:
 
 def control_notes(source: Source) -> list[str]:
     """For a study that trains without the bias, on data whose attribute cannot be redrawn."""
-    if source.name != OWN or source.planted or source.no_twin:
+    if source.name != OWN or source.planted or source.no_control:
         return []
     return [
         "The unbiased control resamples each class evenly over the attribute values that all "

@@ -33,7 +33,7 @@ class Source:
     spare: Callable[[int], Split] | None = dataclasses.field(default=None, repr=False)
     planted: bool = True  # whether the attribute is drawn into the images
     control_correlation: float | None = UNBIASED  # what makes `draw` give the unbiased control
-    no_twin: str = ""  # why there is no unbiased control, if there is none
+    no_control: str = ""  # why there is no unbiased control, if there is none
     framing: Framing | None = None  # how a file becomes such an image; None: by stretching it
     # What only own data has. Arrays and lists hold a value for each row of `pool`.
     labels: np.ndarray | None = dataclasses.field(default=None, repr=False)
@@ -85,9 +85,9 @@ class Source:
         require(0 <= correlation <= 1, f"correlation must lie in [0, 1], not {correlation}.")
         require(0 <= alpha <= 1, f"alpha must lie in [0, 1], not {alpha}.")
         require(
-            biased or not self.no_twin,
+            biased or not self.no_control,
             f"Training without the bias is part of this study, and {self.title} cannot be "
-            f"rebalanced: {self.no_twin}. Add training images of the missing groups, or plant a "
+            f"rebalanced: {self.no_control}. Add training images of the missing groups, or plant a "
             "bias with --config.data.plant=color.",
         )
         asked = float(correlation) if biased else self.control_correlation

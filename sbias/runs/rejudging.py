@@ -7,7 +7,6 @@ from sbias.configuration import specs
 from sbias.reporting.hypotheses import HOLM
 from sbias.reporting.results import JUDGED_AGAIN, Claim, Results
 from sbias.runs import migrate
-from sbias.studies.reworded import in_todays_words
 
 
 def judged_again(stored: Results) -> Results | None:
@@ -32,4 +31,7 @@ def late_rules(stored: Results, claims: list[Claim]) -> list[str]:
 def _primary_rules(claims: list[Claim]) -> list[tuple[str, str]]:
     """Leaves out the confidence level, since adding seeds can change that under the same rule."""
     primary = (claim for claim in claims if claim.primary)
-    return [(in_todays_words(c.rule.partition(HOLM)[0]), c.smallest_effect) for c in primary]
+    return [
+        (migrate.in_todays_words(claim.rule.partition(HOLM)[0]), claim.smallest_effect)
+        for claim in primary
+    ]

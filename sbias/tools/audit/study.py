@@ -53,7 +53,7 @@ class Audit(GridStudy):
             self.data = self.data.covering(digest)
 
     def _check_control(self) -> None:
-        source, obstacle = self._source, self._source.no_twin
+        source, obstacle = self._source, self._source.no_control
         if source.predictions is not None:
             obstacle = "with data.prediction nothing is trained"
         elif len(source.attribute_names) < 2:

@@ -88,7 +88,7 @@ class OwnImages:
         self.correlations = config.correlations
         notes = list(task.summary.notes)
         self._suggests = np.arange(len(source.class_names))
-        self.unbiased_correlation = None if source.no_twin else round(source.chance, 3)
+        self.unbiased_correlation = None if source.no_control else round(source.chance, 3)
         if not source.planted:
             data = source.dataset(config.seeds[0])
             counts = resampling.group_counts(data, data.train)
@@ -99,8 +99,8 @@ class OwnImages:
                 "The correlation is measured: the share of training images whose class is the one "
                 "in which their attribute is commonest."
             )
-        if source.no_twin:
-            notes.append(f"Training without the bias is left out, since {source.no_twin}.")
+        if source.no_control:
+            notes.append(f"Training without the bias is left out, since {source.no_control}.")
         self.summary = dataclasses.replace(task.summary, notes=notes)
 
     def draw(self, cell: Cell, seed: int) -> tuple[Dataset, dict[str, Any]]:

@@ -13,9 +13,9 @@ def findings(task: Task, view: View) -> Findings:
     cells, arms = labelled(view.cells, task.titles), labelled(view.cells, omit=["dataset"])
     caption = "The test set is always unbiased. " if task.words.unbiased else ""
     notes = control_notes(source)
-    if source.no_twin:
+    if source.no_control:
         notes = [
-            f"There is no unbiased control, since {source.no_twin}. The arm called biased trains "
+            f"There is no unbiased control, since {source.no_control}. The arm called biased trains "
             "on the data as it is. To plant a bias, add --config.data.plant=color."
         ]
     else:
@@ -59,7 +59,7 @@ def _sentence(task: Task, view: View, title: str, dataset: Query) -> str:
         return f"{overall} (worst group {worst})" if task.own else overall
 
     result = f"reaches {score('biased')} {task.words.test_accuracy.lower()}"
-    if task.source().no_twin:
+    if task.source().no_control:
         return f"On {title}, a CNN {result}."
     return (
         f"On {title}, a CNN trained on biased data {result}, against {score('unbiased')} when it "

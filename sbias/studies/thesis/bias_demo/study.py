@@ -22,7 +22,7 @@ class BiasDemo(GridStudy):
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
         self._learners = {name: self.task.classifier(name) for name in self.task.sources}
-        self._arms = BIAS_ARMS[:1] if task.source().no_twin else BIAS_ARMS
+        self._arms = BIAS_ARMS[:1] if task.source().no_control else BIAS_ARMS
 
     def cells(self) -> list[Cell]:
         return [{"dataset": name, "arm": arm} for name in self.task.sources for arm in self._arms]
