@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 Figures = Mapping[Hashable, float | None]
-# Rounding flips a few close answers, and now and then a choice of head, weight or epoch.
+# Rounding flips a few close predictions, and now and then a choice of head, weight or epoch.
 TOLERANCE, LEAST_SHARE = 0.02, 0.95
 # Few runs make such a choice before their first loss, so the median run must be far closer.
 LOSS_TOLERANCE = 1e-3

@@ -2,7 +2,7 @@
 
 
 class UserError(ValueError):
-    """Its message names the cause and the cure; commands print it without a traceback."""
+    """Its message names the cause and what to do; commands print it without a traceback."""
 
 
 def require(condition: object, message: str) -> None:

@@ -15,8 +15,8 @@ def findings(task: Task, view: View) -> Findings:
     notes = control_notes(source)
     if source.no_control:
         notes = [
-            f"There is no unbiased control, since {source.no_control}. The arm called biased trains "
-            "on the data as it is. To plant a bias, add --config.data.plant=color."
+            f"There is no unbiased control, since {source.no_control}. The arm called biased "
+            "trains on the data as it is. To plant a bias, add --config.data.plant=color."
         ]
     else:
         caption += "The arms share their seeds, initial weights and data order."
