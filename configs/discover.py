@@ -25,6 +25,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.data.correlation = 0.9
     config.data.alpha = 1.0
     defaults.add_own_data(config)
+    config.data.framing = "whole"  # a backbone's central crop would hide a tag at the edge
 
     config.model = defaults.backbone_config()
     # "auto": microsoft/resnet-50 for your own images, and the CNN for the built-in digits.

@@ -59,6 +59,7 @@ class Section:
     title: str
     text: str
     items: Sequence[Table | Picture] = ()
+    opens: bool = False  # follows the summary, in place of the first main picture
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,8 +131,8 @@ def _as_rehearsal(report: Report) -> Report:
         return dataclasses.replace(item, title=text(item.title), caption=text(item.caption))
 
     sections = [
-        Section(text(section.title), text(section.text), list(map(shown, section.items)))
-        for section in report.sections
+        Section(text(each.title), text(each.text), list(map(shown, each.items)), each.opens)
+        for each in report.sections
     ]
     return dataclasses.replace(
         report, summary=rehearsal.NOTICE, results=rehearsal.shown(results), sections=sections
@@ -198,6 +199,8 @@ def _opening_picture(
 ) -> tuple[Picture | None, list[Section]]:
     """The first main picture, which moves to the top of the page, and the sections without it."""
     remaining = list(sections)
+    if any(section.opens for section in sections):
+        return None, remaining
     for index, section in enumerate(sections):
         for item in section.items:
             if isinstance(item, Picture) and item.main and item.file in images:

@@ -20,7 +20,7 @@ from sbias.methods.tuning.standardised import standardised
 from sbias.user_code import plugins
 
 _BIAS_FIELDS = ("correlation", "alpha")
-_FRAMINGS = ("auto", "stretch")
+_FRAMINGS = ("auto", "whole", "stretch")
 _PHOTO_SIZE = 64  # data.photo_size as shipped, for which pretrained weights take their own size
 
 
@@ -92,7 +92,9 @@ def _standardised(source: Source) -> Source:
 
 def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: Request) -> Task:
     """The task with its data, preprocessed for this backbone."""
-    frame = backbone.framing if fields.get("framing", "auto") == "auto" else None
+    frame = None if fields.get("framing") == "stretch" else backbone.framing
+    if frame and fields.get("framing") == "whole":
+        frame = dataclasses.replace(frame, resize=0)
     catalog: Catalog | None
     require(
         request.takes_predictions or not fields.get("prediction"),

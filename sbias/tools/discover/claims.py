@@ -1,7 +1,6 @@
 """The search's one claim: whether the data holds a shortcut."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from sbias.tools.discover import sentences
 from sbias.tools.discover.examples import TRAIN
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.rules import CLEARED, FOUND, MIN_SLICE_GAP, ShortcutTest
-from sbias.tools.discover.slices import MOST_PAIRS
+from sbias.tools.discover.slices import PARTNERS
 
 _RULE = (
     "A column or an image property is a shortcut if it is correlated with the class, and the model "
@@ -55,9 +54,11 @@ def claim(source: Source, test: ShortcutTest, ranked: Sequence[Result]) -> Claim
 
 
 def _not_searched(source: Source, test: ShortcutTest) -> list[str]:
-    limits, pairs = [], math.comb(test.examples.classes, 2)
-    if test.examples.features is not None and pairs > MOST_PAIRS:
-        limits.append(f"The search for slices covered {MOST_PAIRS} of {pairs:,} pairs of classes.")
+    limits = []
+    if test.examples.features is not None and test.examples.classes > PARTNERS + 1:
+        limits.append(
+            f"Slices were sought between each class and the {PARTNERS} most confused with it."
+        )
     if not source.has_pixels:
         limits.append("The data has no images, so borders and image properties were not tested.")
     return limits

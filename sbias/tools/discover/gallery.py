@@ -50,7 +50,8 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
             caption.append(f"The bias-conflicting “{name}” images show {', '.join(words)}.")
     grid = figures.sample_grid(images)
     picture = Picture(f"suspect_{number}", "Example images", " ".join(caption), grid)
-    return Section(title, text, [picture, Table("", ["Row", "Files, from the left"], files)])
+    listed = Table("", ["Row", "Files, from the left"], files)
+    return Section(title, text, [picture, listed], opens=number == 1)
 
 
 def file_name(source: Source, row: int) -> str:

@@ -39,7 +39,8 @@ def short_title(source: Source, result: Result) -> str:
     suspect = result.suspect
     if isinstance(suspect, Slice):
         pair = " vs ".join(source.class_names[label] for label in suspect.pair)
-        return f"slice: {', '.join(result.words_for(result.gap.label)[:3]) or pair}"
+        name = ", ".join(result.words_for(result.gap.label)[:3]) or pair
+        return f"slice: {name}" if suspect.from_errors else f"slice (main direction): {name}"
     name = suspect.name if suspect.kind == COLUMN else title(source, suspect).removeprefix("the ")
     return f"{suspect.kind}: {name}"
 

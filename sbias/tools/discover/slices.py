@@ -4,11 +4,14 @@ The features are modelled as μ(class) + z·b + noise, where z in {0, 1} is the 
 predictions are the first guess of z, which expectation maximisation refines. Images that are
 mislabelled or just hard also yield some z. What marks a shortcut is that the classes still differ
 where z is the same, and in another direction than b.
+
+If only part of a class has the attribute, the predictions are too poor a guess, and z drifts to the
+class. So a second slice starts from the direction in which the images of a class differ most.
 """
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +20,11 @@ from scipy import special, stats
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.suspects import SLICE, Estimate, Suspect
 
-MOST_PAIRS = 3
+PARTNERS = 2  # the classes that each class is searched against
 SHARP = 10.0  # standard deviations between the two values; errors alone never give so many
 _FEWEST_ERRORS = 2  # in the half that a slice is fitted to
+_FROM_ERRORS = "a trait that sets {} against {}"  # the names in results.json
+_FROM_FEATURES = "the main attribute of {} and {}"
 _STEPS = 6  # many more, and z drifts from the errors to whatever else divides the data
 _RIDGE = 0.02  # added to the covariance, as a share of its trace
 
@@ -33,6 +38,7 @@ class Slice(Suspect):
     separation: float  # of the attribute's two values, in standard deviations
     cosine: float  # between b and what else tells the classes apart
     class_auc: Estimate  # the AUC of the classes, among images that share a value
+    from_errors: bool  # or else from the main direction of the features
 
 
 class _Attribute(NamedTuple):
@@ -52,8 +58,8 @@ class _Attribute(NamedTuple):
         return special.expit(evidence + special.logit(self.shares)[y])
 
 
-def slices(examples: Examples, class_names: Sequence[str]) -> list[Slice]:
-    """One for each of the pairs of classes that half 0 confuses most."""
+def slices(examples: Examples, class_names: Sequence[str]) -> Iterator[Slice]:
+    """For each class, against the classes that half 0 confuses it with most."""
     fitting = examples.scored & (examples.half == 0)
     if (fitting & examples.training).any():
         fitting &= examples.training
@@ -61,47 +67,85 @@ def slices(examples: Examples, class_names: Sequence[str]) -> list[Slice]:
     counted = fitting & (examples.prediction < examples.classes)
     np.add.at(confusions, (examples.label[counted], examples.prediction[counted]), 1)
     sizes = confusions.sum(1)
-    errors = np.triu(confusions + confusions.T, 1) * np.outer(sizes > 1, sizes > 1)
+    errors = (confusions + confusions.T) * np.outer(sizes > 1, sizes > 1)
+    np.fill_diagonal(errors, 0)
     rates = errors * (errors >= _FEWEST_ERRORS) / np.add.outer(sizes, sizes).clip(1)
-    ranked = np.argsort(-rates, axis=None, kind="stable")[:MOST_PAIRS]
-    pairs = [divmod(int(index), examples.classes) for index in ranked if rates.flat[index]]
-    return [_slice(examples, pair, fitting, class_names) for pair in pairs]
+    partners = np.argsort(-rates, axis=1, kind="stable")[:, :PARTNERS].tolist()
+    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row if rates[a, b]}
+    for pair in sorted(pairs):
+        first, second = (_slice(examples, pair, fitting, class_names, by) for by in (True, False))
+        yield first
+        # Any direction can be cut in two, and a cut along the class is no attribute.
+        differs = second.value != np.where(examples.label == pair[1], 1, 0)
+        is_attribute = second.separation >= SHARP and (differs & fitting & (second.value < 2)).any()
+        if is_attribute and not np.array_equal(first.value, second.value):
+            yield second
 
 
 def _slice(
-    examples: Examples, pair: tuple[int, int], fitting: np.ndarray, class_names: Sequence[str]
+    examples: Examples,
+    pair: tuple[int, int],
+    fitting: np.ndarray,
+    class_names: Sequence[str],
+    from_errors: bool,
 ) -> Slice:
     assert examples.features is not None
-    members, x = np.isin(examples.label, pair), examples.features.astype(float)
-    y = (examples.label == pair[1]).astype(int)
-    guess = np.where(np.isin(examples.prediction, pair), examples.prediction == pair[1], y)
-    fitted, measured = members & fitting, members & ~fitting
+    members = np.isin(examples.label, pair)
+    x, y = examples.features[members].astype(float), (examples.label[members] == pair[1]) * 1
+    fitted, training = fitting[members], examples.training[members]
+    if from_errors:
+        predicted = examples.prediction[members]
+        guess = np.where(np.isin(predicted, pair), predicted == pair[1], y)
+    else:
+        guess = _main_split(x, y, fitted)
     attribute = _fit(x[fitted], y[fitted], guess[fitted])
     z = (attribute.chance(x, y) > 0.5).astype(int)
-    shown = measured & examples.training
-    own = [(z == y)[shown & (y == c)] for c in (0, 1)]
+    own = [(z == y)[~fitted & training & (y == c)] for c in (0, 1)]
     separation = attribute.variance**-0.5
     # A sharp attribute, such as a watermark, may be in one class only. One value has both then.
     fewest_values = 1 if separation >= SHARP else 2
     # No verdict rests on the ranking, so both halves may inform it.
-    both = members & examples.scored & (examples.training | fitting)
+    both = examples.scored[members] & (training | fitted)
     level = _fit(x[both], y[both], guess[both]).level(x, y)
+
+    def spread(values: np.ndarray, elsewhere: float, kind: type) -> np.ndarray:
+        everywhere: np.ndarray = np.full(len(members), elsewhere, kind)
+        everywhere[members] = values
+        return everywhere
+
     names = [class_names[label] for label in pair]
     return Slice(
         SLICE,
-        f"a trait that sets {names[0]} against {names[1]}",  # its name in results.json
-        np.where(members, z, 2),
+        (_FROM_ERRORS if from_errors else _FROM_FEATURES).format(*names),
+        spread(z, 2, np.int8),
         [*(f"like {name}" for name in names), "of another class"],
-        alignment=measured * np.where(z == y, 1, -1),
-        conflict=np.where(members, special.expit(4 * (level - 0.5) * (1 - 2 * y)), np.nan),
+        alignment=spread(~fitted * np.where(z == y, 1, -1), 0, np.int8),
+        conflict=spread(special.expit(4 * (level - 0.5) * (1 - 2 * y)), np.nan, np.float32),
         pair=pair,
         typical=tuple(float(each.sum() / max(len(each), 1)) for each in own),
         separation=separation,
         cosine=attribute.cosine,
         class_auc=_class_auc(
-            x @ attribute.class_direction, y, np.where(measured, z, -1), examples, fewest_values
+            spread(x @ attribute.class_direction, 0, float),
+            examples.label == pair[1],
+            spread(np.where(fitted, -1, z), -1, np.int8),
+            examples,
+            fewest_values,
         ),
+        from_errors=from_errors,
     )
+
+
+def _main_split(x: np.ndarray, y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Two clusters along the main direction within classes. Class 1 has more of cluster 1."""
+    means = np.stack([x[fitted & (y == c)].mean(0) for c in (0, 1)])
+    residuals = (x - means[y])[fitted]
+    axis = np.linalg.eigh(residuals.T @ residuals)[1][:, -1]
+    score = x @ (axis if axis @ (means[1] - means[0]) >= 0 else -axis)
+    ordered = np.sort(score[fitted] - score[fitted].mean())
+    below = np.arange(1, len(ordered))
+    between = ordered.cumsum()[:-1] ** 2 / (below * below[::-1])  # Otsu's criterion
+    return np.asarray(score - score[fitted].mean() > ordered[between.argmax()], int)
 
 
 def _fit(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> _Attribute:
