@@ -128,7 +128,7 @@ def test_a_study_in_a_file_is_guarded_by_its_hash():
         (lambda: sbias.run("audit", workdir=Path("gs://bucket/run")), "Mount the bucket"),
         (lambda: sbias.audit("birds.csv", atribute="place"), "Did you mean data.attribute"),
         (lambda: sbias.audit(np.zeros((4, 8, 8))), "label= an array"),
-        (lambda: sbias.compare(methods=[len], preset="smoke"), "is no Method"),
+        (lambda: sbias.compare(methods=[len], preset="smoke"), "is not a Method"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(call, cause):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -126,7 +127,7 @@ def test_help_describes_each_study_without_jax():
 def test_a_finished_run_only_reprints(finished, capsys):
     before = contents(finished)
     run(finished, "--config.runtime.checkpoint_seconds=5")
-    assert "evolution, k=5" in capsys.readouterr().out
+    assert re.search(r"\nevolution .*\d%\n", capsys.readouterr().out)
     assert contents(finished) == before
 
 

@@ -74,7 +74,7 @@ def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code
         if field.startswith(("data.", "report."))
         and field not in _OF_THE_STUDY
         and (field == _JOIN or field not in overrides)
-        and value != usual.get(field, value)
+        and value not in (usual.get(field, value), "auto")  # "auto" is the new study's to decide
     }
     trust.check(workdir, trust.named_code(taken), trust_code)
     if folder := _origin(manifest, taken):

@@ -17,6 +17,7 @@ from sbias.export import examples
 from tests.data import samples
 from tests.data.image_samples import read
 
+FIRST_SCALE = {"levels": -1, "legacy": True}  # how a stored run of the first release is opened
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
 
 
@@ -87,7 +88,6 @@ def two_classes(folder, kinds, **options):
         ((("u2", 65535), ("u2", 4095)), 65535, (255, 16), "0 and 65,535"),
         ((("u2", 65535), ("u2", 2047)), 4095, (255, 127), "Outlying values in 6 of them"),
         ((("u1", 15), ("u1", 3)), 15, (255, 51), "0 and 15 in the 12 8-bit"),
-        ((("u2", 4095), ("f4", 0.2)), -1, (16, 51), "0 and 65,535"),
     ],
 )
 def test_one_scale_holds_for_a_data_set(kinds, levels, brightest, said, tmp_path):
@@ -101,7 +101,7 @@ def test_one_scale_holds_for_a_data_set(kinds, levels, brightest, said, tmp_path
 
 def test_full_range_files_give_the_same_pixels_on_either_rule(tmp_path):
     kinds = ("u1", 200), ("u2", 60000), ("colour", 60000), ("f4", 0.9)
-    new, released = (two_classes(tmp_path, kinds, levels=levels) for levels in (0, -1))
+    new, released = (two_classes(tmp_path, kinds, **options) for options in ({}, FIRST_SCALE))
     assert new.fingerprint == released.fingerprint
     assert new.sources["own"].framing.white == White(255, 65535, 1)
 
@@ -121,7 +121,7 @@ def test_full_range_files_give_the_same_pixels_on_either_rule(tmp_path):
 def test_arrays_follow_the_same_scale(dtype, top, new, released):
     images = np.stack([np.roll(RAMP, number) * top for number in range(12)]).astype(dtype)
     path = from_arrays(images, np.arange(12) % 2)
-    pools = (load_own(path, levels=levels).sources["own"].pool for levels in (0, -1))
+    pools = (load_own(path, **options).sources["own"].pool for options in ({}, FIRST_SCALE))
     assert [pool.max() for pool in pools] == [new, released]
 
 

@@ -78,7 +78,7 @@ def test_afr_refits_on_units_that_it_never_trained_on():
 @pytest.mark.parametrize(("name", "size"), [("dfr", 100), ("afr", 25)])
 def test_too_few_units_are_an_obstacle_however_many_images_they_have(name, size):
     task = TASK._replace(units=np.arange(len(POOL)) // size)
-    assert "one subject" in METHODS[name].obstacle(task) and not METHODS[name].obstacle(TASK)
+    assert "different subjects" in METHODS[name].obstacle(task) and not METHODS[name].obstacle(TASK)
 
 
 def test_xrms_twins_cannot_recognise_each_others_subjects():

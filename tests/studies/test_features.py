@@ -101,6 +101,11 @@ def test_a_vits_head_outputs_come_from_the_same_pass(folder, monkeypatch):
     close(tokens, jax.jit(block.class_token)(task.head_outputs().pool, np.ones(block.heads)))
 
 
+def test_discover_sees_the_edges_that_a_crop_cuts_off():
+    whole = load(framing=settings.load_config("discover").data.framing)
+    np.testing.assert_allclose(whole.source().pool / 255, framed(32, 0, Image.BICUBIC), atol=1e-6)
+
+
 def test_the_user_can_set_the_size_or_stretch():
     sized, stretched = load(image_size=16), load(framing="stretch")
     np.testing.assert_allclose(sized.source().pool / 255, framed(16, 2, Image.BICUBIC), atol=1e-6)
@@ -192,7 +197,7 @@ def test_the_users_own_features_take_the_backbones_place(folder):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"framing": "crop"}, "choose from auto, stretch"),
+        ({"framing": "crop"}, "choose from auto, whole, stretch"),
         ({"weak": "resnet18"}, "takes pretrained weights"),
         ({"features": "x.npy"}, "strong reads pixels"),
         ({"features": "x.npy", "backbone": "cnn", "weak": "weak"}, "weak reads pixels"),

@@ -130,7 +130,7 @@ def test_a_stopped_study_resumes_at_its_level(levels, tmp_path):
 
 def test_show_prints_each_levels_density_by_layer(levels):
     study, outcomes, folder = levels
-    workdir.write_manifest(folder, provenance.new_manifest(study.config.to_dict(), {}, ""))
+    workdir.write_manifest(folder, provenance.new_manifest(study.config, study, ""))
     run = one(outcomes, arm="biased", level=2)
     shares = [trained(run)["mask"][layer]["kernel"].mean() for layer in ("conv1", "readout")]
     blocks = show.describe(folder, f"{cell_name(run.cell)}/seed-0")

@@ -95,3 +95,26 @@ def test_renamed_classes_and_changed_pixels_are_not_served_from_before(tmp_path)
     assert os.stat("pets/cat/0.bmp").st_size == before.st_size
     with pytest.raises(sbias.UserError, match="data fingerprint"):
         sbias.audit("pets", **fields)
+
+
+def first_suspect(label, features):
+    results = sbias.discover(pd.DataFrame({"label": label}), features=features, **QUICKLY)
+    return results.suspects[0]
+
+
+def test_an_attribute_of_half_of_one_class_is_found():
+    rng, label = np.random.default_rng(1), np.arange(4000) % 2
+    features = rng.normal(size=(4000, 16))
+    features[:, 0] += 4 * label
+    features[:, 1] += 15 * (rng.random(4000) < np.where(label, 0.5, 0.03))
+    assert first_suspect(label, features)["verdict"] == "found"
+
+
+def test_hard_classes_do_not_hide_the_shortcut_of_others():
+    rng, label = np.random.default_rng(1), np.arange(6000) % 8
+    features, pair, side = rng.normal(size=(6000, 16)), label // 2, label % 2
+    features[np.arange(6000), pair] += 8
+    features[np.arange(6000), 4 + pair] += side * np.where(pair == 3, 3, 1)
+    features[:, 8] += (pair == 3) * 12 * (mostly(rng, side, 0.93) - 0.5)
+    first = first_suspect(label, features)
+    assert first["verdict"] == "found" and first["class"] in ("label 6", "label 7")

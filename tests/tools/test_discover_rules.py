@@ -319,7 +319,8 @@ def sliced(core, place, label, loud=0.0):
     features[:, 1] += loud * (place - 0.5)
     prediction = (features[:, 0] + features[:, 1] * (loud > 0) > 0).astype(int)
     found = examples(prediction, label, features)
-    (suspect,) = slices.slices(found, NAMES)
+    suspect, *others = slices.slices(found, NAMES)
+    assert all(result_of(other, found).verdict == CLEARED for other in others)
     return suspect, found
 
 

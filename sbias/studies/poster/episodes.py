@@ -29,7 +29,7 @@ from sbias.training.learner import Metrics
 from sbias.training.optimizer import Optimizer
 
 SOLVED = 180
-SELECTIONS = {"val": "checkpoint chosen on validation", "last": "end of training"}
+SELECTIONS = {"val": "best validation checkpoint", "last": "end of training"}
 # For each arm, the dot in training and in the episodes that choose its checkpoint.
 ARMS = {
     "unbiased": ("random", "random"),

@@ -128,7 +128,7 @@ def _beats_baseline(pairs: Sequence[tuple[Row, Row]], methods: Mapping[str, Meth
         where = f" on {title} at correlation {baseline.cell['correlation']:g}"
     return Hypothesis(
         "cure_beats_plain",
-        f"The method chosen on validation data, {chosen}, improves worst-group accuracy{where}.",
+        f"{chosen}, chosen on validation, improves worst-group accuracy{where}.",
         "not measured (our comparison)",
         "The method with the best mean validation score is compared with ERM, or else with "
         "class-balanced training. The paired interval of its gain in worst-group test accuracy is "

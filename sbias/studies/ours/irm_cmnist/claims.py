@@ -27,7 +27,7 @@ def _as_published(arm: str, test: Row, comparable: bool) -> Hypothesis:
     _, published, deviation = PUBLISHED[arm]
     return Hypothesis(
         f"{arm}_as_published",
-        f"{NAMES[arm]} is within 3 points of its published test accuracy.",
+        f"{NAMES[arm]} is within 3 points of the published accuracy.",
         f"{published}% ± {deviation}",
         "On full MNIST, the interval at the last step lies within 3 points of that mean.",
         Within(test, published / 100 - _MARGIN, published / 100 + _MARGIN),
