@@ -45,7 +45,7 @@ def main(folder, kept):
     lab = Datalab(data.cast_column("image", datasets.Image()), "classification", "label", "image")
     lab.find_issues(features=features, pred_probs=chances)
     issues = lab.get_issues()
-    print(f"{minority.sum()} of {len(minority):,} images go against the background.")
+    print(f"{minority.sum()} of {len(minority):,} images are bias-conflicting.")
     for name in lab.get_issue_summary().issue_type:
         if f"is_{name}_issue" in issues:
             flagged = issues[f"is_{name}_issue"].to_numpy()

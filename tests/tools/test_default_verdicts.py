@@ -118,3 +118,15 @@ def test_hard_classes_do_not_hide_the_shortcut_of_others():
     features[:, 8] += (pair == 3) * 12 * (mostly(rng, side, 0.93) - 0.5)
     first = first_suspect(label, features)
     assert first["verdict"] == "found" and first["class"] in ("label 6", "label 7")
+
+
+@pytest.mark.parametrize(("has_object", "verdict"), [(False, "not settled"), (True, "found")])
+def test_the_border_is_a_shortcut_only_around_an_object(has_object, verdict):
+    rng, label = np.random.default_rng(0), np.arange(240) % 2
+    images = rng.integers(0, 100, (240, 20, 20, 3), np.uint8)
+    images[label == 1, :, :, 0] += 100
+    if has_object:
+        images[:, 6:14, 6:14] = rng.integers(200, 256, (240, 8, 8, 3))
+    overrides = {"data.path": sbias.from_arrays(images, label)}
+    results = sbias.run("discover:smoke", seeds=[0], overrides=overrides)
+    assert results.suspects[0]["verdict"] == verdict

@@ -11,10 +11,30 @@ from sbias.tools.discover.suspects import PROBE, Estimate, Suspect
 FILE_PROPERTIES, THUMBNAIL = "the files' facts", "a 4×4 thumbnail"
 BORDER, CORNERS = "the outer border", "the corners"
 _MOST_FITTED = 3000
+_DISTINCT = 0.625  # a quarter of the way from chance to 100%, which every probe must reach
+
+
+def object_fills_picture(blocks: np.ndarray, seed: int) -> bool:
+    """Whether a probe fails to tell the corners from the centre, as in tissue or aerial views."""
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    random = np.random.RandomState(seed)
+    halves = []
+    for half in np.array_split(random.permutation(len(blocks))[:_MOST_FITTED], 2):
+        # Each block comes from another image, or their likeness would reveal the central ones.
+        mixed = np.concatenate([blocks[random.permutation(half), :, i] for i in range(4)], -1)
+        halves.append((mixed.reshape(2 * len(half), -1), np.arange(2 * len(half)) % 2))
+    trees = ExtraTreesClassifier(40, min_samples_leaf=3, random_state=seed).fit(*halves[0])
+    return bool(trees.score(*halves[1]) < _DISTINCT)
 
 
 def probe(
-    name: str, inputs: np.ndarray, examples: Examples, class_names: Sequence[str], seed: int
+    name: str,
+    inputs: np.ndarray,
+    examples: Examples,
+    class_names: Sequence[str],
+    seed: int,
+    in_content: bool = False,
 ) -> Suspect:
     """Randomised trees, fitted on one half's training images, predict for the other half."""
     from sklearn.ensemble import ExtraTreesClassifier
@@ -37,6 +57,6 @@ def probe(
         alignment=np.where(guess == examples.label, 1, -1),
         conflict=1 - chances[np.arange(len(guess)), examples.label],
         accuracy_alone=Estimate(*examples.balanced(guess == examples.label, examples.training)),
-        in_content=name == THUMBNAIL,
+        in_content=in_content,
         guess=guess,
     )

@@ -1,5 +1,6 @@
 """Properties of images and files that need no model, such as brightness and size."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Appearance(NamedTuple):
     border: np.ndarray  # the outer tenth, and its own brightness, saturation and sharpness
     corners: np.ndarray  # a fifth of each side
     thumbnail: np.ndarray
+    blocks: np.ndarray  # (images, 2, 4, pixels): the four corners, and four blocks at the centre
 
 
 def appearance(batches: Iterable[np.ndarray]) -> Appearance:
@@ -51,9 +53,19 @@ def _appearance(images: np.ndarray) -> tuple[np.ndarray, ...]:
     ]
     corners = small[:, ends[0][:, None], ends[1]].reshape(len(images), -1)
     thumbnail = _shrunk(small, _THUMBNAIL).reshape(len(images), -1)
-    return np.stack(whole, 1), *(
-        x.astype(np.float16) for x in (np.hstack([pixels, outer]), corners, thumbnail)
+    parts = np.hstack([pixels, outer]), corners, thumbnail, _blocks(small)
+    return np.stack(whole, 1), *(x.astype(np.float16) for x in parts)
+
+
+def _blocks(images: np.ndarray) -> np.ndarray:
+    height, width = images.shape[1:3]
+    rows, columns = max(height // 5, 1), max(width // 5, 1)
+    corners = itertools.product((0, height - rows), (0, width - columns))
+    centre = itertools.product(
+        (height // 2 - rows, height // 2), (width // 2 - columns, width // 2)
     )
+    blocks = [images[:, y : y + rows, x : x + columns] for y, x in (*corners, *centre)]
+    return np.stack(blocks, 1).reshape(len(images), 2, 4, -1)
 
 
 def _rim(height: int, width: int) -> np.ndarray:

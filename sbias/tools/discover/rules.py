@@ -98,7 +98,7 @@ class ShortcutTest:
         strong_border, _ = self._probe(by_name[probes.BORDER], _STRONG_PROBE_SHARE)
         corners, _ = self._probe(by_name[probes.CORNERS])
         if FOUND in (corners, strong_border):
-            return FOUND
+            return UNSETTLED if by_name[probes.CORNERS].in_content else FOUND
         # An object may reach the border, but hardly the corners.
         return CLEARED if border == CLEARED else UNSETTLED
 
@@ -123,8 +123,8 @@ class ShortcutTest:
         if suspect.in_content and verdict != CLEARED and surroundings != FOUND:
             verdict = surroundings
             reason = (
-                "This may come from the object itself, since the border and corners do not "
-                "clearly predict the class."
+                "This may come from the object itself. Either the object fills the picture, or the "
+                "area around it does not clearly predict the class."
             )
         return SeedResult(suspect, measured, verdict, reason)
 

@@ -60,9 +60,10 @@ def _in_pixels(
     for name, column in _varying(appearance.content):
         in_file = name == "greyscale"  # the camera or the file causes that, not the object
         yield attributes.suspect(PROPERTY, name, column, examples, in_file, not in_file)
-    yield probes.probe(probes.BORDER, appearance.border, examples, class_names, seed)
-    yield probes.probe(probes.CORNERS, appearance.corners, examples, class_names, seed)
-    yield probes.probe(probes.THUMBNAIL, appearance.thumbnail, examples, class_names, seed)
+    is_filled = probes.object_fills_picture(appearance.blocks, seed)
+    yield probes.probe(probes.BORDER, appearance.border, examples, class_names, seed, is_filled)
+    yield probes.probe(probes.CORNERS, appearance.corners, examples, class_names, seed, is_filled)
+    yield probes.probe(probes.THUMBNAIL, appearance.thumbnail, examples, class_names, seed, True)
 
 
 def _varying(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
