@@ -118,10 +118,10 @@ def test_a_study_in_a_file_is_guarded_by_its_hash():
     ("call", "cause"),
     [
         (lambda: sbias.run(f"{FOLDER}/toy_grid.py"), "toy_grid.py:Name"),
-        (lambda: sbias.run(f"{FOLDER}/toy_grid.py:Row"), "is no study"),
+        (lambda: sbias.run(f"{FOLDER}/toy_grid.py:Row"), "is not a study"),
         (lambda: sbias.run(f"{FOLDER}/toy_grid.py:Toy"), "must define train"),
         (lambda: sbias.run(f"{FOLDER}/toy_grid.py:Typo"), "has no 'Typo'"),
-        (lambda: sbias.run(dict), "is no study"),
+        (lambda: sbias.run(dict), "is not a study"),
         (lambda: sbias.run("audit:smoke", preset="paper"), "Leave out preset"),
         (lambda: sbias.run("audit", seeds=5), r"range\(5\)"),
         (lambda: sbias.run("audit", seeds=[1], overrides={"seeds": [2]}), "Leave one out"),

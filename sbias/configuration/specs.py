@@ -72,7 +72,7 @@ def read(spec: str) -> tuple[ConfigDict, Path | None]:
         get_config = runpy.run_path(str(path)).get("get_config") if path else study(name).get_config
         if get_config is None:
             raise UserError(
-                f"{path} is no config: it has no get_config(preset). "
+                f"{path} is not a config: it has no get_config(preset). "
                 f"If it defines a study, name that: {path}:Name."
             )
         config = get_config(preset)
@@ -102,7 +102,7 @@ def study(name: str) -> type["Study"]:
     found = plugins.load_object(name)
     require(
         isinstance(found, type) and issubclass(found, Study),
-        f"{name} is no study. Name a class that derives from sbias.Study; see docs/own_studies.md.",
+        f"{name} is not a study. Name a subclass of sbias.Study; see docs/own_studies.md.",
     )
     require(
         not inspect.isabstract(found),

@@ -32,7 +32,7 @@ def check_guess(
         f"depends on which.\n  As a subject: {with_subject}\n"
         f"  Otherwise: {without_subject or 'no verdict'}\nChoose:{choices(ways)}",
     )
-    note = f"The verdict is the same if {column} is no subject."
+    note = f"The verdict is the same if {column} is not a subject."
     return dataclasses.replace(findings, notes=[*findings.notes, note])
 
 

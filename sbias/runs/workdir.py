@@ -90,7 +90,7 @@ def numbered(first: Path, manifest: dict[str, Any], study: "Study") -> Path:
     """
     seeds = {}
     for folder in sorted(first.parent.glob(f"{glob.escape(first.name)}*/")):
-        with contextlib.suppress(UserError):  # the folder is damaged, or is no workdir
+        with contextlib.suppress(UserError):  # the folder is damaged, or is not a workdir
             is_ours = re.fullmatch(r"(-\d+)?", folder.name.removeprefix(first.name))
             if is_ours and (stored := read_manifest(folder)):
                 changed = differences(stored, manifest)
@@ -126,7 +126,7 @@ def read_manifest(workdir: Path, name: str = "config.json") -> dict[str, Any] | 
 def require_manifest(workdir: Path) -> dict[str, Any]:
     manifest = read_manifest(workdir)
     if manifest is None:
-        raise UserError(f"{workdir} is no workdir: it has no config.json.")
+        raise UserError(f"{workdir} is not a workdir: it has no config.json.")
     return manifest
 
 

@@ -55,7 +55,7 @@ def test_a_file_in_an_unknown_format(tmp_path, other):
     assert other in refusal(tmp_path) and other in refusal(tmp_path, pattern="{label}/*")
     assert [list(each.files) for each in readings(tmp_path)] == [FILES]
     assert list(load(tmp_path, pattern="{label}/*.png").files) == FILES
-    assert "2 files in cat, the top folder are no images" in " ".join(
+    assert "not images: 2 files in cat, the top folder" in " ".join(
         load_own(tmp_path, skip_missing=True).notes
     )
 

@@ -64,7 +64,7 @@ def test_flags_choose_a_workdirs_model(saved, tmp_path, capsys):
     [
         (["../model"], "Usage"),
         (["../model", "c"], "c does not exist"),
-        (["a", "b"], "no workdir"),
+        (["a", "b"], "not a workdir"),
         (["../model", "../model"], "no images"),
         (["../model", "a", "--batch=3"], "0 cells match batch=3"),
         ([str(RELEASE / "lottery"), "a"], "runs of audit and compare"),

@@ -96,7 +96,7 @@ def test_loading_names_what_is_missing(example, tmp_path, monkeypatch):
     ]:
         with pytest.raises(UserError, match=words):
             load_model("runs/mine", trust_code=True, **choice)
-    with pytest.raises(UserError, match="no workdir"):
+    with pytest.raises(UserError, match="not a workdir"):
         load_model("runs")
     Path("mine.py").write_text(OWN_FILE.replace("32", "33"), encoding="utf-8")
     with pytest.raises(UserError, match=r"not what .* was trained with"):

@@ -56,7 +56,7 @@ def test_such_an_id_is_a_subject_where_the_verdict_is_the_same_either_way():
         pd.DataFrame({"code": code, "y": code % 2, "place": place}), prediction=place
     )
     assert results.claims[0].answer == FOUND
-    assert "The verdict is the same if code is no subject." in results.notes
+    assert "The verdict is the same if code is not a subject." in results.notes
 
 
 @pytest.mark.parametrize("cameras", [60, 700])

@@ -150,8 +150,8 @@ def _numbers(table: Table, cells: pd.Series) -> pd.Series:
     numbers = mapped(cells, number, float)
     if (wrong := numbers.isna() & ~mapped(cells, is_missing, bool)).any():
         raise UserError(
-            f"{cells.name} is {cells[wrong].iloc[0]!r} in {table.place(wrong)}, which is no "
-            "number. Correct it, or leave out such rows with data.keep."
+            f"{cells.name} is {cells[wrong].iloc[0]!r} in {table.place(wrong)}, which is not "
+            "a number. Correct it, or leave out such rows with data.keep."
         )
     return numbers
 

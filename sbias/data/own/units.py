@@ -38,7 +38,7 @@ def of(examples: Examples, hashes: np.ndarray | None, options: Options) -> Units
             f"{ids.max() + 1:,} subjects. Splits and intervals count subjects."
             + ("" if options.subject else " Setting data.subject to none turns that off.")
         )
-        ways.append((f"{named} is no subject", flags(subject="none")))
+        ways.append((f"{named} is not a subject", flags(subject="none")))
     if hashes is not None and options.copies != "none" and not options.legacy:
         pictures = linked(_pictures(examples, hashes, options))
         first = np.unique(pictures, return_index=True)[1][pictures]
@@ -49,7 +49,7 @@ def of(examples: Examples, hashes: np.ndarray | None, options: Options) -> Units
                 f"of {examples.place(first[later[0]])}. Copies count as one example."
             )
             is_exact = (hashes == hashes[first]).all()
-            ways.append(("these are no copies", flags(copies="none" if is_exact else "exact")))
+            ways.append(("these are not copies", flags(copies="none" if is_exact else "exact")))
     return Units(linked(links) if links else None, notes, ways)
 
 

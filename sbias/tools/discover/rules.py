@@ -153,7 +153,9 @@ class ShortcutTest:
         if enough and size.value >= MIN_GAP and size.low(self.z) > 0:
             reason = "The model is clearly less accurate on bias-conflicting images."
             if size.value == 1:
-                reason += " The suspect matches the predictions exactly: check that it is no copy."
+                reason += (
+                    " The suspect matches the predictions exactly: check that it is not a copy."
+                )
             if restates_label and not suspect.in_file:
                 reason += " The suspect nearly always matches the label, and may just restate it."
             return FOUND, reason

@@ -46,7 +46,9 @@ def table(root: Path, listing: Sequence[str], options: Options) -> Table:
     if masks := sorted(set(images) - set(names)):
         notes.append(f"{counted(masks)} are left out: they are masks of the others.")
     if about := sorted(set(others) - set(unknown)):
-        notes.append(f"{counted(about, 'files')} are no images, such as {Path(about[0]).name}.")
+        notes.append(
+            f"Left out as not images: {counted(about, 'files')}, such as {Path(about[0]).name}."
+        )
     rows = [*sorted(names, key=lambda name: name.split("/")), *unknown]
     found = Table(str(root), root.resolve().name, FORMS[0], frame_of({"file": rows}), rows)
     found = dataclasses.replace(found, folders=[root] * len(rows), has_headers=False, notes=notes)
