@@ -59,7 +59,7 @@ class Section:
     title: str
     text: str
     items: Sequence[Table | Picture] = ()
-    opens: bool = False  # follows the summary, in place of the first main picture
+    opens: bool = False  # the summary is its text, so only its items are shown, right below that
 
 
 @dataclasses.dataclass(frozen=True)

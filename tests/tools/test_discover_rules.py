@@ -221,7 +221,7 @@ SCORE = np.where(FOLLOWS, 0.5, 0) + np.random.default_rng(0).uniform(0.01, 0.49,
 @pytest.mark.parametrize(
     ("name", "cells", "exclusion"),
     [
-        ("Unnamed: 0", ROWS, "numbers the rows"),
+        ("Unnamed: 0", ROWS, "is a row number"),
         ("class_name", LABEL, "another name"),
         ("bee", SCORE, "own score"),
         ("out", SCORE - 0.5, "own score"),

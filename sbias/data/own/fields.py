@@ -83,5 +83,5 @@ def noted(table: Table, asked: dict[str, str], options: Options) -> Table:
         return table
     columns = {field: each for field, each in asked.items() if each and all(named(table, each))}
     used = (f"{each} ({field.removesuffix('_column')})" for field, each in columns.items())
-    table = table.noting(f"The columns in use are {', '.join(used)}.")
+    table = table.noting(f"Columns read from your table: {', '.join(used)}.")
     return table if asked["attribute"] or options.ignores_attribute else table.noting(NO_ATTRIBUTE)

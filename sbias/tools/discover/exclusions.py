@@ -21,20 +21,20 @@ def of_column(name: str, cells: pd.Series, examples: Examples, source: Source) -
     """Why the column is excluded, or ""."""
     header = words(name)
     if cells.is_unique and (set(header[-1:]) & _ROW or not any(map(str.isalnum, name))):
-        return "The column numbers the rows."
+        return "Not tested: the column is a row number."
     if set(header) & {*_LABEL, *words(source.label_title)} and _has_one_class_each(cells, examples):
-        return "The column is another name for the label."
+        return "Not tested: the column is another name for the label."
     if source.predictions is None:
         return ""
     if set(header) & _OUTPUT or "".join(header) in _OUTPUT_ALONE:
-        return "The column is named like a model's output. If it is not one, rename it."
-    return "The column is the model's own score." if _is_score(cells, examples) else ""
+        return "Not tested: the column is named like a model's output. If it is not one, rename it."
+    return "Not tested: the column is the model's score." if _is_score(cells, examples) else ""
 
 
 def of_folders(folders: pd.Series, examples: Examples) -> str:
     is_filing = _has_one_class_each(folders, examples)
     return (
-        "Each folder holds one class, so the folder only restates the label." if is_filing else ""
+        "Not tested: no folder mixes classes, so it only restates the label." if is_filing else ""
     )
 
 

@@ -23,9 +23,7 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
     suspect, examples = result.suspect, result.test.examples
     title = f"Suspect {number}: {sentences.title(source, suspect)}"
     finding = capitalised(sentences.finding(source, result))
-    text = f"{capitalised(result.verdict)}. {finding} {result.reason}"
-    if result.same_as_first:
-        text += " Controlling for suspect 1 removes most of this gap, so the two are one shortcut."
+    text = f"{capitalised(result.verdict)}: {finding} {result.reason}"
     if not source.has_pixels:
         return Section(title, text)
 
@@ -47,10 +45,16 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
     ]
     for label, name in enumerate(source.class_names):
         if words := result.words_for(label):
-            caption.append(f"The bias-conflicting “{name}” images show {', '.join(words)}.")
+            caption.append(f"The bias-conflicting “{name}” images suggest: {', '.join(words)}.")
+    if result.words:
+        caption.append(
+            "These words are guesses by an image-text model, and the groups are estimates."
+        )
     grid = figures.sample_grid(images)
-    picture = Picture(f"suspect_{number}", "Example images", " ".join(caption), grid)
-    listed = Table("", ["Row", "Files, from the left"], files)
+    picture = Picture(
+        f"suspect_{number}", f"Example images of suspect {number}", " ".join(caption), grid
+    )
+    listed = Table("", ["Row", "File names, from the left"], files)
     return Section(title, text, [picture, listed], opens=number == 1)
 
 

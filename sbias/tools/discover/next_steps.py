@@ -69,7 +69,7 @@ def steps(
     if data.path and source.has_pixels:
         fields["model.backbone"] = _STRONG_BACKBONE
         measure = "Check whether a stronger model also relies on the first suspect."
-    text = "Compare mitigation methods on these groups. Each method's model is saved."
+    text = "Compare mitigation methods on the first suspect's groups. Each method's model is saved."
     if first.gap.conflicting < MIN_CONFLICTING:
         text = (
             "Hardly any image is bias-conflicting, so no method can learn to ignore the suspect "

@@ -25,9 +25,12 @@ _SPLITS = np.array(["train", "val", "test"])
 _GAP, _ALONE = "accuracy_difference", "giveaway_accuracy"  # metrics in results.json
 _MOST_GALLERIES, _MOST_LINES = 6, 12
 _COLUMNS = (
-    "Gap: accuracy on bias-aligned images minus accuracy on bias-conflicting ones, in points. "
-    "Gap beyond first: the gap that is left after controlling for the first suspect. Accuracy "
-    "alone: how well the suspect alone predicts the class."
+    "Gap: accuracy on bias-aligned images minus accuracy on bias-conflicting ones, in points and "
+    "averaged over the classes. Gap left: the gap after controlling for suspect 1, in the first "
+    "row. Accuracy alone: the class-balanced accuracy of predicting the class from the suspect, "
+    "cross-validated on the training images. A dash was not measured. Brackets hold 95% intervals, "
+    "widened for the number of suspects. Each row comes from the first seed that gave its verdict. "
+    "Rows are ordered by verdict and then by gap, but probes rank lower, since they name no cause."
 )
 _KINDS = (
     "A suspect is a possible shortcut (spurious correlation). It is a column of your table, a "
@@ -47,25 +50,29 @@ class Report:
     images: Sequence[gallery.Images]
     ranked: Sequence[Result]
 
-    def findings(self, notes: list[str], steps: list[Step]) -> Findings:
+    def findings(self, model_note: str, notes: list[str], steps: list[Step]) -> Findings:
         not_cleared = [result for result in self.ranked if result.verdict != CLEARED]
         claim, rows = claims.claim(self.source, self.tests[0], self.ranked), self._rows()
         suspects = [self._entry(result) for result in self.ranked]
+        distinct = [pair for pair in enumerate(not_cleared, 1) if not pair[1].same_as_first]
         sections = [
             gallery.section(self.source, number, result, self.images[result.seed])
-            for number, result in enumerate(not_cleared[:_MOST_GALLERIES], 1)
+            for number, result in distinct[:_MOST_GALLERIES]
         ]
+        tally = f"Suspects tested: {len(self.ranked)}. Not cleared: {len(not_cleared)}"
+        if repeats := len(not_cleared) - len(distinct):
+            tally += f", of which {repeats} only reflect suspect 1"
         overview: list[Table | Picture] = [
             self._plot(rows),
             self._table(self.ranked, with_reasons=True),
         ]
         return Findings(
-            claim.measured,
+            f"{claim.measured}\n\n{model_note} {tally}.",
             rows,
             [claims.as_primary(claim, suspects)],
             [self._table(self.ranked[: max(len(not_cleared), _MOST_LINES)])],
             [*sections, Section("All suspects", _KINDS, overview)],
-            notes,
+            [model_note, *notes],
             suspects=suspects,
             steps=steps,
             files={next_steps.EXAMPLES: self._examples_csv()},
@@ -98,24 +105,23 @@ class Report:
         return entry
 
     def _table(self, results: Sequence[Result], with_reasons: bool = False) -> Table:
-        header = ["Suspect", "Verdict", "Gap, points", "Gap beyond first", "Accuracy alone, %"]
+        header = ["Suspect", "Verdict", "Gap, points", "Gap left", "Accuracy alone, %"]
         body = [
             [
                 sentences.short_title(self.source, result),
-                f"{result.verdict}, same as first" if result.same_as_first else result.verdict,
+                f"{result.verdict}, due to suspect 1" if result.same_as_first else result.verdict,
                 _with_interval(result.gap.size, result.test.z, -1, "+z.0f"),
                 _with_interval(result.remaining, result.test.z, -1, "+z.0f"),
                 _with_interval(result.suspect.accuracy_alone, result.test.z, 0, ".0f"),
             ]
             for result in results
         ]
-        title, caption = "Possible shortcuts, the most harmful first", _COLUMNS
+        title, caption = "Possible shortcuts", _COLUMNS
         if len(results) < len(self.ranked):
-            title += f" ({len(results)} of {len(self.ranked)})"
+            title += f" (the first {len(results)} of {len(self.ranked)})"
         if with_reasons:
             title, header = "The reason for each verdict", [*header, "Reason"]
             body = [[*line, result.reason] for line, result in zip(body, results, strict=True)]
-            caption += " The 95% intervals are widened for the number of suspects."
         return Table(title, header, body, caption)
 
     def _rows(self) -> list[Row]:
@@ -153,8 +159,9 @@ class Report:
         caption = (
             "A suspect is a possible shortcut. Its gap is the accuracy that the model loses on "
             "bias-conflicting images, where the suspect points to the wrong class. A gap alone "
-            "does not prove a shortcut, since hard and mislabelled images cause gaps too. Bars are "
-            "95% intervals, not widened for the number of suspects."
+            "does not prove a shortcut, since hard and mislabelled images cause gaps too. Large "
+            "dots are means over seeds. Bars are 95% intervals, not widened for the number of "
+            "suspects."
         )
         figure = figures.interval_plot(panels or {"Accuracy": {"the model": {"": rows[0]}}}, "")
         return Picture("suspects", "The effect of each suspect", caption, figure, main=True)

@@ -133,9 +133,15 @@ class ShortcutTest:
         margin = max(self.accuracy.value - self.chance, (1 - self.chance) / 2)
         needed = self.chance + share * margin
         if suspect.accuracy_alone.low(self.z) >= needed:
-            return FOUND, f"Accuracy from the suspect alone is clearly above {needed:.0%}."
+            return (
+                FOUND,
+                f"A shortcut needs {needed:.0%} from the suspect alone, and this has more.",
+            )
         if suspect.accuracy_alone.high(self.z) < needed:
-            return CLEARED, f"Accuracy from the suspect alone is clearly below {needed:.0%}."
+            return (
+                CLEARED,
+                f"A shortcut needs {needed:.0%} from the suspect alone, and this has less.",
+            )
         return UNSETTLED, (
             f"A shortcut needs {needed:.0%} accuracy from the suspect alone, and the interval "
             "lies on both sides of that."
@@ -207,7 +213,7 @@ class ShortcutTest:
         is_attribute = (sharp or min(typical) >= _TYPICAL) and suspect.cosine >= _MAYBE_HARD
         if is_attribute and classes_differ and size.low(self.z) >= MIN_SLICE_GAP:
             return FOUND, (
-                "These images share an attribute that is typical of the other class, and they do "
-                "not look mislabelled or just hard."
+                "That attribute is typical of the other class. Neither wrong labels nor ambiguous "
+                "images explain the drop."
             )
         return UNSETTLED, "The model fails on these images, but they may be mislabelled or hard."

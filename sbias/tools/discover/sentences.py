@@ -58,7 +58,7 @@ def finding(source: Source, result: Result) -> str:
 def _accuracy_drop(source: Source, result: Result) -> str:
     suspect, gap = result.suspect, result.gap
     if words := result.words_for(gap.label):
-        when = f"the image shows {' or '.join(words[:2])}"
+        when = f"the image seems to show {' or '.join(words[:2])}"
     elif isinstance(suspect, Slice):
         other = source.class_names[sum(suspect.pair) - gap.label]
         when = f"the image has an attribute that is typical of “{other}”"

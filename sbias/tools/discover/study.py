@@ -120,16 +120,15 @@ class Discover(GridStudy):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         tests, by_seed = self._test_suspects(outcomes)
-        ranked, notes = ranking.rank(tests, by_seed), [self._model_note()]
+        ranked, notes = ranking.rank(tests, by_seed), []
         try:
             ranked = list(map(self._named, ranked))
         except UserError as error:  # the search is done, and is useful without names
             notes.append(f"Slices have pictures but no names. {error}")
         images = [data.images for data in self._seed_data.values()]
         view = report.Report(self._source, self._seeds, tests, by_seed, images, ranked)
-        return view.findings(
-            notes, next_steps.steps(self.config, self._source, ranked, self._workdir)
-        )
+        steps = next_steps.steps(self.config, self._source, ranked, self._workdir)
+        return view.findings(self._model_note(), notes, steps)
 
     def _test_suspects(
         self, outcomes: list[Outcome]
@@ -180,8 +179,9 @@ class Discover(GridStudy):
         elif not backbone.is_pretrained:
             features = f"the features of an untrained {backbone.name}"
         return (
-            f"The model is a strongly regularised linear layer on {features}. It never predicts an "
-            "image that it trained on. A stronger model may rely on a shortcut less."
+            f"The model is a strongly regularised linear layer on {features}. It is weak on "
+            "purpose, so a stronger model may lose less. It never predicts an image that it "
+            "trained on."
         )
 
 
