@@ -132,7 +132,7 @@ def test_predictions_of_training_rows_alone_clear_nothing():
 def test_tiny_classes_are_judged_or_come_with_a_flag_that_leaves_them_out(rare):
     table = pd.DataFrame({"Dx": [*rare * 3, *map(str, LABEL[6:])], "site": PLACE})
     judged = searched(table.assign(said=PLACE), label="dx", prediction="said")
-    assert judged.suspects[0]["verdict"] == "found" and "no copy" in judged.suspects[0]["reason"]
+    assert judged.suspects[0]["verdict"] == "found" and "not a copy" in judged.suspects[0]["reason"]
     np.save("features.npy", RANDOM.normal(size=(N, 3)))
     fields = {"data.path": "table.csv", "data.label": "dx", "data.features": "features.npy"}
     with pytest.raises(sbias.UserError, match="These have fewer") as error:

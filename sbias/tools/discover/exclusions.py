@@ -28,7 +28,7 @@ def of_column(name: str, cells: pd.Series, examples: Examples, source: Source) -
         return ""
     if set(header) & _OUTPUT or "".join(header) in _OUTPUT_ALONE:
         return "Not tested: the column is named like a model's output. If it is not one, rename it."
-    return "Not tested: the column is the model's score." if _is_score(cells, examples) else ""
+    return "Not tested: the column is the model's own score." if _is_score(cells, examples) else ""
 
 
 def of_folders(folders: pd.Series, examples: Examples) -> str:
