@@ -109,7 +109,7 @@ def _summary(task: Task, view: View, main: Labelled, claims: list[Claim]) -> str
         f"{against or '50% for chance'}.",
         "The head and the epoch are chosen on validation data, and chance is 50%.",
         *(comparison(arm) for arm in CONTROLS if arm in main),
-        f"If the test set chooses them, evolution peaks at "
+        f"If chosen on test data, evolution peaks at "
         f"{view.text(method, {'selection': 'oracle'})}. Its average head ends at "
         f"{view.text(method, {'metric': 'mean_head_accuracy'})}.",
     )
