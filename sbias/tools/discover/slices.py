@@ -49,6 +49,10 @@ class _Attribute(NamedTuple):
     class_direction: np.ndarray  # uncorrelated with `direction` within a class
     cosine: float
 
+    @property
+    def separation(self) -> float:
+        return float(self.variance**-0.5)
+
     def level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (x - self.means[y]) @ self.direction + self.shares[y]
 
@@ -56,6 +60,27 @@ class _Attribute(NamedTuple):
         """P(z = 1)."""
         evidence = (self.level(x, y) - 0.5) / self.variance
         return special.expit(evidence + special.logit(self.shares)[y])
+
+
+class _Fit(NamedTuple):
+    guess: np.ndarray  # of z, from which the fit started
+    attribute: _Attribute
+    z: np.ndarray
+
+
+class _Pair(NamedTuple):
+    """The examples of two classes. `members` marks them, and the later arrays hold only them."""
+
+    labels: tuple[int, int]
+    names: Sequence[str]
+    members: np.ndarray
+    x: np.ndarray
+    y: np.ndarray  # 0 or 1
+    fitted: np.ndarray
+
+    def fit(self, guess: np.ndarray) -> _Fit:
+        attribute = _fit(self.x[self.fitted], self.y[self.fitted], guess[self.fitted])
+        return _Fit(guess, attribute, (attribute.chance(self.x, self.y) > 0.5).astype(int))
 
 
 def slices(examples: Examples, class_names: Sequence[str]) -> Iterator[Slice]:
@@ -73,37 +98,35 @@ def slices(examples: Examples, class_names: Sequence[str]) -> Iterator[Slice]:
     partners = np.argsort(-rates, axis=1, kind="stable")[:, :PARTNERS].tolist()
     pairs = {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row if rates[a, b]}
     for pair in sorted(pairs):
-        first, second = (_slice(examples, pair, fitting, class_names, by) for by in (True, False))
-        yield first
-        # Any direction can be cut in two, and a cut along the class is no attribute.
-        differs = second.value != np.where(examples.label == pair[1], 1, 0)
-        is_attribute = second.separation >= SHARP and (differs & fitting & (second.value < 2)).any()
-        if is_attribute and not np.array_equal(first.value, second.value):
-            yield second
+        yield from _of_pair(examples, pair, fitting, class_names)
 
 
-def _slice(
-    examples: Examples,
-    pair: tuple[int, int],
-    fitting: np.ndarray,
-    class_names: Sequence[str],
-    from_errors: bool,
-) -> Slice:
+def _of_pair(
+    examples: Examples, pair: tuple[int, int], fitting: np.ndarray, class_names: Sequence[str]
+) -> Iterator[Slice]:
     assert examples.features is not None
     members = np.isin(examples.label, pair)
     x, y = examples.features[members].astype(float), (examples.label[members] == pair[1]) * 1
-    fitted, training = fitting[members], examples.training[members]
-    if from_errors:
-        predicted = examples.prediction[members]
-        guess = np.where(np.isin(predicted, pair), predicted == pair[1], y)
-    else:
-        guess = _main_split(x, y, fitted)
-    attribute = _fit(x[fitted], y[fitted], guess[fitted])
-    z = (attribute.chance(x, y) > 0.5).astype(int)
+    fitted, predicted = fitting[members], examples.prediction[members]
+    data = _Pair(pair, [class_names[label] for label in pair], members, x, y, fitted)
+
+    first = data.fit(np.where(np.isin(predicted, pair), predicted == pair[1], y))
+    yield _slice(examples, data, first, from_errors=True)
+
+    second = data.fit(_main_split(x, y, fitted))
+    # Any direction can be cut in two, and a cut along the class is no attribute.
+    is_attribute = second.attribute.separation >= SHARP and (second.z != y)[fitted].any()
+    if is_attribute and not np.array_equal(first.z, second.z):
+        yield _slice(examples, data, second, from_errors=False)
+
+
+def _slice(examples: Examples, data: _Pair, fit: _Fit, from_errors: bool) -> Slice:
+    pair, names, members, x, y, fitted = data
+    guess, attribute, z = fit
+    training = examples.training[members]
     own = [(z == y)[~fitted & training & (y == c)] for c in (0, 1)]
-    separation = attribute.variance**-0.5
     # A sharp attribute, such as a watermark, may be in one class only. One value has both then.
-    fewest_values = 1 if separation >= SHARP else 2
+    fewest_values = 1 if attribute.separation >= SHARP else 2
     # No verdict rests on the ranking, so both halves may inform it.
     both = examples.scored[members] & (training | fitted)
     level = _fit(x[both], y[both], guess[both]).level(x, y)
@@ -113,7 +136,6 @@ def _slice(
         everywhere[members] = values
         return everywhere
 
-    names = [class_names[label] for label in pair]
     return Slice(
         SLICE,
         (_FROM_ERRORS if from_errors else _FROM_FEATURES).format(*names),
@@ -123,7 +145,7 @@ def _slice(
         conflict=spread(special.expit(4 * (level - 0.5) * (1 - 2 * y)), np.nan, np.float32),
         pair=pair,
         typical=tuple(float(each.sum() / max(len(each), 1)) for each in own),
-        separation=separation,
+        separation=attribute.separation,
         cosine=attribute.cosine,
         class_auc=_class_auc(
             spread(x @ attribute.class_direction, 0, float),
