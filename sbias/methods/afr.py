@@ -10,7 +10,7 @@ import numpy as np
 from sbias.data.dataset import Split
 from sbias.methods.needs import Method, Need
 from sbias.methods.shared.last_layer import LastLayer
-from sbias.methods.shared.refit import fit_readout
+from sbias.methods.shared.refit import fit_readout, logits_of
 from sbias.methods.tunable import Problem, cross_entropy
 from sbias.methods.tuning import cuts
 from sbias.methods.tuning.knobs import Knobs
@@ -48,7 +48,7 @@ class Afr(LastLayer):
         examples, classes = inputs.knobs["held_out"], inputs.data.num_classes
         labels, trained = examples.label, variables["params"]["readout"]
         features = self.features(variables, inputs, examples)
-        logits = features @ trained["kernel"] + trained["bias"]
+        logits = logits_of(trained, features)
         weights = jnp.exp(-inputs.knobs["gamma"] * jnp.exp(-cross_entropy(logits, labels)))
         weights /= jnp.bincount(labels, length=classes)[labels]
         pull = inputs.knobs["pull"]

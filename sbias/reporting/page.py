@@ -131,7 +131,9 @@ def _as_rehearsal(report: Report) -> Report:
         return dataclasses.replace(item, title=text(item.title), caption=text(item.caption))
 
     sections = [
-        Section(text(each.title), text(each.text), list(map(shown, each.items)), each.opens)
+        dataclasses.replace(
+            each, title=text(each.title), text=text(each.text), items=list(map(shown, each.items))
+        )
         for each in report.sections
     ]
     return dataclasses.replace(

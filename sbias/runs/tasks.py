@@ -11,7 +11,7 @@ from sbias.core.task import DataSummary, Request, Task, control_notes
 from sbias.core.training import Training
 from sbias.data.catalog import Catalog, load_sources
 from sbias.data.framing import Framing
-from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
+from sbias.data.own.images.content import check_image_size
 from sbias.data.own.options import Options
 from sbias.data.source import OWN, Source
 from sbias.defaults import OWN_DATA
@@ -59,12 +59,7 @@ def _check(fields: dict[str, Any], weak: Backbone) -> None:
         fields.get("framing", "auto") in _FRAMINGS,
         f"Unknown data.framing {fields.get('framing')!r}; choose from {', '.join(_FRAMINGS)}.",
     )
-    side = fields.get("image_size", 0)
-    require(
-        side == 0 or MIN_SIDE <= side <= MAX_SIDE,
-        f"data.image_size must be 0 (automatic) or lie between {MIN_SIDE} and {MAX_SIDE:,}, "
-        f"not {side}.",
-    )
+    check_image_size(fields.get("image_size", 0))
     require(
         not weak.name or weak.is_pretrained,
         f"model.weak_backbone takes pretrained weights, as microsoft/resnet-50, not {weak.name}.",

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from sbias.data.own.images.content import MAX_SIDE, MIN_SIDE
+from sbias.data.own.images.content import check_image_size
 from sbias.errors import require
 
 # Fields that the built-in data sets have too. The others have no effect without `path`.
@@ -70,11 +70,7 @@ class Options:
             not (self.plant and self.prediction),
             "The model of data.prediction never saw a planted bias. Unset data.plant.",
         )
-        require(
-            self.image_size == 0 or MIN_SIDE <= self.image_size <= MAX_SIDE,
-            f"data.image_size must be 0 (automatic) or lie between {MIN_SIDE} and {MAX_SIDE:,}, "
-            f"not {self.image_size}.",
-        )
+        check_image_size(self.image_size)
         require(
             self.copies in ("near", "exact", "none"),
             f"Unknown data.copies {self.copies!r}; choose near, exact or none.",

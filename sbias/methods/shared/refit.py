@@ -1,5 +1,7 @@
 """Refitting a linear readout on fixed features, as in DFR (Kirichenko et al. 2023)."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,12 @@ import optax
 
 from sbias.host import compute
 from sbias.models.kernels.convolution import project_rows
+
+Readout = dict[str, Any]  # "kernel" and "bias"
+
+
+def logits_of(readout: Readout, features: Any) -> Any:
+    return features @ readout["kernel"] + readout["bias"]
 
 
 def balancing_weights(groups: jax.Array, num_groups: int) -> jax.Array:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from sbias.data.dataset import Dataset, Split
+from sbias.methods.shared.refit import Readout
 from sbias.models.pretrained.extraction import Extractor
-from sbias.tools.audit.probes import Readout
 
 # A covered square is two cells of a grid wide. Large images get a coarse grid, which takes 26
 # passes through the backbone and not 50: one batch.

@@ -1,7 +1,7 @@
 """Linear probes on a trained network's features: for the attribute, and a new last layer."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,11 +10,11 @@ from sbias.core.features import BATCH_SIZE
 from sbias.data.dataset import Dataset, Split
 from sbias.data.resampling import ranks
 from sbias.methods.shared import refit
+from sbias.methods.shared.refit import Readout, logits_of
 
 _MOST_PER_GROUP = 1000
 _MOST_VALUES = 1 << 26  # of the features that a fit holds: 256 MB
 
-Readout = dict[str, Any]  # "kernel" and "bias"
 _fit = jax.jit(refit.fit_readout, static_argnums=3)
 
 
@@ -42,7 +42,7 @@ def read(
             _fit(features, val.attribute, weights, data.num_attributes, l2),
         ]
     )
-    batches = [[_logits(r, f) for r in readouts] for f in map(features_of, _batches(data.test))]
+    batches = [[logits_of(r, f) for r in readouts] for f in map(features_of, _batches(data.test))]
     trained, refitted, probed = map(np.concatenate, zip(*batches, strict=True))
 
     def correct(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -61,7 +61,3 @@ def _at_most(data: Dataset, examples: Split, each: int) -> Split:
 def _batches(examples: Split) -> list[Split]:
     starts = range(0, examples.size, BATCH_SIZE)
     return [examples.take(slice(start, start + BATCH_SIZE)) for start in starts]
-
-
-def _logits(readout: Readout, features: np.ndarray) -> np.ndarray:
-    return features @ readout["kernel"] + readout["bias"]

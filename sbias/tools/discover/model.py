@@ -8,13 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from sbias.methods.shared.refit import fit_readout
+from sbias.methods.shared.refit import Readout, fit_readout, logits_of
 from sbias.training.learner import Inputs, Learner, Metrics
 
 _COMPONENTS = 128
 _MOST_FITTED = 10_000  # examples that the components are found from
-
-Readout = dict[str, Any]  # "kernel" and "bias"
 
 
 def components(features: np.ndarray, seed: int) -> np.ndarray:
@@ -68,13 +66,13 @@ class LinearModel(Learner):
         fold = inputs.data
         readout = fit_readout(fold.features, fold.label, fold.fitted, self.classes, self.l2)
         losses = optax.softmax_cross_entropy_with_integer_labels(
-            logits(readout, fold.features), fold.label
+            logits_of(readout, fold.features), fold.label
         )
         return readout, fold.fitted @ losses
 
     def evaluate(self, state: Readout, inputs: Inputs) -> Metrics:
         fold = inputs.data
-        correct = logits(state, fold.features).argmax(1) == fold.label
+        correct = logits_of(state, fold.features).argmax(1) == fold.label
         return {"train": fold.fitted @ correct, "val": fold.held_out @ correct}
 
     def score(self, metrics: Metrics) -> jax.Array:
@@ -85,7 +83,3 @@ class LinearModel(Learner):
 
     def examine(self, snapshot: Readout, inputs: Inputs) -> Metrics:
         return snapshot
-
-
-def logits(readout: Readout, features: Any) -> Any:
-    return features @ readout["kernel"] + readout["bias"]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from sbias.data.own.images import formats
+from sbias.data.own.images.content import LUMA
 
 BYTES_PER_PIXEL = "bytes per pixel"  # the one file property that depends on what is pictured
 DIMENSIONS = "dimensions"  # no suspect: it only spells "size" for the report
 _SMALL = 32  # the side at which the border is read
 _THUMBNAIL = 4
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Appearance(NamedTuple):
@@ -38,7 +38,7 @@ def appearance(batches: Iterable[np.ndarray]) -> Appearance:
 def _appearance(images: np.ndarray) -> tuple[np.ndarray, ...]:
     images = np.broadcast_to(images, (*images.shape[:3], 3))
     red, green, blue = np.moveaxis(images, -1, 0)
-    grey = images @ _LUMA
+    grey = images @ LUMA
     saturation = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     # Steps along the outer rows and columns only, so that none reaches into the centre.
     across, down = np.abs(np.diff(grey, axis=2)), np.abs(np.diff(grey, axis=1))

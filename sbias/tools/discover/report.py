@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbias.core.builders import summary
 from sbias.core.findings import Findings
 from sbias.data.source import Source
 from sbias.host.text import as_text
@@ -67,7 +68,7 @@ class Report:
             self._table(self.ranked, with_reasons=True),
         ]
         return Findings(
-            f"{claim.measured}\n\n{model_note} {tally}.",
+            summary(claim.measured, model_note, f"{tally}."),
             rows,
             [claims.as_primary(claim, suspects)],
             [self._table(self.ranked[: max(len(not_cleared), _MOST_LINES)])],

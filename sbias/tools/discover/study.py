@@ -16,6 +16,7 @@ from sbias.data.own.fields import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
 from sbias.errors import UserError, require
 from sbias.host import counting
+from sbias.methods.shared.refit import logits_of
 from sbias.tools import wording
 from sbias.tools.discover import model, naming, next_steps, ranking, report, search
 from sbias.tools.discover.examples import Examples
@@ -154,7 +155,7 @@ class Discover(GridStudy):
         chances = np.zeros((len(folds), examples.classes))
         for run in runs:
             share = np.where(folds < 0, 1 / len(runs), folds == run.cell["fold"])[:, None]
-            chances += share * special.softmax(model.logits(run.record.last, examples.features), 1)
+            chances += share * special.softmax(logits_of(run.record.last, examples.features), 1)
         p_error = 1 - chances[np.arange(len(chances)), examples.label]
         return dataclasses.replace(examples, prediction=chances.argmax(1), p_error=p_error)
 

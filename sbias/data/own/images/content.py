@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from sbias.errors import require
+
 MAX_FILE_PIXELS = 64_000_000
 MIN_SIDE, MAX_SIDE = 4, 1024  # of what the network sees
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the weights of red, green and blue in grey
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".avif"),
     *(".tif", ".tiff", ".pgm", ".ppm", ".dcm", ".dicom"),
@@ -30,3 +33,11 @@ class Images:
     size: int
     contents: Callable[[], Iterator[Content]]
     place: Callable[[int], str]  # where the user finds an image, such as "row 7 of birds.csv"
+
+
+def check_image_size(side: int) -> None:
+    require(
+        side == 0 or MIN_SIDE <= side <= MAX_SIDE,
+        f"data.image_size must be 0 (automatic) or lie between {MIN_SIDE} and {MAX_SIDE:,}, "
+        f"not {side}.",
+    )

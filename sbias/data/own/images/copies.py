@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sbias.data.own.images.content import LUMA
 from sbias.data.streamed import StreamedPool
 
 NEIGHBOURS = 64  # the last one stands for distinct images, so no cluster grows beyond this
@@ -16,7 +17,6 @@ SHARED, SHARED_IF_TINY = 0.65, 0.98  # the least correlation of fine detail
 LOCAL, TONE = 0.35, 0.35  # the most mismatch in one place, and the most change of colour
 CELL, PROBES = 256, 8  # keys in a cell of the index, and the cells that one search reads
 _BATCH = 256
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def near_copies(pool: np.ndarray | StreamedPool) -> np.ndarray:
@@ -92,7 +92,7 @@ def _grey(images: np.ndarray) -> np.ndarray:
         np.eye(n, dtype=np.float32).repeat(side, 0).reshape(side, n, n).mean(1)
         for n in (height, width)
     )
-    return rows @ (images @ _LUMA) @ columns.T
+    return rows @ (images @ LUMA) @ columns.T
 
 
 def _is_plain(grey: np.ndarray) -> np.ndarray:

@@ -50,6 +50,7 @@ def table(path: Path, options: Options) -> Table:
             "or x_train, or name it with --config.data.file_column.",
         )
         parts = {"": parts[""]} if "" in parts else parts
+        whole = {name.lower()[:-4]: name for each in members.values() for name in each.values()}
         frames, places = [], list[str]()
         for split, member in parts.items():
             with archive.open(member) as file:
@@ -57,7 +58,6 @@ def table(path: Path, options: Options) -> Table:
             check_shape(shape, dtype, f"{member} of {path}")
             check_count(len(places) + shape[0], path)
             places += [f"{member[:-4]}[{n}] of {path.name}" for n in range(shape[0])]
-            whole = {name.lower()[:-4]: name for each in members.values() for name in each.values()}
             columns = _columns(archive, members[split] if split else whole, shape[0], options)
             frames.append(columns.assign(split=split) if split else columns)
     frame = pd.concat(frames, ignore_index=True).fillna("").astype(object)
