@@ -11,10 +11,13 @@ import numpy as np
 from sbias.data.dataset import Dataset, Split
 from sbias.data.framing import Framing
 from sbias.data.splits import UNBIASED
-from sbias.errors import require
+from sbias.errors import UserError, require
 
 if TYPE_CHECKING:
     import pandas as pd
+    from PIL import Image
+
+    from sbias.data.own.class_order import Classes
 
 OWN = "own"  # the name of the source that holds a user's data
 
@@ -41,6 +44,9 @@ class Source:
     given_splits: np.ndarray | None = dataclasses.field(default=None, repr=False)  # 0, 1 or 2
     # -1 for a blank, and one past the last class for a class that the data lacks.
     predictions: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    # The names and the order by which a model trained elsewhere may know the classes.
+    model_classes: "Callable[[], Classes] | None" = dataclasses.field(default=None, repr=False)
+    originals: "Callable[[int], Image.Image] | None" = dataclasses.field(default=None, repr=False)
     # The table's columns as text, without those of files, labels, splits, subjects and predictions.
     columns: "pd.DataFrame | None" = dataclasses.field(default=None, repr=False)
     paths: Sequence[Path] = dataclasses.field(default=(), repr=False)  # where images are files
@@ -61,6 +67,15 @@ class Source:
     def predicted_names(self) -> tuple[str, ...]:
         """The name for each value of `predictions`."""
         return (*self.class_names, "another class", "")
+
+    def whole(self, row: int) -> "Image.Image":
+        """A row of own data as a new RGB image: upright, uncropped and at its own size.
+
+        It has the levels and channels of the pool. A planted attribute is not drawn.
+        """
+        if self.originals is None:
+            raise UserError(f"{self.title} has no images of your own. Name them in data.path.")
+        return self.originals(int(row))
 
     def require_pixels(self, reader: str) -> None:
         require(

@@ -34,6 +34,12 @@ class Classes(NamedTuple):
     grades: Mapping[str, int]  # the class for each number, where classes are cut from numbers
 
 
+class ScoreOrder(NamedTuple):
+    classes: np.ndarray  # of each score; -1 for a class that the data lacks
+    names: Sequence[str]
+    is_certain: bool  # whether the user or the model stated it
+
+
 class _Reading(NamedTuple):
     found: np.ndarray  # -1 for a class that the data lacks
     order: Sequence[str]
@@ -115,6 +121,54 @@ def read(given: Written, labels: np.ndarray, classes: Classes) -> tuple[np.ndarr
     return found, note
 
 
+def of_scores(title: str, count: int, names: Sequence[str], classes: Classes) -> ScoreOrder:
+    """What each of a model's `count` scores stands for. `names` are the model's own, if any."""
+    named, every = _by_name(names, classes.known), set(classes.known.values())
+    is_named = every <= set(named.tolist())
+    if classes.origin != "stated":
+        if is_named:
+            return ScoreOrder(named, names, is_certain=True)
+        usual = {index: name for name, index in reversed(list(classes.known.items()))}
+        lacking = [repr(usual[index]) for index in sorted(every - set(named.tolist()))]
+        require(
+            not any(np.isnan(number(_NUMBERED.sub("", name))) for name in names),
+            f"The data has classes that {title} does not name: {some(lacking)}. The model's "
+            f"classes are {some(list(map(repr, names)))}. Give your classes the model's names "
+            "with data.names, as in OLD=NEW, or leave some out with data.keep. Or list your name "
+            "for each of its scores in data.classes.",
+        )
+    positions = pd.Series(range(count))
+    said = positions.astype(str)
+    reading = _readings(Written(said, title, count), said, positions, classes)[0]
+    require(
+        not is_named or np.array_equal(named, reading.found),
+        f"The classes of {title} are {some(names, 10)}, and data.classes has another order. "
+        "Leave data.classes unset.",
+    )
+    return ScoreOrder(reading.found, reading.order, classes.origin == "stated")
+
+
+def check_scores(
+    title: str, highest: np.ndarray, truth: np.ndarray, order: ScoreOrder, classes: Classes
+) -> None:
+    """Refuses a guessed order that fits badly. `highest` has the position of each top score."""
+    if not order.is_certain:
+        guess = _Reading(order.classes[highest], order.names, 0)
+        _check_guess(
+            title, pd.Series(highest, dtype=float), truth, guess, classes.known, len(order.names)
+        )
+
+
+def _by_name(names: Sequence[str], known: Mapping[str, int]) -> np.ndarray:
+    """The class of each name, or -1. A name such as "tench, Tinca tinca" lists synonyms."""
+    found = looked_up(pd.Series(names, dtype=object), known).to_numpy(int, copy=True)
+    unmatched = {title_key(name): index for name, index in known.items() if index not in found}
+    for position in np.flatnonzero(found < 0).tolist():
+        spellings = map(title_key, [names[position], *names[position].split(",")])
+        found[position] = next((unmatched[each] for each in spellings if each in unmatched), -1)
+    return found
+
+
 def _readings(
     given: Written, said: pd.Series, numbers: pd.Series | None, classes: Classes
 ) -> list[_Reading]:
@@ -177,7 +231,12 @@ def _is_better(one: np.ndarray, other: np.ndarray, truth: np.ndarray) -> bool:
 
 
 def _check_guess(
-    title: str, said: pd.Series, truth: np.ndarray, guess: _Reading, known: Mapping[str, int]
+    title: str,
+    said: pd.Series,
+    truth: np.ndarray,
+    guess: _Reading,
+    known: Mapping[str, int],
+    scores: int = 0,
 ) -> None:
     """Refuses the guess if another order, fitted on half of the rows, does better on the others."""
     codes, values = pd.factorize(said, sort=True)
@@ -201,8 +260,8 @@ def _check_guess(
         way = "the model has other names for them", flags(names=renames)
     else:
         spare = (name for name in names.values() if name not in pairs.values())
-        start = int(values.min() >= 1)
-        positions = range(start, start + max(len(names), len(values)))
+        start = int(values.min() >= 1 and not scores)
+        positions = range(start, start + max(len(names), len(values), scores))
         order = [pairs.get(n) or next(spare, f"other{n}") for n in positions]
         way = "the order that fits", flags(classes=",".join(order))
     raise UserError(

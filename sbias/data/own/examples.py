@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +45,7 @@ class Examples:
     is_seen: np.ndarray  # whether any training row has its subject, also one that is left out
     environments: np.ndarray | None
     predictions: np.ndarray | None
+    model_classes: Callable[[], class_order.Classes]
     columns: pd.DataFrame  # those that may hold a shortcut, as text
 
     def place(self, example: int) -> str:
@@ -94,10 +95,13 @@ def typed(table: Table, options: Options) -> Examples:
     values = {role: each._replace(cells=each.cells[index]) for role, each in values.items()}
     table, coded = categories.of(fields.noted(table, asked, options), values, asked, options)
     label, attribute = categories.renamed(options.names, coded["label"], coded["attribute"])
+    known = functools.cache(
+        lambda: class_order.classes(whole, values["label"], [coded["label"], label], options)
+    )
     predicted = None
     if said:
-        known = class_order.classes(whole, values["label"], [coded["label"], label], options)
-        predicted, note = class_order.read(said._replace(cells=said.cells[index]), label.ids, known)
+        said = said._replace(cells=said.cells[index])
+        predicted, note = class_order.read(said, label.ids, known())
         table = table.noting(note)
 
     used = {field: expressions.named(table, each) for field, each in asked.items() if each}
@@ -114,7 +118,7 @@ def typed(table: Table, options: Options) -> Examples:
     if links:
         every = pd.Series(subjects.linked(links), unused.index)
         ids = pd.factorize(every[index])[0].astype(np.int32)
-        if options.prediction:  # that model has seen the rows that this run does without
+        if options.is_judged:  # that model has seen the rows that this run does without
             is_seen = every[index].isin(every[rows.training(with_ids, options)]).to_numpy()
     suspects = {*unused, *used.get("attribute", ()), *used.get("environment", ())}
     suspects -= {*used["label"], *(found.titles if found else ())}
@@ -130,6 +134,7 @@ def typed(table: Table, options: Options) -> Examples:
         is_seen=is_seen,
         environments=_environments(values),
         predictions=predicted,
+        model_classes=known,
         columns=table.frame[[t for t in whole.titles if t in suspects]].reset_index(drop=True),
     )
 

@@ -14,6 +14,7 @@ from sbias.data.framing import Framing
 from sbias.data.own import categories, examples, fields, limits, rows, units
 from sbias.data.own.examples import Examples
 from sbias.data.own.images import cache
+from sbias.data.own.images.originals import Originals
 from sbias.data.own.options import Options
 from sbias.data.own.partition import Partition
 from sbias.data.own.readers import paths
@@ -63,7 +64,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
     drawer = Drawer(partition.rows, label.ids, attribute.ids, *sizes, plant, found.features is None)
     first = drawer.draw(0, None if plant else 1.0, 1.0)
     parts = [getattr(first, split) for split in SPLITS]
-    if found.predictions is None:
+    if not options.is_judged:
         _check_splits(found, [part.row for part in parts], unit)
     source = Source(
         name=OWN,
@@ -85,6 +86,8 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         attributes=attribute.ids,
         given_splits=found.splits,
         predictions=found.predictions,
+        model_classes=found.model_classes,
+        originals=Originals(found.images, framing, found.paths) if framing else None,
         columns=found.columns,
         paths=found.paths,
         files=table.names,
@@ -93,12 +96,14 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         has_pixels=found.features is None,
     )
     notes = [*leaks, *unit.notes, *notes]
-    if found.predictions is None:
+    if not options.is_judged:
         notes += _split_notes(source, partition, [first.group(part) for part in parts], options)
     further = {
         "subjects": unit.ids if options.legacy else None,
         "environments": found.environments,
         "predictions": found.predictions,
+        # The user's model sees details that the pool has lost.
+        "originals": cache.content_keys(found.images) if options.runs_model and framing else None,
     }
     content = [each.tobytes() for each in (hashes, label.ids, attribute.ids, given)]
     content += [name.encode() + ids.tobytes() for name, ids in further.items() if ids is not None]
@@ -117,12 +122,12 @@ def _partition(
     found: Examples, unit: units.Units, hashes: np.ndarray, options: Options
 ) -> tuple[Partition, list[str]]:
     """With notes on what the given splits leak."""
-    label, is_judged = found.label.ids, found.predictions is not None
+    label, is_judged = found.label.ids, options.is_judged
     strata = label if options.by_class else label * len(found.attribute.names) + found.attribute.ids
     given = np.full_like(label, 2 if is_judged else 0) if found.splits is None else found.splits
     if options.val_from_train:
         given = np.where(given == 1, units.UNUSED, given)
-    given, notes = units.without_leaks(found, given, unit)
+    given, notes = units.without_leaks(found, given, unit, is_judged)
     last = np.zeros(len(label), bool)
     if is_judged:  # and not trained on, so nothing is cut
         return Partition(strata, given, (), (0, 0, 0), None, last), notes

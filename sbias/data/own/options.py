@@ -9,7 +9,7 @@ from sbias.errors import require
 # Fields that the built-in data sets have too. The others have no effect without `path`.
 _LOOKS = ("colors", "symbol_size", "symbol_brightness", "texture_brightness")
 _SHARED = ("dir", "max_train", "max_test", *_LOOKS)
-_OF_STUDIES = ("by_class", "val_from_train", "legacy")
+_OF_STUDIES = ("by_class", "val_from_train", "runs_model", "legacy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Options:
     # What a study may ask for; these are not in the config.
     by_class: bool = False  # whether the attribute has no say in making, capping or ordering splits
     val_from_train: bool = False  # whether given validation rows go unused, and others are cut
+    runs_model: bool = False  # whether the user's model is judged on the images
     # Only runs/migrate.py sets this: read the data as an earlier release did, to open its models.
     legacy: bool = False
 
@@ -83,6 +84,11 @@ class Options:
         )
         for field in ("resident_mb", "max_train", "max_test"):
             require(getattr(self, field) >= 0, f"data.{field} cannot be negative.")
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the model was trained elsewhere, so that the data needs no training split."""
+        return bool(self.prediction) or self.runs_model
 
     @property
     def ignores_attribute(self) -> bool:

@@ -98,7 +98,7 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
     if cells is None or mapped(cells, is_missing, bool).all():
         ways = [] if options.split_column else list(_unused_splits(table, options))
         require(
-            not (ways and options.prediction),
+            not (ways and options.is_judged),
             "The data seems to have splits, and a model must not be judged on its training rows. "
             "Choose:" + choices([*ways, ("all rows are held out", flags(split_column="none"))]),
         )
@@ -111,7 +111,7 @@ def in_splits(table: Table, options: Options) -> tuple[Table, pd.Series | None]:
     labelled = not label or not mapped(table.frame[label][is_extra], is_missing, bool).all()
     # Beside a test split, id_test is a known extra. Any other value may be a split, or a slip.
     is_known = "test" in meaning.values() and None not in map(split_in, extra)
-    untrained = "train" not in meaning.values() and not options.prediction
+    untrained = "train" not in meaning.values() and not options.is_judged
     if extra and (untrained or (labelled and not (is_known or options.splits or options.legacy))):
         raise UserError(
             f"Unknown split {extra[0]!r} in {table.place(is_extra)}. Correct it, leave out "

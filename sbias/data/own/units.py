@@ -68,7 +68,7 @@ def _pictures(examples: Examples, hashes: np.ndarray, options: Options) -> list[
 
 
 def without_leaks(
-    examples: Examples, given: np.ndarray, units: Units
+    examples: Examples, given: np.ndarray, units: Units, is_judged: bool
 ) -> tuple[np.ndarray, list[str]]:
     """The given splits, without the held-out examples whose unit an earlier split has.
 
@@ -89,15 +89,16 @@ def without_leaks(
                 f"leaves {(splits == split).sum():,} examples of "
                 f"{len(np.unique(units.ids[splits == split])):,} units."
             )
-    # Predictions are judged on validation rows where there are no others.
-    scored = 2 if examples.predictions is None else given[examples.predictions >= 0].max()
+    # A model from elsewhere is judged on validation rows where there are no others.
+    predicted = given if examples.predictions is None else given[examples.predictions >= 0]
+    scored = predicted.max() if is_judged else 2
     before, after = (
         pd.Series(units.ids[each == scored]).groupby(examples.label.ids[each == scored]).nunique()
         for each in (given, splits)
     )
     left = after.reindex(before.index, fill_value=0)
     short = [examples.label.names[c] for c in left.index[(left < _ENOUGH) & (left <= before / 2)]]
-    remedy = [ANEW] if examples.predictions is None else []
+    remedy = [] if is_judged else [ANEW]
     require(
         not short,
         f"The given splits leak. {' '.join([*units.notes, *notes])} That is too few to test "

@@ -68,7 +68,7 @@ def decoded(images: Images, options: Options, framing: Framing | None = None) ->
     """The images in a backbone's `framing`, or else whole, as `options.image_size` says."""
     wanted = channels.VIEWER if options.legacy else options.channels
     channels.numbers(wanted)  # refuses a mistake before any image is read
-    keys = _keys(images)
+    keys = content_keys(images)
     with writing(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL|pydicom")  # about irregular metadata
         # Every header comes first, so that a wrong or huge file is refused before any is decoded.
@@ -101,7 +101,7 @@ def placed(pool: StreamedPool, resident_mb: int) -> np.ndarray | StreamedPool:
     return pool if math.prod(pool.shape) > limit else pool[:]
 
 
-def _keys(images: Images) -> np.ndarray:
+def content_keys(images: Images) -> np.ndarray:
     """By content, since a file can change and keep its size and time."""
 
     def key(content: Content) -> np.ndarray:

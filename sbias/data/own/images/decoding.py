@@ -62,15 +62,23 @@ def _of_blocks(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
     return np.asarray(extreme(rows[:, 1:], rows[:, :-1]))
 
 
-def decode(content: Content | Image.Image, framing: Framing) -> np.ndarray:
-    """uint8 (height, width, 3), with white behind what is transparent."""
+def whole(content: Content | Image.Image, framing: Framing) -> Image.Image:
+    """Upright RGB, on white. At its own size, unless `framing.draft` lets a JPEG shrink."""
     with formats.opened(content, framing.channels == channels.VIEWER) as file:
         if file.plain and framing.draft and file.plain is not content:
             file.plain.draft("RGB", (max(framing.shape),) * 2)
         if file.plain and framing.white.byte == 255 and not channels.numbers(framing.channels):
-            image = _on_white(ImageOps.exif_transpose(file.plain))
-        else:
-            image = _on_white(_as_bytes(file, framing))
+            return _on_white(ImageOps.exif_transpose(file.plain))
+        return _on_white(_as_bytes(file, framing))
+
+
+def decode(content: Content | Image.Image, framing: Framing) -> np.ndarray:
+    """uint8 (height, width, 3), with white behind what is transparent."""
+    return framed(whole(content, framing), framing)
+
+
+def framed(image: Image.Image, framing: Framing) -> np.ndarray:
+    """Resized and cropped. The framing's levels and channels play no part."""
     height, width = framing.resized(image.height, image.width)
     require(height * width <= MAX_FILE_PIXELS, f"it is so narrow that it gets {formats.TOO_LARGE}")
     image = image.resize((width, height), Image.Resampling[framing.filter.upper()])
