@@ -55,7 +55,7 @@ def image_files(path: Path, complain: Complain, above: tuple[Path, ...] = ()) ->
 
 def rows(model: "Model", files: Iterator[Path], complain: Complain) -> Iterator[list[list[object]]]:
     """The rows of each batch of files."""
-    from sbias.trained import BATCH_SIZE
+    from sbias.export.program import BATCH_SIZE
 
     while batch := list(itertools.islice(files, BATCH_SIZE)):
         names, images = [], []

@@ -1,13 +1,11 @@
 """A trained model as users hold it, opened from its saved folder or from its workdir."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from sbias import runner
@@ -15,7 +13,7 @@ from sbias.core.predictor import Predictor, chosen_cell
 from sbias.core.study import Study
 from sbias.errors import require
 from sbias.export import examples, folder, program
-from sbias.export.program import Predictions
+from sbias.export.program import BATCH_SIZE, Predictions
 from sbias.host import compute
 from sbias.host.files import local_path
 from sbias.runs import migrate, provenance
@@ -23,8 +21,6 @@ from sbias.runs import workdir as workdirs
 from sbias.training.jobs import Cell, Job, cell_name
 from sbias.training.sweep import Listener, Sweep
 from sbias.user_code import trust
-
-BATCH_SIZE = 32
 
 
 class Model:
@@ -62,11 +58,7 @@ class Model:
 
     def classify(self, batch: Sequence[np.ndarray]) -> Predictions:
         """For 1 to `BATCH_SIZE` examples that have been `read`."""
-        inputs = self._encode(np.stack(batch))
-        padded = inputs[np.arange(BATCH_SIZE) % len(batch)]  # so that it compiles once
-        return Predictions(
-            *(part[: len(batch)] for part in program.predict(self._on_device, padded))
-        )
+        return self._classify(batch)
 
     def _predictions(self, images: Any) -> Predictions:
         unread = iter(examples.each(images))
@@ -78,14 +70,8 @@ class Model:
         return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
 
     @functools.cached_property
-    def _encode(self) -> Callable[[np.ndarray], np.ndarray]:
-        frozen = self._predictor.frozen
-        return frozen.extractor() if frozen else np.asarray
-
-    @functools.cached_property
-    def _on_device(self) -> Predictor:
-        variables = jax.device_put(self._predictor.variables)
-        return dataclasses.replace(self._predictor, variables=variables)
+    def _classify(self) -> Callable[[Sequence[np.ndarray]], Predictions]:
+        return program.on_batches(self._predictor)
 
 
 def load_model(

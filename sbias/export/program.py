@@ -1,6 +1,7 @@
 """A predictor as a JAX program, and the arrays that this program reads."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from sbias.methods.tuning.knobs import Knobs
 from sbias.methods.tuning.standardised import standardise
 from sbias.training.learner import Inputs
 
+BATCH_SIZE = 32
 _ARRAY_FIELDS = ("variables", "units", "knobs", "data")
 
 
@@ -44,6 +46,18 @@ def predict(predictor: Predictor, examples: np.ndarray) -> Predictions:
     """For a batch of what the learner takes: images, or a frozen backbone's features."""
     with _portable():
         return jax.device_get(_predict(*_arguments(predictor), examples))
+
+
+def on_batches(predictor: Predictor) -> Callable[[Sequence[np.ndarray]], Predictions]:
+    """For 1 to `BATCH_SIZE` preprocessed examples, which first pass through a frozen backbone."""
+    encode = predictor.frozen.extractor() if predictor.frozen else np.asarray
+    on_device = dataclasses.replace(predictor, variables=jax.device_put(predictor.variables))
+
+    def classify(batch: Sequence[np.ndarray]) -> Predictions:
+        padded = encode(np.stack(batch))[np.arange(BATCH_SIZE) % len(batch)]  # to compile once
+        return Predictions(*(part[: len(batch)] for part in predict(on_device, padded)))
+
+    return classify
 
 
 def without_unread(predictor: Predictor) -> Predictor:
