@@ -2,7 +2,8 @@
 
     sbias audit[:PRESET] metadata.csv
 
-Without data.path, it audits the built-in data set that `dataset` names.
+Without data.path, it audits the built-in data set that `dataset` names. With model.path, it runs
+your model and trains nothing.
 
 smoke  2 seeds and 2 epochs of a one-layer CNN on a few hundred digits; seconds
 quick  5 seeds, 10 epochs; about a minute of CPU time for Color MNIST
@@ -20,6 +21,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     defaults.add_photographs(config)
     config.dataset = "color_mnist"
     config.model = defaults.backbone_config()
+    defaults.add_own_model(config)
     config.refit_l2 = 0.01  # of the attribute's probe and of the refitted last layer
     config.control = False  # also train an unbiased control, and measure the same gap on it
     if preset == "smoke":

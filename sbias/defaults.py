@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 # Fields under `data.` that have no effect without `path`; docs/own_data.md explains them.
 OWN_DATA = own_defaults()
+# The starts of the fields that `add_own_model` adds.
+OWN_MODEL = ("model.path", "model.unseen", "model.input.")
 
 
 def by_preset(preset: str, *, smoke: T, quick: T, paper: T) -> T:
@@ -133,6 +135,22 @@ def add_own_data(config: ConfigDict) -> None:
     config.data.symbol_size = 5
     config.data.symbol_brightness = 1.0
     config.data.texture_brightness = 0.5
+
+
+def add_own_model(config: ConfigDict) -> None:
+    """The fields of a study that can run the user's classifier; see docs/your_model.md."""
+    # file.py:name of a function, an ONNX file, a Hugging Face name or folder, or a saved model.
+    config.model.path = ""
+    config.model.unseen = False  # True: the model trained on none of the images it is judged on
+    # The preprocessing of an ONNX file that sbias did not write.
+    config.model.input = ConfigDict()
+    config.model.input.resize = ""  # "stretch", "none", or the shorter side before a central crop
+    config.model.input.size = ()  # height and width, if the file leaves them open
+    config.model.input.filter = "bilinear"
+    config.model.input.white = 0.0  # the value of white before normalising: 1 or 255
+    config.model.input.mean = ()
+    config.model.input.std = ()
+    config.model.input.bgr = False
 
 
 def add_photographs(config: ConfigDict) -> None:

@@ -14,6 +14,7 @@ if "SBIAS_TEST_SCRATCH" not in os.environ:
 os.environ.pop("SBIAS_DATA_DIR", None)
 os.environ.update(
     NO_GCE_CHECK="true",
+    ORT_DISABLE_TELEMETRY="1",
     TFDS_DATA_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "no-data"),
     JAX_COMPILATION_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "compiled"),
     SBIAS_CACHE_DIR=os.path.join(os.environ["SBIAS_TEST_SCRATCH"], "images"),

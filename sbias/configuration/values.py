@@ -12,7 +12,7 @@ import numpy as np
 
 from sbias.configuration.limits import MOST_VALUES
 from sbias.errors import UserError, require
-from sbias.user_code import plugins
+from sbias.user_code import lent, plugins
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -22,6 +22,8 @@ def convert(field: str, value: object, example: object) -> object:
     """`value` in the type of `example`. A user's own method, module or function becomes a spec."""
     if field == "data.channels":  # text, since it may be a word
         return ",".join(str(_plain(item)) for item in _items(field, _plain(value)))
+    if field == "model.path" and not isinstance(value, str | os.PathLike):
+        return lent.spec_of(value)
     if not isinstance(example, tuple):
         return _single(field, value, type(example))
     items = itertools.islice(_items(field, _plain(value)), MOST_VALUES + 1)  # enough to refuse

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from sbias.training import batches
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome, by_cell
 from sbias.training.learner import Learner
+
+if TYPE_CHECKING:
+    from sbias import classifiers
 
 C = TypeVar("C", bound=Classifier)
 
@@ -42,7 +45,9 @@ class Request:
     takes_features: bool = False  # it trains on `Task.encoded`, so `data.features` will do
     by_class: bool = False  # own data's attribute has no say in how it is split
     val_from_train: bool = False  # own data's validation set is cut from training, even if given
-    takes_predictions: bool = False  # it can judge `Source.predictions` in place of training
+    # It can judge `Source.predictions` or `Task.model` in place of training. With either, no split
+    # is cut or capped, and own data without splits is all test data.
+    takes_predictions: bool = False
     backbone: str = "cnn"  # what model.backbone="auto" means where the data has images
 
 
@@ -76,6 +81,7 @@ class Task:
     training: Training = dataclasses.field(default_factory=Training)
     seeds: Sequence[int] | None = None  # whose examples get frozen features; None: all examples
     weak: "Task | None" = None  # the same rows, for `model.weak_backbone` and in its framing
+    model: "classifiers.Classifier | None" = None  # the user's own, from `model.path`
 
     @property
     def own(self) -> bool:

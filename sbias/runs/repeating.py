@@ -1,7 +1,7 @@
 """Commands that name a workdir in place of its settings or data, so that a report can show them.
 
 sbias --workdir=DIR                     repeats that run
-sbias --config=NAME --data_from=DIR     runs another study on its data
+sbias --config=NAME --data_from=DIR     runs another study on its data, and the user's model
 """
 
 import contextlib
@@ -16,15 +16,16 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sbias import settings
+from sbias.defaults import OWN_MODEL
 from sbias.errors import require
 from sbias.reporting import paths
 from sbias.reporting.results import Results, Step
 from sbias.runs import migrate
 from sbias.runs import workdir as workdirs
-from sbias.user_code import trust
+from sbias.user_code import lent, plugins, trust
 
-_JOIN = "data.join"
-_FOLDERS = ("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar")
+_JOIN, _MODEL = "data.join", "model.path"
+_FOLDERS = ("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar", _MODEL)
 _FILES = (_JOIN, "data.features", "data.prediction")
 _OF_THE_STUDY = ("data.max_train", "data.max_test", "data.correlation", "data.alpha")
 # A run finds the same data without these flags if $SBIAS_DATA_DIR holds it.
@@ -52,7 +53,7 @@ def same_run(workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> P
     manifest = workdirs.require_manifest(workdir)
     config = migrate.stored_config(manifest)
     kept = {f: v for f, v in settings.flatten(config.to_dict()).items() if f not in overrides}
-    trust.check(workdir, trust.named_code(kept), trust_code)
+    _check_code(workdir, kept, trust_code)
     folder = _origin(manifest, kept)
     typed = _anchored(overrides, Path.cwd()) if folder else overrides
     command = settings.amended(manifest.get("command", ""), typed)
@@ -68,15 +69,18 @@ def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code
         "data.path" in usual or not earlier.get("data.path"),
         f"{spec} takes no data of your own. Leave out --data_from.",
     )
+    # What was stated of the earlier model does not hold for another.
+    is_other_model = _MODEL in overrides or overrides.get("data.prediction")
+    replaced = ["data.prediction"] if overrides.get(_MODEL) else []
     taken = {
         field: value
         for field, value in earlier.items()
-        if field.startswith(("data.", "report."))
-        and field not in _OF_THE_STUDY
+        if field.startswith(("data.", "report.", *(() if is_other_model else OWN_MODEL)))
+        and field not in (*_OF_THE_STUDY, *replaced)
         and (field == _JOIN or field not in overrides)
         and value not in (usual.get(field, value), "auto")  # "auto" is the new study's to decide
     }
-    trust.check(workdir, trust.named_code(taken), trust_code)
+    _check_code(workdir, taken, trust_code)
     if folder := _origin(manifest, taken):
         taken = _anchored(taken, folder)
     fields = {**taken, **overrides}
@@ -114,6 +118,12 @@ def placed(results: Results, workdir: Path) -> Results:
         return Step(step.text, shlex.join(moved(word, former) for word in words))
 
     return dataclasses.replace(results, steps=list(map(place, results.steps)))
+
+
+def _check_code(workdir: Path, fields: Mapping[str, Any], trust_code: bool) -> None:
+    if plugins.is_live(model := fields.get(_MODEL, "")):
+        lent.find(model)  # first, since consent cannot bring it back
+    trust.check(workdir, trust.named_code(fields), trust_code)
 
 
 def _by_workdir(workdir: Path, code: list[str]) -> Step:

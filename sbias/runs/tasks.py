@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from sbias import classifiers
 from sbias.core.backbones import Backbone
 from sbias.core.task import DataSummary, Request, Task, control_notes
 from sbias.core.training import Training
@@ -33,6 +34,9 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     backbone = Backbone.of(config.model)
     weak = Backbone(config.model.get("weak_backbone", ""), legacy=backbone.legacy)
     _check(fields, weak)
+    if config.model.get("path"):
+        _check_for_own_model(fields)
+        fields["runs_model"] = request.takes_predictions
     if backbone.name == "auto":
         # Checked first, so that a table of features does not cause a download of weights.
         reads = not fields.get("path") or _has_pixels(fields, request)
@@ -43,6 +47,9 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     task = _with_data(empty, backbone, fields, request)
     for source in task.sources.values():
         training.augmentation.check_fits(() if task.backbone.is_frozen else source.pool.shape[1:3])
+    if task.sources and (model := classifiers.load(config.model, task.source())):
+        summary = dataclasses.replace(task.summary, notes=[*task.summary.notes, model.note])
+        task = dataclasses.replace(task, model=model, summary=summary)
     if task.sources:
         # Refuses a bias out of range, and data that cannot be rebalanced.
         task.dataset("", seeds[0], biased=not request.needs_control)
@@ -63,6 +70,22 @@ def _check(fields: dict[str, Any], weak: Backbone) -> None:
     require(
         not weak.name or weak.is_pretrained,
         f"model.weak_backbone takes pretrained weights, as microsoft/resnet-50, not {weak.name}.",
+    )
+
+
+def _check_for_own_model(fields: dict[str, Any]) -> None:
+    require(
+        fields.get("path"),
+        "model.path names your model, and it runs on your own images. Name them in data.path.",
+    )
+    require(
+        not fields.get("prediction"),
+        "Both model.path and data.prediction are set, and a run judges one model. Unset "
+        "data.prediction to run the model, or model.path to read its saved predictions.",
+    )
+    require(
+        not fields.get("plant"),
+        "The model of model.path never saw a planted bias. Unset data.plant.",
     )
 
 

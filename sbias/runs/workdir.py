@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sbias.defaults import OWN_MODEL
 from sbias.errors import UserError, require
 from sbias.host.files import write_atomically
 from sbias.runs import locks, migrate
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
+_MODEL = "your model"
 # These may differ when a run continues. Those under `data.` say where the data is and how to read
-# it, and the fingerprint of what was read is compared instead.
+# it, and the fingerprint of what was read is compared instead. Likewise, a user's model is
+# compared by its outputs.
 _FREE_FIELDS = (
     "runtime.",
     "report.images",
@@ -47,6 +50,7 @@ _FREE_FIELDS = (
     "data.copies",
     "data.classes",
     "data.prediction",
+    *OWN_MODEL,
 )
 
 
@@ -166,6 +170,12 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
         )
         print(f"These results are from an earlier release. {reason}", file=sys.stderr)
     refused = {f: pair for f, pair in changed.items() if not _extends(f, *pair, more_epochs)}
+    require(
+        refused.keys() != {_MODEL} or None in refused[_MODEL],
+        f"{workdir} holds a run of another model: on the same images, "
+        f"{asked.get('model', {}).get('title')} gives other outputs than those stored there. "
+        "Choose another --workdir, or put the earlier model back.",
+    )
     extensions = "seeds or epochs" if more_epochs else "seeds"
     require(
         not refused,
@@ -176,13 +186,15 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
 
 
 def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
-    """Other names of classes or files, or leaving out images, change only the report."""
+    """Other names, leaving out images, and model.unseen change only the report."""
     old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
     names = asked["data"].get("names")
     return (
         old.get("data.names", "") == new.get("data.names", "")
         and stored["data"].get("names", names) == names  # earlier releases did not record them
         and shows_images(old) == shows_images(new)
+        and stored.get("model", {}).get("title") == asked.get("model", {}).get("title")
+        and old.get("model.unseen", False) == new.get("model.unseen", False)
     )
 
 
@@ -203,7 +215,21 @@ def differences(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tupl
     if "backbone_reading" in stored:  # earlier releases did not record it
         label = "the backbone's config.json or preprocessing"
         old[label], new[label] = stored["backbone_reading"], asked.get("backbone_reading")
-    return {f: (old.get(f), new.get(f)) for f in old | new if old.get(f) != new.get(f)}
+    changed = {f: (old.get(f), new.get(f)) for f in old | new if old.get(f) != new.get(f)}
+    return changed | _other_model(stored, asked)
+
+
+def _other_model(stored: dict[str, Any], asked: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """A function or file can change behind one name, so the outputs are compared."""
+    old, new = (manifest.get("model", {}) for manifest in (stored, asked))
+    if not (old and new):
+        return {_MODEL: (old.get("title"), new.get("title"))} if old or new else {}
+    if stored["data"].get("fingerprint") != asked["data"].get("fingerprint"):
+        return {}  # the outputs are of other images, and the fingerprint is listed already
+    from sbias.classifiers import identity  # imports JAX, which the commands put off
+
+    is_same = identity.agree(old["outputs"], new["outputs"])
+    return {} if is_same else {_MODEL: (old["title"], f"{new['title']} with other outputs")}
 
 
 def is_free(field: str) -> bool:
@@ -216,20 +242,26 @@ def _listed(changed: dict[str, tuple[Any, Any]]) -> str:
 
 
 def _follow_data(workdir: Path, stored: dict[str, Any], asked: dict[str, Any]) -> None:
-    """Records where the data is now, since `load_model` reads it there."""
+    """Records where the data and the user's model are now, since later commands look there."""
     before = migrate.stored_fields(stored)
     moved = {
-        name: value
-        for name, value in asked["settings"].get("data", {}).items()
-        if is_free(f"data.{name}") and value != before.get(f"data.{name}", value)
+        field: value
+        for field, value in flatten(asked["settings"]).items()
+        if field.startswith(("data.", *OWN_MODEL))
+        and is_free(field)
+        and value != before.get(field, value)
     }
+    for field in moved:
+        group, name = field.split(".")[:2]
+        stored["settings"][group][name] = asked["settings"][group][name]
     if moved:
-        stored["settings"]["data"] |= moved
         write_manifest(workdir, stored | {"folder": asked["folder"]})
 
 
 def _has_work(workdir: Path) -> bool:
-    return (workdir / "results.json").exists() or any(workdir.glob("checkpoints/*/*/round-*.npz"))
+    """Results, a checkpoint, or a `Store` such as that of a model's predictions."""
+    saved = ("results.json", "checkpoints/*/*/round-*.npz", "checkpoints/**/index")
+    return any(any(workdir.glob(pattern)) for pattern in saved)
 
 
 def _identity(manifest: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,11 @@ def is_spec(text: str) -> bool:
     return text.endswith(".py") or ".py:" in text or bool(_LIVE.fullmatch(text))
 
 
+def is_live(text: str) -> bool:
+    """Whether `text` stands for an object that a program handed over."""
+    return bool(_LIVE.fullmatch(text))
+
+
 def name_in(text: str) -> str:
     """The name of the object in a spec; "" if `text` names none."""
     live = _LIVE.fullmatch(text)
@@ -59,11 +64,13 @@ def load_file(file: str) -> types.ModuleType:
     return load_source(path, code).module
 
 
-def load_object(spec: str) -> Any:
-    """The live object, or what the file calls `Name`."""
+def load_object(spec: str, anew: bool = False) -> Any:
+    """The live object, or what the file calls `Name`. `anew` runs even an unchanged file again."""
     if _LIVE.fullmatch(spec):
         return _live_object(spec)
     path, name, code = _read(spec)
+    if anew:
+        _loaded.pop(path, None)
     module = load_source(path, code).module
     own = [
         key

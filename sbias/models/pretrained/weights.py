@@ -68,7 +68,9 @@ class Weights:
 
 def is_pretrained(name: str) -> bool:
     """Whether the name is meant for `find_weights`, even if that will refuse it."""
-    return bool(name) and (_is_file(name) or Path(name).expanduser().is_dir() or is_hub_name(name))
+    return bool(name) and (
+        names_a_file(name) or Path(name).expanduser().is_dir() or is_hub_name(name)
+    )
 
 
 def find_weights(name: str, legacy: bool = False) -> Weights:
@@ -110,14 +112,14 @@ def find_weights(name: str, legacy: bool = False) -> Weights:
     return dataclasses.replace(weights, is_read_anew=weights != earlier, **origin)
 
 
-def _is_file(name: str) -> bool:
+def names_a_file(name: str) -> bool:
     path = Path(name).expanduser()
     return path.is_file() or (path.suffix.lower() in _SUFFIXES and not path.is_dir())
 
 
 def _file_and_folder(name: str) -> tuple[Path | None, ModelFiles | None]:
     """The file, if one is named, and the folder whose config.json describes the weights."""
-    if not _is_file(name):
+    if not names_a_file(name):
         return None, ModelFiles.of(name)
     path = Path(name).expanduser()
     require(path.is_file(), f"There is no file {path}. Correct model.backbone.")
