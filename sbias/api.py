@@ -69,6 +69,7 @@ def audit(
     label: object = None,
     attribute: object = None,
     *,
+    model: object = None,
     backbone: object = None,
     preset: str = "quick",
     seeds: Iterable[int] | None = None,
@@ -76,15 +77,16 @@ def audit(
     overrides: Overrides | None = None,
     **fields: object,
 ) -> Results:
-    """Does a model trained on this data use the attribute as a shortcut?
+    """Does your model, or else one trained on this data, use the attribute as a shortcut?
 
     `data` is a path, a DataFrame, or an array of images or embeddings. `label`, `attribute`,
     `split` and `subject` name columns, or beside an array give a value per example. Any other
-    keyword is a `data.` field. `backbone` is a name, a file of weights, or a Flax module. The rest
-    is as in `run`.
+    keyword is a `data.` field. `model` is a function from PIL images to scores, an ONNX file, a
+    Hugging Face name or folder, or an sbias model. `backbone` is a name, a file of weights, or a
+    Flax module. The rest is as in `run`.
     """
     given = _data_fields(data, label=label, attribute=attribute, **fields)
-    given = _joined(overrides, given | {"model.backbone": backbone})
+    given = _joined(overrides, given | {"model.path": _placed(model), "model.backbone": backbone})
     return run("audit", preset=preset, seeds=seeds, workdir=workdir, overrides=given)
 
 
@@ -92,6 +94,7 @@ def discover(
     data: object = None,
     label: object = None,
     *,
+    model: object = None,
     backbone: object = None,
     preset: str = "quick",
     seeds: Iterable[int] | None = None,
@@ -104,7 +107,7 @@ def discover(
     The arguments are as in `audit`.
     """
     given = _data_fields(data, label=label, **fields)
-    given = _joined(overrides, given | {"model.backbone": backbone})
+    given = _joined(overrides, given | {"model.path": _placed(model), "model.backbone": backbone})
     return run("discover", preset=preset, seeds=seeds, workdir=workdir, overrides=given)
 
 
@@ -151,6 +154,12 @@ def _joined(overrides: Overrides | None, arguments: Overrides) -> dict[str, obje
     return given | fields
 
 
+def _placed(given: object) -> object:
+    """A file or folder by its absolute path, so that the run finds it from another folder."""
+    is_here = isinstance(given, str | os.PathLike) and os.path.exists(given)
+    return Path(given).absolute() if is_here else given  # type: ignore[arg-type]
+
+
 def _data_fields(data: Any, **given: Any) -> dict[str, object]:
     """The config's fields for the data. What is only in memory goes to a file in the cache."""
     from sbias.data.own import arrays as own_arrays  # which imports JAX
@@ -164,8 +173,7 @@ def _data_fields(data: Any, **given: Any) -> dict[str, object]:
             fields["prediction"], data, fields.get("label")
         )
     if isinstance(data, str | os.PathLike):
-        # So that results.model() still finds it from another folder.
-        fields["path"] = Path(data).absolute() if os.path.exists(data) else data
+        fields["path"] = _placed(data)
     elif callable(data):
         fields["path"] = data
     elif _is_frame(data):

@@ -11,7 +11,7 @@ from sbias.reporting.results import OURS, Claim, Results, Row, difference, selec
 from sbias.reporting.rows import NO_SEED
 from sbias.tools.audit import rules
 from sbias.tools.audit.measurements import GAP, Measurements
-from sbias.tools.gaps import MIN_GAP, shortcut_claim
+from sbias.tools.gaps import FOUND, MIN_GAP, NONE_FOUND, shortcut_claim
 from sbias.tools.wording import attribute, label
 
 CONTROL = "unbiased"  # the arm of the unbiased control
@@ -36,8 +36,16 @@ _RULE_FOR_PREDICTIONS = _GAP_RULE + (
 )
 
 
-def question(source: Source) -> str:
-    model = "a model trained on this data" if source.predictions is None else "your model"
+_MODEL_RELIES = "model_relies"
+_RELIANCE = {FOUND: "Model relies on it", NONE_FOUND: "Model does not rely on it"}
+_RULE_FOR_RELIANCE = (
+    "Your model relies on the attribute if its gap shows a shortcut, by the rule of the first "
+    "claim. It is cleared only on images that it was not trained on."
+)
+
+
+def question(source: Source, is_users: bool) -> str:
+    model = "your model" if is_users else "a model trained on this data"
     return f"Does {model} rely on {attribute(source)} to predict {label(source)}?"
 
 
@@ -47,6 +55,17 @@ def claim(measured: Measurements) -> Claim:
         model, rule = "your model", _RULE_FOR_PREDICTIONS
     statement = f"On {source.title}, does {model} use {attribute(source)} as a shortcut?"
     return shortcut_claim(statement, *rules.verdict(measured), rule)
+
+
+def reliance(measured: Measurements, shortcut: Claim) -> list[Claim]:
+    """The same verdict under the id that discover gives it, if the model is the user's."""
+    if not measured.has_predictions:
+        return []
+    statement = f"Does your model rely on {attribute(measured.source)}?"
+    answer = _RELIANCE.get(shortcut.answer, shortcut.answer)
+    finding = answer + shortcut.measured.removeprefix(shortcut.answer)
+    rule, verdict = _RULE_FOR_RELIANCE, shortcut.verdict
+    return [Claim(_MODEL_RELIES, statement, "", finding, rule, verdict, answer)]
 
 
 def with_controls(shortcut: Claim, rows: Sequence[Row]) -> list[Claim]:
@@ -70,7 +89,8 @@ def with_controls(shortcut: Claim, rows: Sequence[Row]) -> list[Claim]:
 
 def judge_again(stored: Results) -> list[Claim]:
     """The verdict needs the counts of each group, so the stored one stands."""
-    return with_controls(stored.claims[0], stored.rows)
+    relies = [each for each in stored.claims if each.id == _MODEL_RELIES]
+    return [*with_controls(stored.claims[0], stored.rows), *relies]
 
 
 def _controls(gap: Row, control: Row) -> list[Hypothesis]:

@@ -36,6 +36,7 @@ class Measurements:
     scored: str = "test"  # the user's split that stands as the test set
     # If half of the test set decided the alignment: the other half, which measures the gap.
     held_back: Subsets | None = None
+    memorised: str = ""  # why the model may have trained on the scored rows, and what to do
 
     @property
     def has_predictions(self) -> bool:

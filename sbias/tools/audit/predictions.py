@@ -1,4 +1,4 @@
-"""Measures a model that was trained elsewhere, from its predictions in `data.prediction`."""
+"""Measures a model that was trained elsewhere, from its predictions."""
 
 import dataclasses
 from pathlib import Path
@@ -22,10 +22,19 @@ from sbias.tools.audit.subsets import Subsets
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 
+_ONLY_TRAINING = (
+    "only training rows have predictions, and a model can memorise those. Add test rows."
+)
 
-def measure(source: Source, predicted: np.ndarray) -> Measurements:
-    """The predictions take the place of one finished run."""
+
+def measure(source: Source, predicted: np.ndarray, memorised: str | None = None) -> Measurements:
+    """The predictions take the place of one finished run.
+
+    `memorised` is as in `Measurements`. By default, only training rows count as memorised.
+    """
     data, scored = _scored(source, predicted)
+    if memorised is None:
+        memorised = _ONLY_TRAINING if scored == "train" else ""
     last = {}
     for split in SPLITS:
         last[f"{split}_count"], correct = _tally(data, getattr(data, split), predicted)
@@ -35,7 +44,7 @@ def measure(source: Source, predicted: np.ndarray) -> Measurements:
     runs = [Outcome(job, Record({}, last, last, 0, 0), Path())]
     train = last["train_count"].reshape(data.num_classes, -1)
     if train.any():
-        found = Measurements(source, runs, gaps.alignment(train), scored)
+        found = Measurements(source, runs, gaps.alignment(train), scored, memorised=memorised)
         if rules.is_correlated(found):
             return found
     # The model may have trained on other data, so a table without a correlation proves nothing.
@@ -46,7 +55,8 @@ def measure(source: Source, predicted: np.ndarray) -> Measurements:
     )
     half = dataclasses.replace(data, test=second)
     sample = accuracy.sample_of(half, "test", counts, source.units)
-    return Measurements(source, runs, alignment, scored, Subsets.of(alignment, sample, correct))
+    held_back = Subsets.of(alignment, sample, correct)
+    return Measurements(source, runs, alignment, scored, held_back, memorised)
 
 
 def mistakes(

@@ -39,7 +39,7 @@ class Report:
         self, data: Dataset, mistakes: Sequence[Mistake], curves: Picture | None = None
     ) -> Findings:
         claim, worst = claims.claim(self.measured), self.measured.worst_groups
-        judged = claims.with_controls(claim, self.rows)
+        judged = [*claims.with_controls(claim, self.rows), *claims.reliance(self.measured, claim)]
         paragraphs = [rules.drop_to_test(self.measured), claim.measured, self._recovery(worst[0])]
         summary = "\n\n".join(filter(None, paragraphs))
         tables = [self._key_figures(), self._groups(sorted(worst))]

@@ -128,8 +128,8 @@ def _verdict_on_gap(measured: Measurements) -> str:
 
 def _obstacles(measured: Measurements, suspected: bool) -> Iterator[str]:
     """Whatever prevents "no shortcut found", each with what to do about it."""
-    if measured.scored == "train":
-        yield "only training rows have predictions, and a model can memorise those. Add test rows."
+    if measured.memorised:
+        yield measured.memorised
     if suspected and measured.uncompared.any():
         yield (
             f"the gap cannot be measured for {_uncompared(measured)}. Add such examples to the "

@@ -1,4 +1,4 @@
-"""Trains a classifier by ERM, or takes predictions, and tests whether it uses a shortcut."""
+"""Trains a classifier by ERM, or takes the user's, and tests whether it uses a shortcut."""
 
 import dataclasses
 import functools
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from sbias import classifiers
 from sbias.core import accuracy
 from sbias.core.findings import Findings
 from sbias.core.predictor import Frozen, Predictor, chosen_cell
@@ -42,20 +43,21 @@ class Audit(GridStudy):
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
         ((self._name, self._source),) = self.task.sources.items()
-        self.question = claims.question(self._source)
+        self._is_users = bool(task.model) or self._source.predictions is not None
+        self.question = claims.question(self._source, self._is_users)
         if config.control:
             self._check_control()
         self._settings = self.task.settings(self._name)
         self._frozen = task.backbone.is_frozen
-        if self._source.has_pixels and self._source.predictions is None:
+        if self._source.has_pixels and not self._is_users:
             self._backbone = task.backbone.on_images(self._source)
         if digest := task.backbone.digest:
             self.data = self.data.covering(digest)
 
     def _check_control(self) -> None:
         source, obstacle = self._source, self._source.no_control
-        if source.predictions is not None:
-            obstacle = "with data.prediction nothing is trained"
+        if self._is_users:
+            obstacle = "with model.path or data.prediction nothing is trained"
         elif len(source.attribute_names) < 2:
             obstacle = "the data has no attribute"
         require(
@@ -64,7 +66,7 @@ class Audit(GridStudy):
         )
 
     def cells(self) -> list[Cell]:
-        if self._source.predictions is not None:
+        if self._is_users:
             return []
         arms = ("erm", claims.CONTROL) if self.config.control else ("erm",)
         return [{"dataset": self._name, "arm": arm} for arm in arms]
@@ -75,9 +77,20 @@ class Audit(GridStudy):
         learner = Classifier(Network(backbone, data.num_classes), **self._settings)
         return Job(cell, seed, learner, self.config.train.epochs, source.pool, data)
 
+    def train(self, sweep: Sweep) -> list[Outcome]:
+        if self.task.model:
+            folder = sweep.directory / "model"
+            self._judged = classifiers.judged(self.task.model, self._source, folder)
+        return super().train(sweep)
+
     def findings(self, outcomes: list[Outcome]) -> Findings:
+        if self.task.model:
+            note = f"Evaluating {self.task.model.title} on {self._judged.images}."
+            predicted = self._judged.predictions(self._source)
+            return self._of_predictions(predicted, note, self._judged.obstacle)
         if self._source.predictions is not None:
-            return self._of_predictions(self._source.predictions)
+            note = wording.predictions_note(self.config.data.prediction)
+            return self._of_predictions(self._source.predictions, note)
         outcomes, controls = (matching(outcomes, arm=arm) for arm in ("erm", claims.CONTROL))
         readings = [self._read(run) for run in outcomes]
         alignment = gaps.alignment(counts_of(outcomes, "train", self._source).sum(0))
@@ -92,15 +105,17 @@ class Audit(GridStudy):
             pictures.curves(self.curves, outcomes, self.task.chance),
         )
 
-    def _of_predictions(self, predicted: np.ndarray) -> Findings:
-        measured = predictions.measure(self._source, predicted)
+    def _of_predictions(
+        self, predicted: np.ndarray, note: str, memorised: str | None = None
+    ) -> Findings:
+        source = dataclasses.replace(self._source, predictions=predicted)
+        measured = predictions.measure(source, predicted, memorised)
         data = measured.runs[0].job.data
         group = measured.worst_groups[0]
         shown, wrong = predictions.mistakes(data, predicted, group, _MISTAKES_SHOWN)
         if wrong and self._source.has_pixels:
             pairs = zip(wrong, np.asarray(data.images(self._source.pool, shown)), strict=True)
             wrong = [dataclasses.replace(mistake, image=image) for mistake, image in pairs]
-        note = wording.predictions_note(self.config.data.prediction)
         return Report(measured, measured.rows, note).findings(data, wrong)
 
     def _model(self) -> str:
@@ -115,7 +130,7 @@ class Audit(GridStudy):
         """From a run's last state: as trained, or in the arm "refit" with the refitted layer."""
         require(
             self.cells(),
-            "This audit evaluated the predictions in data.prediction, and holds no model.",
+            "This audit evaluated your own model or its predictions, and holds no model.",
         )
         trained, source = self.cells()[0], self._source
         cell = chosen_cell([trained, trained | {"arm": "refit"}], {"arm": "erm"} | wanted)
