@@ -32,11 +32,12 @@ class Classifier:
     def note(self) -> str:
         """How its scores were read."""
         kind = "logits" if self.gives_logits else "probabilities"
+        opening = f"The scores of {self.title} are read as {kind} of"
         if self.width == 1:
-            return f"The scores of {self.title} are read as {kind} of {self.order.names[1]}."
+            return f"{opening} the class “{self.order.names[1]}”."
         pairs = zip(self.order.names, self.order.classes, strict=True)
         shared = [name for name, index in pairs if index >= 0]
-        note = f"The scores of {self.title} are read as {kind} of: {some(shared, 10, '; ')}."
+        note = f"{opening} these classes, in order: {some(shared, 10, '; ')}."
         if others := self.width - len(shared):
             note += f" The data lacks {others:,} of its classes, which count as errors."
         return note
