@@ -48,6 +48,10 @@ def test_the_example_of_predictions():
     assert execute("docs/predictions.md")["results"].claims[0].answer == "Shortcut found"
 
 
+def test_the_example_of_your_model():
+    assert execute("docs/your_model.md")["results"].claims[1].answer == "Model relies on it"
+
+
 def test_no_python_example_is_left_out():
     assert {page for page in WRITTEN if blocks(page, "python")} == {
         "docs/api.md",
@@ -61,6 +65,7 @@ def test_no_python_example_is_left_out():
         "docs/pretrained.md",
         "docs/studies/simplicity.md",
         "docs/studies/vit_heads.md",
+        "docs/your_model.md",
     }
 
 
