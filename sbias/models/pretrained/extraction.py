@@ -15,6 +15,7 @@ from sbias.models.kernels import frozen_layers
 from sbias.models.kernels.frozen_networks import FrozenResNet, FrozenTextTower, FrozenTransformer
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.text_tower import TextTower
+from sbias.models.pretrained.transformer import Transformer, TransformerDesign
 from sbias.models.pretrained.weights import Weights
 
 # NumPy images (n, H, W, C), as uint8 or as floats in [0, 1] -> float32 (n, features), for any n.
@@ -43,6 +44,24 @@ def extractor(backbone: nn.Module, variables: dict[str, Any], heads: bool = Fals
         return min(_BATCH, usable_cores() * _per_core(images)) if on_cpu else _BATCH
 
     return _compiled(functools.partial(_pretrained_features, native, heads), variables, batch)
+
+
+def token_extractor(weights: Weights) -> Extractor:
+    """A transformer's patch tokens, (n, patches, width), for images of its own size.
+
+    On a CPU its matrix products have 8 bits, which is enough to compare patches with each other.
+    """
+    design, params = weights.design, weights.read()["params"]
+    assert isinstance(design, TransformerDesign)
+    mean, std = np.array([weights.mean, weights.std], np.float32)
+    if not _on_cpu():
+        apply = functools.partial(_patch_tokens, design)
+        compiled = _compiled(apply, {"params": params}, lambda _: _BATCH)
+        return lambda images: compiled((_unit_floats(images) - mean) / std)
+    from sbias.models.pretrained import quantised  # ONNX Runtime is slow to import
+
+    tokens = quantised.patch_tokens(design, params, weights.preprocessing.size)
+    return _on_all_cores(lambda x: tokens((_unit_floats(x[0]) - mean) / std)[None], lambda _: 1)
 
 
 def text_extractor(tower: TextTower, variables: dict[str, Any]) -> Extractor:
@@ -118,6 +137,12 @@ def _pretrained_features(
 ) -> Any:
     with jax.default_matmul_precision("float32"):  # features are cached across precisions
         return backbone.apply(variables, images, heads=heads)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _patch_tokens(design: TransformerDesign, variables: dict[str, Any], images: jax.Array) -> Any:
+    with jax.default_matmul_precision("float32"):
+        return Transformer(design).apply(variables, images, patches=True)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -121,12 +121,17 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Normalised images -> (batch, features), and with `heads` the columns of `last_heads`."""
+    """Normalised images -> (batch, features), and with `heads` the columns of `last_heads`.
+
+    With `patches`, it gives (batch, patches, width) instead: the last token of each patch.
+    """
 
     design: TransformerDesign
 
     @nn.compact
-    def __call__(self, images: jax.Array, train: bool = False, heads: bool = False) -> jax.Array:
+    def __call__(
+        self, images: jax.Array, train: bool = False, heads: bool = False, patches: bool = False
+    ) -> jax.Array:
         design, x = self.design, self._embed(images)
         for number in range(design.depth):
             block = Block(design, name=f"block{number}")
@@ -135,6 +140,8 @@ class Transformer(nn.Module):
             inner = [x[:, 0], attended[:, 0]]
             x = block.finish(x, attended)
         x = layer_norm(design, "norm")(x)
+        if patches:
+            return x[:, design.has_class_token :]
         if design.pooling == "mean":
             return x.mean(1)
         if design.pooling == "probe":
