@@ -10,7 +10,7 @@ import numpy as np
 from sbias.reporting.sampling import Sample
 from sbias.tools import gaps
 from sbias.tools.audit import rules
-from sbias.tools.audit.subsets import Subsets
+from sbias.tools.subsets import Subsets
 
 TRIALS = 2000
 CONFLICTING = (1, 2, 3, 5, 10, 30, 100)  # test examples in each class, beside 200 bias-aligned ones

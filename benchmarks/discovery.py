@@ -1,115 +1,189 @@
-"""How often `discover` finds a planted shortcut, and how often one that is not there.
+"""How often `discover` finds a mark that was planted in photographs, and whom it blames.
 
-    python benchmarks/discovery.py planted --mnist DIR [--json FILE]
-    python benchmarks/discovery.py clean --mnist DIR [--pets ZIP] [--json FILE]
+    python benchmarks/discovery.py {development,held-out} DATA --out results.jsonl
 
-Each draw is a data set of its own, made of training images only, and searched with one seed and no
-attribute. Digits go through the untrained CNN, and photographs through the default ResNet-50.
+DATA has a folder for each set in photographs.py. The method was fixed on the development half. Each
+case adds a line to the output, so the command resumes. It ends with the figures of all lines.
+
+A planted case is searched twice: with a linear layer on ResNet-18 that was trained with the mark,
+and with one that was trained without. Both were trained on other photographs. A case without a
+shortcut is searched with the reference model. All settings are the defaults, but nothing is named.
 """
 
 import argparse
-import collections
 import contextlib
+import functools
 import io
+import itertools
 import json
+import shutil
 import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from discovery_figures import figures
+from marks import planted
+from photographs import Case, table
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
 
-import sbias
 from sbias import backend, runner, settings
-from sbias.data.catalog import load_sources
-from sbias.data.mnist import load_mnist
+from sbias.host.store import hashed
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.weights import find_weights
 from sbias.training.sweep import Sweep
 
-BIASES = ("color_mnist", "shape_mnist", "texture_mnist", "two_bin_mnist")
-TROUBLES = ("none", "label noise", "a hard class", "both")
-DIGITS = ((2, 6), (4, 9), (3, 8), (7, 1), (3, 5, 8))
-SIZE, COLUMNS, NOISE = 1500, 40, 0.1
+SHARES = ((95, 5), (80, 20), (50, 2), (100, 0))
+HALVES = {
+    "development": (
+        ("imagenette", "steel", "xray"),
+        ("date", "watermark", "calipers", "sticker", "arrow"),
+    ),
+    "held-out": (("pets", "aerial", "skin", "tomato"), ("ruler", "logo", "tag", "ink", "banner")),
+}
+# Pairs of classes without a mark, and the sets that get each mark in half of both classes.
+UNMARKED = {
+    "development": {
+        "imagenette": ((0, 1), (2, 3), (4, 5), (8, 9)),
+        "steel": ((0, 1), (2, 3), (4, 5)),
+    },
+    "held-out": {
+        "pets": ((0, 1),),
+        "aerial": ((0, 1), (2, 3), (4, 5), (6, 0), (1, 2), (3, 4), (5, 6)),
+        "imagenette": ((6, 7),),
+    },
+}
+EVENLY_MARKED = {"development": ("imagenette", "steel"), "held-out": ("pets", "aerial")}
+SIDE = 160  # at which the two models see an image
+SIDES = ["left", "top", "right", "bottom"]
 
 
-def search(path, seed, backbone="cnn"):
-    """The verdict, and the kinds of suspect that were found."""
-    fields = {"data.path": path, "seeds": [seed], "model.backbone": backbone}
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+def cases(half):
+    """In an order that keeps sets, marks and shares in balance if the run is cut short."""
+    sets, marks = HALVES[half]
+    pairs = list(itertools.product(enumerate(marks), enumerate(sets)))
+    rounds = [
+        [Case(name, mark, SHARES[(i + j + turn) % 4]) for (i, mark), (j, name) in pairs]
+        for turn in (0, 2, 1, 3)
+    ]
+    plain = [Case(name, classes=pair) for name, each in UNMARKED[half].items() for pair in each]
+    even = [Case(name, mark, (50, 50)) for name in EVENLY_MARKED[half] for mark in marks]
+    return [*rounds[0], *plain, *even, *itertools.chain(*rounds[1:])]
+
+
+class Features:
+    """ResNet-18's, kept in memory, since both models read the same images."""
+
+    def __init__(self):
+        network = Pretrained(find_weights("timm/resnet18.a1_in1k"))
+        self._extract, self._known = extractor(network, network.read_variables()), {}
+
+    def __call__(self, images):
+        pixels = np.stack([image.resize((SIDE, SIDE)) for image in images])
+        keys = [hashed(image.tobytes()) for image in pixels]
+        if new := [index for index, key in enumerate(keys) if key not in self._known]:
+            self._known |= zip([keys[i] for i in new], self._extract(pixels[new]), strict=True)
+        return np.stack([self._known[key] for key in keys])
+
+
+def trained(images, features):
+    head = LogisticRegression(max_iter=1000).fit(
+        features(map(Image.open, images.file)), images.label
+    )
+    return lambda pictures: head.predict_proba(features(pictures))
+
+
+def true_effect(model, images, mark):
+    """The change in the share predicted as the marked class, when the mark itself is added."""
+    plain = list(map(Image.open, images.file[images.label == "class 1"][:200]))
+    random = np.random.default_rng(0)
+    marked = [planted(image, mark, random)[0] for image in plain]
+    return float(np.mean(model(marked).argmax(1) == 0) - np.mean(model(plain).argmax(1) == 0))
+
+
+def search(images, folder, model=None):
+    images[["file", "label"]].to_csv(folder / "images.csv", index=False)
+    fields = {"data.path": folder / "images.csv", "words.model": ""}
+    if model:
+        fields |= {"model.path": model, "model.unseen": True}
+    shutil.rmtree(folder / "checkpoints" / "model", ignore_errors=True)  # the regions stay
+    with contextlib.redirect_stderr(io.StringIO()):
         study = runner.load_study(settings.load_config("discover", fields))
-        ranked = study.ranked(study.train(Sweep(Path(folder) / "checkpoints")))
-    return ranked[0].verdict, {each.suspect.kind for each in ranked if each.verdict == "found"}
+        return study.findings(study.train(Sweep(folder / "checkpoints")))
 
 
-def planted(arguments):
-    sources = load_sources(BIASES, arguments.mnist, max_train=2 * SIZE).sources
-    for name, source in sources.items():
-        for correlation in (0.9, 0.99, 1.0):
-            for seed in arguments.seeds[:10]:
-                data = source.dataset(seed, correlation=correlation)
-                images = np.asarray(data.images(source.pool, data.train))
-                path = sbias.from_arrays(images, data.train.label)
-                yield f"{name} at {correlation:g}", *search(path, seed)
+def located(findings, images):
+    """For each region: its share of the marked images, and of its boxes that lie on the mark."""
+    boxes = pd.read_csv(io.StringIO(findings.files["regions.csv"]))
+    truth, found = images.set_index(images.file.map(lambda file: Path(file).name)), {}
+    for name, rows in boxes[boxes.present.astype(bool)].groupby("suspect"):
+        true = truth.loc[rows.file.map(lambda file: Path(file).name)]
+        box, mark = (each[SIDES].to_numpy().reshape(-1, 2, 2) for each in (rows, true))
+        # The box's centre is on the mark, give or take a patch.
+        is_on = (abs(box.mean(1) - mark.mean(1)) <= np.ptp(mark, axis=1) / 2 + 1 / 16).all(1)
+        found[name] = {"recall": is_on.sum() / max(truth.marked.sum(), 1), "on_mark": is_on.mean()}
+    return found
 
 
-def table(images, labels, trouble, random):
-    """With random columns: half categories, half numbers."""
-    classes = labels.max() + 1
-    if trouble in ("label noise", "both"):
-        others = (labels + random.integers(1, classes, len(labels))) % classes
-        labels = np.where(random.random(len(labels)) < NOISE, others, labels)
-    columns = {
-        f"kind {i}": random.integers(2 + i % 5, size=len(labels)) for i in range(COLUMNS // 2)
-    }
-    columns |= {f"number {i}": random.normal(size=len(labels)) for i in range(COLUMNS // 2)}
-    return sbias.from_frame(pd.DataFrame({"image": list(images), "label": labels, **columns}))
+def outcome(findings, images):
+    places = located(findings, images)
+    kept = (
+        "id",
+        "verdict",
+        "foreign",
+        "link",
+        "shares",
+        "overlay_score",
+        "pinned",
+        "model_relies",
+        "effect",
+        "effect_interval",
+    )
+    suspects = [
+        {key: suspect[key] for key in kept if key in suspect} | places.get(suspect["id"], {})
+        for suspect in findings.suspects
+        if suspect["verdict"] != "cleared" or suspect["kind"] == "region"
+    ]
+    return {claim.id: claim.answer for claim in findings.claims} | {"suspects": suspects}
 
 
-def clean(arguments):
-    digits = load_mnist(arguments.mnist)
-    for draw, seed in enumerate(arguments.seeds[:80]):
-        random, trouble = np.random.default_rng(seed), TROUBLES[draw % len(TROUBLES)]
-        chosen = DIGITS[draw % len(DIGITS)]
-        rows = random.choice(np.flatnonzero(np.isin(digits.train_labels, chosen)), SIZE, False)
-        images = digits.train_images[rows].astype(float)
-        labels = np.array([chosen.index(digit) for digit in digits.train_labels[rows]])
-        if trouble in ("a hard class", "both"):  # its images fade into those of the other classes
-            hard = np.flatnonzero(labels == 0)
-            share = 0.6 * random.random((len(hard), 1, 1))
-            others = images[random.choice(np.flatnonzero(labels != 0), len(hard))]
-            images[hard] = (1 - share) * images[hard] + share * others
-        path = table(images.round().astype(np.uint8), labels, trouble, random)
-        yield f"digits, {trouble}", *search(path, seed)
-    if arguments.pets:
-        with zipfile.ZipFile(arguments.pets) as archive:
-            names = sorted(name for name in archive.namelist() if name.endswith(".jpg"))
-            photos = np.array([archive.read(name) for name in names], object)
-        dogs = np.array(["Dog" in name for name in names], int)
-        for draw, seed in enumerate(arguments.seeds[:20]):
-            random, trouble = np.random.default_rng(seed), TROUBLES[draw % 2]
-            rows = random.choice(len(photos), SIZE // 2, False)
-            path = table(photos[rows], dogs[rows], trouble, random)
-            yield f"cats and dogs, {trouble}", *search(path, seed, "auto")
+def run(case, images_of, features):
+    images, line = images_of(case), {"case": str(case), **case._asdict()}
+    with tempfile.TemporaryDirectory() as folder:
+        if case.shares[0] == case.shares[1]:
+            return line | {"reference": outcome(search(images, Path(folder)), images)}
+        unmarked = case._replace(mark="")
+        for name, taught in (("biased", case), ("fair", unmarked)):
+            model = trained(images_of(taught, to_train=True), features)
+            line[name] = outcome(search(images, Path(folder), model), images)
+            line[name]["true_effect"] = true_effect(model, images_of(unmarked), case.mark)
+    return line
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("planted", "clean"))
-    parser.add_argument("--mnist", default="", help="a folder with full MNIST")
-    parser.add_argument("--pets", help="a zip with Cat/ and Dog/, for 20 more clean draws")
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--draws", type=int, default=80, help="at most, of each kind")
-    parser.add_argument("--json", type=Path)
+    parser.add_argument("half", choices=HALVES)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument(
+        "--images", type=Path, default=Path("runs/marked"), help="where they are written"
+    )
+    parser.add_argument("--cases", type=int, help="stop after so many")
     arguments = parser.parse_args()
-    arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
     backend.configure(1)
-    counts = collections.defaultdict(collections.Counter)
-    for setting, verdict, kinds in {"planted": planted, "clean": clean}[arguments.what](arguments):
-        counts[setting].update(["draws", verdict, *(f"by a {kind}" for kind in kinds)])
-        print(f"{setting}: {verdict} {sorted(kinds) or ''}", flush=True)
-    text = json.dumps(counts, indent=1, sort_keys=True)
-    print(text)
-    if arguments.json:
-        arguments.json.write_text(text + "\n")
+    images_of = functools.partial(table, data=arguments.data, folder=arguments.images.absolute())
+    arguments.out.touch()
+    lines, features = list(map(json.loads, arguments.out.read_text().splitlines())), Features()
+    for case in cases(arguments.half)[: arguments.cases]:
+        if str(case) not in {line["case"] for line in lines}:
+            print(case, flush=True)
+            text = json.dumps(run(case, images_of, features))
+            with arguments.out.open("a") as file:
+                print(text, file=file)
+            lines.append(json.loads(text))
+    print(figures(lines))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,11 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.dataset = "color_mnist"
     config.model = defaults.backbone_config()
     defaults.add_own_model(config)
+    defaults.add_search(config)
+    # A hypothesis that has no column; see docs/studies/audit.md.
+    config.suspect.box = ()  # left, top, right and bottom, as shares of the image
+    config.suspect.examples = ()  # about five files that show it
+    config.suspect.words = ""  # such as "a ruler"
     config.refit_l2 = 0.01  # of the attribute's probe and of the refitted last layer
     config.control = False  # also train an unbiased control, and measure the same gap on it
     if preset == "smoke":

@@ -4,9 +4,9 @@
 
 Without data.path, it searches the built-in data set in `dataset`, with the attribute hidden.
 
-smoke  5 seeds, an untrained CNN on at most 1,000 training images, slices unnamed; no download
-quick  5 seeds; for your own images a frozen ResNet-50, and SigLIP to name slices
-paper  9 seeds and 10 folds
+smoke  5 seeds, an untrained CNN on at most 1,000 training images, regions from pixels; no download
+quick  5 seeds; for your own images ResNet-50, DINOv2 for regions, and SigLIP for names
+paper  9 seeds, 10 folds, and 500 images for each edit
 """
 
 from ml_collections import ConfigDict
@@ -30,10 +30,6 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.model = defaults.backbone_config()
     # "auto": microsoft/resnet-50 for your own images, and the CNN for the built-in digits.
     config.model.backbone = "cnn" if smoke else "auto"
-    config.folds = defaults.by_preset(preset, smoke=2, quick=4, paper=10)
-    config.probe_l2 = 1.0
-
-    config.words = ConfigDict()
-    config.words.model = "" if smoke else "google/siglip-base-patch16-224"  # "": pictures only
-    config.words.add = ()  # phrases of your own, such as "a chest drain"
+    defaults.add_own_model(config)
+    defaults.add_search(config)
     return config

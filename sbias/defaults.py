@@ -153,6 +153,26 @@ def add_own_model(config: ConfigDict) -> None:
     config.model.input.bgr = False
 
 
+def add_search(config: ConfigDict) -> None:
+    """The fields of a study that looks for suspects; see docs/studies/discover.md."""
+    preset = config.preset
+    config.folds = by_preset(preset, smoke=2, quick=4, paper=10)  # of the reference model
+    config.probe_l2 = 1.0  # its penalty
+
+    config.regions = ConfigDict()
+    # A ViT, or "pixels". "auto": facebook/dinov2-small if the backbone is pretrained.
+    config.regions.model = "auto"
+    config.regions.edits = by_preset(preset, smoke=50, quick=200, paper=500)  # images, each way
+
+    config.words = ConfigDict()
+    config.words.model = "" if preset == "smoke" else "google/siglip-base-patch16-224"
+    config.words.add = ()  # phrases of your own, such as "a chest drain"
+
+    config.suspect = ConfigDict()
+    config.suspect.accept = ()  # ids of suspects that are foreign to the subject
+    config.suspect.reject = ()  # and of those that are part of it
+
+
 def add_photographs(config: ConfigDict) -> None:
     """The fields of a study that also runs on Cats and Dogs."""
     config.data.photos = ""  # a zip or folder; "": look in data.dir

@@ -103,7 +103,7 @@ def run_shard(
 
 
 def study_class(config: ConfigDict) -> type[Study]:
-    return specs.study(config.experiment)
+    return specs.study(config.experiment).for_config(config)
 
 
 def _manifest(config: ConfigDict, study: Study, command: str) -> dict[str, Any]:

@@ -48,6 +48,11 @@ class Study(abc.ABC):
         return config
 
     @classmethod
+    def for_config(cls, config: ConfigDict) -> type["Study"]:
+        """The class that runs this config, if some field calls for another."""
+        return cls
+
+    @classmethod
     def request(cls, config: ConfigDict) -> Request | None:
         """The data to load into the task; None if the study simulates or builds its own."""
         return Request(config.datasets if "datasets" in config else [config.dataset])

@@ -49,6 +49,7 @@ class Request:
     # is cut or capped, and own data without splits is all test data.
     takes_predictions: bool = False
     backbone: str = "cnn"  # what model.backbone="auto" means where the data has images
+    needs_weights: bool = False  # it never trains the backbone, so "cnn" means that one too
 
 
 @dataclasses.dataclass(frozen=True)

@@ -111,10 +111,11 @@ def placed(results: Results, workdir: Path) -> Results:
         return word
 
     def place(step: Step) -> Step:
-        if "--data_from=" not in step.command:
-            return step
         words = shlex.split(step.command)
-        former = dict(word.partition("=")[::2] for word in words).get("--data_from", "")
+        flags = dict(word.partition("=")[::2] for word in words)
+        former = flags.get("--data_from", None if "--config" in flags else flags.get("--workdir"))
+        if former is None:
+            return step
         return Step(step.text, shlex.join(moved(word, former) for word in words))
 
     return dataclasses.replace(results, steps=list(map(place, results.steps)))

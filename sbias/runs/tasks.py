@@ -37,7 +37,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     if config.model.get("path"):
         _check_for_own_model(fields)
         fields["runs_model"] = request.takes_predictions
-    if backbone.name == "auto":
+    if backbone.name == "auto" or (request.needs_weights and backbone.name == "cnn"):
         # Checked first, so that a table of features does not cause a download of weights.
         reads = not fields.get("path") or _has_pixels(fields, request)
         backbone = dataclasses.replace(backbone, name=request.backbone if reads else "cnn")

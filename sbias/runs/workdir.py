@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
 _MODEL = "your model"
+_ANSWERS = ("suspect.accept", "suspect.reject")
 # These may differ when a run continues. Those under `data.` say where the data is and how to read
 # it, and the fingerprint of what was read is compared instead. Likewise, a user's model is
 # compared by its outputs.
@@ -51,6 +52,7 @@ _FREE_FIELDS = (
     "data.classes",
     "data.prediction",
     *OWN_MODEL,
+    *_ANSWERS,
 )
 
 
@@ -186,7 +188,7 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
 
 
 def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
-    """Other names, leaving out images, and model.unseen change only the report."""
+    """Other names, leaving out images, and what the user states change only the report."""
     old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
     names = asked["data"].get("names")
     return (
@@ -195,6 +197,7 @@ def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
         and shows_images(old) == shows_images(new)
         and stored.get("model", {}).get("title") == asked.get("model", {}).get("title")
         and old.get("model.unseen", False) == new.get("model.unseen", False)
+        and all(old.get(field, []) == new.get(field, []) for field in _ANSWERS)
     )
 
 

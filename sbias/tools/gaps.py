@@ -15,6 +15,8 @@ _VERDICTS = {
     NONE_FOUND: verdicts.NOT_REPRODUCED,
     UNSETTLED: verdicts.INCONCLUSIVE,
 }
+MODEL_RELIES = "model_relies"  # the id of a claim
+_RELIANCE = {FOUND: "Model relies on it", NONE_FOUND: "Model does not rely on it"}
 MIN_GAP = 0.05  # the smallest loss of accuracy that counts as a shortcut
 SIGNIFICANCE = 0.05
 WEAK_CORRELATION = 0.2  # Cramér's V
@@ -24,6 +26,12 @@ _LEAST_SPREAD = 0.2  # of a class's lifts; a correlation of 0.55 with two classe
 def shortcut_claim(statement: str, answer: str, finding: str, rule: str) -> Claim:
     """`answer` is FOUND, NONE_FOUND or UNSETTLED, and `finding` continues its sentence."""
     return Claim("shortcut", statement, "", f"{answer}: {finding}", rule, _VERDICTS[answer], answer)
+
+
+def reliance_claim(statement: str, answer: str, finding: str, rule: str) -> Claim:
+    """With the same arguments."""
+    label = _RELIANCE.get(answer, answer)
+    return Claim(MODEL_RELIES, statement, "", f"{label}: {finding}", rule, _VERDICTS[answer], label)
 
 
 def chi_squared(counts: np.ndarray) -> tuple[float, int, int]:

@@ -30,4 +30,4 @@ def capitalised(text: str) -> str:
 
 
 def predictions_note(column: str) -> str:
-    return f"Evaluating the predictions in “{column}”. No model was trained."
+    return f"Evaluating the predictions in “{column}”."

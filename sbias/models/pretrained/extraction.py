@@ -46,21 +46,25 @@ def extractor(backbone: nn.Module, variables: dict[str, Any], heads: bool = Fals
     return _compiled(functools.partial(_pretrained_features, native, heads), variables, batch)
 
 
-def token_extractor(weights: Weights) -> Extractor:
-    """A transformer's patch tokens, (n, patches, width), for images of its own size.
+def has_8_bit_tokens() -> bool:
+    return _on_cpu()
+
+
+def token_extractor(weights: Weights, side: int) -> Extractor:
+    """A transformer's patch tokens, (n, patches, width), for square images of this side.
 
     On a CPU its matrix products have 8 bits, which is enough to compare patches with each other.
     """
     design, params = weights.design, weights.read()["params"]
     assert isinstance(design, TransformerDesign)
     mean, std = np.array([weights.mean, weights.std], np.float32)
-    if not _on_cpu():
+    if not has_8_bit_tokens():
         apply = functools.partial(_patch_tokens, design)
         compiled = _compiled(apply, {"params": params}, lambda _: _BATCH)
         return lambda images: compiled((_unit_floats(images) - mean) / std)
     from sbias.models.pretrained import quantised  # ONNX Runtime is slow to import
 
-    tokens = quantised.patch_tokens(design, params, weights.preprocessing.size)
+    tokens = quantised.patch_tokens(design, params, (side, side))
     return _on_all_cores(lambda x: tokens((_unit_floats(x[0]) - mean) / std)[None], lambda _: 1)
 
 

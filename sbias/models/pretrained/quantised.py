@@ -47,7 +47,7 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def dense(self, x: str, layer: Tree, gain: Any = np.float32(1)) -> str:
+    def dense(self, x: str, layer: Tree, gain: Any = 1.0) -> str:
         kernel, bias = layer["kernel"] * gain, layer["bias"] * gain
         scale = np.abs(kernel).max(0).clip(1e-12) / np.float32(_LARGEST_WEIGHT)
         rounded = np.rint(kernel / scale).astype(np.int8)
@@ -62,7 +62,7 @@ class _Graph:
 
 
 def _model(design: TransformerDesign, params: Tree, rows: int, columns: int) -> bytes:
-    graph, one = _Graph(), np.float32(1)
+    graph = _Graph()
     x = graph.add("MatMul", "patches", params["patches"]["kernel"])
     positions = resize_positions(params["positions"], rows, columns)
     x = graph.add("Add", x, positions + params["patches"]["bias"])
@@ -74,11 +74,11 @@ def _model(design: TransformerDesign, params: Tree, rows: int, columns: int) -> 
         heads = graph.add(
             "MultiHeadAttention", *inputs, num_heads=design.heads, domain=_CONTRIBUTED
         )
-        merged = graph.dense(heads, block["merge"], block.get("attention_scale", one))
+        merged = graph.dense(heads, block["merge"], block.get("attention_scale", 1.0))
         x = graph.add("Add", x, merged)
         hidden = graph.dense(graph.norm(x, block["mlp_norm"], design.epsilon), block["expand"])
         hidden = graph.add("FastGelu" if design.tanh_gelu else "Gelu", hidden, domain=_CONTRIBUTED)
-        x = graph.add("Add", x, graph.dense(hidden, block["contract"], block.get("mlp_scale", one)))
+        x = graph.add("Add", x, graph.dense(hidden, block["contract"], block.get("mlp_scale", 1.0)))
     ends = "patches", graph.norm(x, params["norm"], design.epsilon)
     first, last = ([helper.make_tensor_value_info(end, TensorProto.FLOAT, None)] for end in ends)
     model = helper.make_model(

@@ -11,7 +11,7 @@ from sbias.reporting.results import OURS, Claim, Results, Row, difference, selec
 from sbias.reporting.rows import NO_SEED
 from sbias.tools.audit import rules
 from sbias.tools.audit.measurements import GAP, Measurements
-from sbias.tools.gaps import FOUND, MIN_GAP, NONE_FOUND, shortcut_claim
+from sbias.tools.gaps import MIN_GAP, MODEL_RELIES, reliance_claim, shortcut_claim
 from sbias.tools.wording import attribute, label
 
 CONTROL = "unbiased"  # the arm of the unbiased control
@@ -34,10 +34,6 @@ _RULE_FOR_PREDICTIONS = _GAP_RULE + (
     "every class has held-out examples of both kinds. If the predictions decided the groups, the "
     "interval must also be above -5 points. Any other result is not settled."
 )
-
-
-_MODEL_RELIES = "model_relies"
-_RELIANCE = {FOUND: "Model relies on it", NONE_FOUND: "Model does not rely on it"}
 _RULE_FOR_RELIANCE = (
     "Your model relies on the attribute if its gap shows a shortcut, by the rule of the first "
     "claim. It is cleared only on images that it was not trained on."
@@ -62,10 +58,8 @@ def reliance(measured: Measurements, shortcut: Claim) -> list[Claim]:
     if not measured.has_predictions:
         return []
     statement = f"Does your model rely on {attribute(measured.source)}?"
-    answer = _RELIANCE.get(shortcut.answer, shortcut.answer)
-    finding = answer + shortcut.measured.removeprefix(shortcut.answer)
-    rule, verdict = _RULE_FOR_RELIANCE, shortcut.verdict
-    return [Claim(_MODEL_RELIES, statement, "", finding, rule, verdict, answer)]
+    finding = shortcut.measured.removeprefix(f"{shortcut.answer}: ")
+    return [reliance_claim(statement, shortcut.answer, finding, _RULE_FOR_RELIANCE)]
 
 
 def with_controls(shortcut: Claim, rows: Sequence[Row]) -> list[Claim]:
@@ -89,7 +83,9 @@ def with_controls(shortcut: Claim, rows: Sequence[Row]) -> list[Claim]:
 
 def judge_again(stored: Results) -> list[Claim]:
     """The verdict needs the counts of each group, so the stored one stands."""
-    relies = [each for each in stored.claims if each.id == _MODEL_RELIES]
+    if stored.suspects is not None:  # of a hypothesis, whose verdict needs the images
+        return stored.claims
+    relies = [each for each in stored.claims if each.id == MODEL_RELIES]
     return [*with_controls(stored.claims[0], stored.rows), *relies]
 
 

@@ -12,8 +12,8 @@ from sbias.data.source import Source
 from sbias.reporting.results import Row, find
 from sbias.reporting.sampling import Sample
 from sbias.reporting.statistics import Z
-from sbias.tools.audit.subsets import ALIGNED, CONFLICTING, Subsets
 from sbias.tools.gaps import cramers_v
+from sbias.tools.subsets import ALIGNED, CONFLICTING, Subsets
 from sbias.training.jobs import Outcome
 
 GAP = "group_accuracy_difference"

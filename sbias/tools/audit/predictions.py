@@ -18,7 +18,7 @@ from sbias.tools import gaps
 from sbias.tools.audit import rules
 from sbias.tools.audit.measurements import Measurements
 from sbias.tools.audit.mistakes import Mistake
-from sbias.tools.audit.subsets import Subsets
+from sbias.tools.subsets import Subsets
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 

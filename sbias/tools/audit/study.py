@@ -11,7 +11,7 @@ from sbias import classifiers
 from sbias.core import accuracy
 from sbias.core.findings import Findings
 from sbias.core.predictor import Frozen, Predictor, chosen_cell
-from sbias.core.study import GridStudy
+from sbias.core.study import GridStudy, Study
 from sbias.core.task import Request, Task
 from sbias.data.dataset import Split
 from sbias.errors import require
@@ -20,7 +20,7 @@ from sbias.models.network import Network
 from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.reporting.results import Row
 from sbias.tools import gaps, wording
-from sbias.tools.audit import claims, mistakes, pictures, predictions, probes
+from sbias.tools.audit import claims, hypothesis, mistakes, pictures, predictions, probes
 from sbias.tools.audit.measurements import Measurements, counts_of
 from sbias.tools.audit.mistakes import Mistake
 from sbias.tools.audit.probes import Reading
@@ -34,6 +34,10 @@ _MISTAKES_SHOWN = 6
 
 class Audit(GridStudy):
     title = "Shortcut audit"
+
+    @classmethod
+    def for_config(cls, config: ConfigDict) -> type[Study]:
+        return hypothesis.Hypothesis if hypothesis.stated(config) else cls
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:

@@ -1,72 +1,123 @@
-"""The search's one claim: whether the data holds a shortcut."""
+"""The search's claims: whether the data holds a shortcut, and whether the model relies on one."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sbias.data.source import Source
 from sbias.reporting.results import OURS, Claim, Results
 from sbias.tools import gaps
-from sbias.tools.discover import sentences
-from sbias.tools.discover.examples import TRAIN
+from sbias.tools.discover import sentences, thresholds
+from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.ranking import Result
-from sbias.tools.discover.rules import CLEARED, FOUND, MIN_SLICE_GAP, ShortcutTest
-from sbias.tools.discover.slices import PARTNERS
+from sbias.tools.discover.suspects import CLEARED, FOUND, UNSETTLED, VERDICTS, Evidence
+from sbias.tools.wording import capitalised
 
+ANSWERS = {FOUND: gaps.FOUND, UNSETTLED: gaps.UNSETTLED, CLEARED: gaps.NONE_FOUND}
 _RULE = (
-    "A column or an image property is a shortcut if it is correlated with the class, and the model "
-    "loses at least 5 points of accuracy on bias-conflicting images. A probe finds a shortcut if "
-    "its accuracy is at least halfway from chance to the model's. File properties or corners that "
-    "identify one class of many also count. A slice is a shortcut if the model loses 20 points on "
-    "it, its attribute is typical of another class, and its images are neither mislabelled nor "
-    "just hard. Each suspect is chosen on one half of the images and measured on the other. "
-    "Intervals are widened for the number of suspects (Bonferroni, 5% in all), and a suspect gets "
-    "the verdict of most seeds. “No shortcut found” needs every suspect to be cleared."
+    "A suspect is a shortcut if it is linked to the class and foreign to the subject. It is linked "
+    "if its shares in one class and in the others differ by a Cohen's h of 0.4, as 60% and 40% do, "
+    "or if the model's predictions follow it. Each suspect is tested on images that did not "
+    "suggest it. Intervals are widened for the number of suspects (Bonferroni, 5% in all), and a "
+    "suspect gets the verdict of most seeds. “No shortcut found” needs every suspect to be cleared."
+)
+RULE_FOR_RELIANCE = (
+    "For a region, the effect is the change in predictions when the region is pasted or erased, "
+    "less the change under a control edit. For other suspects, it is the gap in accuracy between "
+    "bias-aligned and bias-conflicting images. The model relies on a shortcut if the effect is at "
+    "least 5 points and its interval is above 0. It is cleared if every interval is below 5 "
+    "points, on images that it was not trained on."
 )
 
 
-def claim(source: Source, test: ShortcutTest, ranked: Sequence[Result]) -> Claim:
-    """`test` is the first seed's."""
-    obstacles, examples = test.obstacles(), test.examples
-    if source.predictions is not None and (examples.split[examples.scored] == TRAIN).all():
-        obstacles.append("Only training rows have predictions, and a model can memorise those.")
-    all_cleared = f"all {len(ranked)} suspects are cleared"
-    if len(ranked) == 1:
-        all_cleared = "the only suspect is cleared"
+class Judge(NamedTuple):
+    """Whose predictions are judged."""
 
+    title: str  # for the middle of a sentence
+    note: str
+    is_users: bool
+    obstacle: str = ""  # why it cannot be cleared, without a capital
+
+
+def too_few(examples: Examples) -> str:
+    """Why the data cannot be cleared, even if every suspect is; or ""."""
+    sizes = (
+        examples.units(examples.training & (examples.label == c)) for c in range(examples.classes)
+    )
+    if min(sizes) >= thresholds.FEWEST_PER_CLASS:
+        return ""
+    return (
+        f"a class has under {thresholds.FEWEST_PER_CLASS} independent examples, which is too few "
+        "to rule out a shortcut."
+    )
+
+
+def shortcut(
+    source: Source, ranked: Sequence[Result], obstacle: str, limits: Sequence[str]
+) -> Claim:
+    """`limits` say what was not searched."""
     if not ranked:
-        answer, finding, details = gaps.UNSETTLED, "the data has no suspect to test.", obstacles
-    elif ranked[0].verdict == FOUND:
-        answer, finding = gaps.FOUND, sentences.finding(source, ranked[0])
-        details = [ranked[0].reason]
-    elif ranked[0].verdict != CLEARED:
-        answer, finding = gaps.UNSETTLED, sentences.finding(source, ranked[0])
-        details = [ranked[0].reason, *obstacles]
-    elif obstacles:
-        answer, finding = gaps.UNSETTLED, f"{all_cleared}, but the evidence is weak."
-        details = obstacles
+        verdict, finding = UNSETTLED, "the data has no suspect to test."
+    elif ranked[0].is_shown:
+        verdict, reason = ranked[0].shortcut
+        finding = f"{sentences.in_the_data(source, ranked[0])}. {reason}"
+    elif obstacle:
+        verdict, finding = UNSETTLED, f"every suspect is cleared, but {obstacle}"
     else:
-        answer, finding, details = gaps.NONE_FOUND, f"{all_cleared}.", _not_searched(source, test)
+        count = f"all {len(ranked)} suspects are" if len(ranked) > 1 else "the only suspect is"
+        verdict, finding = CLEARED, " ".join([f"{count} cleared.", *limits])
     statement = f"Does {source.title} hold a shortcut?"
-    return gaps.shortcut_claim(statement, answer, " ".join([finding, *details]), _RULE)
+    return gaps.shortcut_claim(statement, ANSWERS[verdict], finding, _RULE)
 
 
-def _not_searched(source: Source, test: ShortcutTest) -> list[str]:
-    limits = []
-    if test.examples.features is not None and test.examples.classes > PARTNERS + 1:
-        limits.append(
-            f"Slices were sought between each class and the {PARTNERS} most confused with it."
-        )
-    if not source.has_pixels:
-        limits.append("The data has no images, so borders and image properties were not tested.")
-    return limits
+def reliance(source: Source, shown: Sequence[Result], judge: Judge, obstacle: str) -> Claim:
+    verdict, finding = reliance_on(source, shown, judge, obstacle)
+    statement = f"Does {judge.title} rely on a shortcut?"
+    return gaps.reliance_claim(statement, ANSWERS[verdict], finding, RULE_FOR_RELIANCE)
+
+
+def reliance_on(source: Source, shown: Sequence[Result], judge: Judge, obstacle: str) -> Evidence:
+    """A model is blamed only for a shortcut that is found, and cleared only of all in `shown`."""
+
+    def verdict_of(result: Result) -> str:
+        is_open = result.relies.verdict == FOUND != result.shortcut.verdict
+        return UNSETTLED if is_open else result.relies.verdict
+
+    worst = min(shown, key=lambda result: VERDICTS.index(verdict_of(result)), default=None)
+    verdict, finding = CLEARED, "no shortcut was found for it to rely on."
+    if worst:
+        verdict, effect = verdict_of(worst), sentences.on_the_model(source, worst)
+        parts = [
+            f"the suspect is {sentences.title(source, worst)}.",
+            effect and f"{capitalised(effect)}.",
+        ]
+        parts.append(worst.relies.reason)
+        if worst.relies.verdict == FOUND != verdict:
+            parts.append("It is not settled whether that suspect is a shortcut.")
+        finding = " ".join(filter(None, parts))
+    if verdict != FOUND and (obstacle := judge.obstacle or obstacle):
+        verdict, finding = UNSETTLED, f"{finding} {capitalised(obstacle)}"
+    return Evidence(verdict, finding)
+
+
+def headline(source: Source, answer: str, first: Result, judge: Judge) -> str:
+    """Both verdicts on the first suspect, in one sentence."""
+    effect = sentences.on_the_model(source, first)
+    clause = {
+        FOUND: f"and {judge.title} relies on it: {effect}",
+        CLEARED: f"but {judge.title} does not rely on it",
+        UNSETTLED: f"and it is open whether {judge.title} relies on it",
+    }[first.relies.verdict]
+    if first.measured.foreign.verdict == UNSETTLED:
+        clause = "but only you can say whether it belongs to the subject"
+    return f"{answer}: {sentences.in_the_data(source, first)}, {clause}."
 
 
 def as_primary(claim: Claim, suspects: Sequence[Mapping[str, Any]]) -> Claim:
     """Adds the first suspect's gap, if it has one. `suspects` are as results.json lists them."""
-    effect = f"+{100 * gaps.MIN_GAP:g} points, and +{100 * MIN_SLICE_GAP:g} for a slice"
+    effect = f"+{100 * gaps.MIN_GAP:g} points, and +{100 * thresholds.SLICE_GAP:g} for a slice"
     claim = dataclasses.replace(claim, origin=OURS, primary=True, smallest_effect=effect)
     first = suspects[0] if suspects else {}
     figures = [first.get("gap"), *(first.get("gap_interval") or ()), first.get("accuracy_with")]
@@ -78,5 +129,5 @@ def as_primary(claim: Claim, suspects: Sequence[Mapping[str, Any]]) -> Claim:
 
 
 def judge_again(stored: Results) -> list[Claim]:
-    """The verdict needs the images, so the stored one stands."""
-    return [as_primary(claim, stored.suspects or []) for claim in stored.claims]
+    """The verdicts need the images, so the stored ones stand."""
+    return [as_primary(stored.claims[0], stored.suspects or []), *stored.claims[1:]]

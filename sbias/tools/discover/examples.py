@@ -5,6 +5,9 @@ import functools
 
 import numpy as np
 
+from sbias.reporting.sampling import Sample
+from sbias.tools.discover.suspects import Estimate
+
 TRAIN = 0
 
 
@@ -20,7 +23,6 @@ class Examples:
     prediction: np.ndarray  # by a model that did not train on the image; -1 if there is none
     p_error: np.ndarray  # 1 − the model's probability of the label
     classes: int
-    features: np.ndarray | None = None  # principal components
 
     @functools.cached_property
     def has_training(self) -> bool:
@@ -44,21 +46,17 @@ class Examples:
         """How many independent examples these are."""
         return len(np.unique(self.subject[where]))
 
-    def balanced(self, correct: np.ndarray, where: np.ndarray) -> tuple[float, float]:
-        """The mean over classes of the accuracy, and its standard error."""
-        shares = [
-            self.share(correct, where & (self.label == c)) for c in np.unique(self.label[where])
-        ]
-        means, variances = np.transpose(shares)
-        return float(means.mean()), float(np.sqrt(variances.sum()) / len(shares))
+    def balanced(self, correct: np.ndarray, where: np.ndarray) -> Estimate:
+        """The mean over classes of the accuracy."""
+        sample = Sample(self.label[where], self.subject[where], self.classes)
+        each = np.bincount(sample.group, correct[where], self.classes) / sample.counts.clip(1)
+        weights = (sample.counts > 0) / (sample.counts > 0).sum().clip(1)
+        return Estimate(float(weights @ each), sample.error(each, weights))
 
-    def share(self, correct: np.ndarray, where: np.ndarray) -> tuple[float, float]:
-        """The accuracy on these examples, and its variance."""
-        sizes = np.unique(self.subject[where], return_counts=True)[1]
-        mean, units = correct[where].mean(), sizes.sum() ** 2 / (sizes @ sizes)  # Kish (1965)
-        # One more hit and one more miss, or a small group without mistakes would have no variance.
-        adjusted = (mean * units + 1) / (units + 2)
-        return float(mean), float(adjusted * (1 - adjusted) / units)
+    def counts(self, value: np.ndarray, values: int, where: np.ndarray) -> np.ndarray:
+        """How many of these examples have each class and value."""
+        cells = self.label[where] * values + value[where]
+        return np.bincount(cells, minlength=self.classes * values).reshape(-1, values)
 
 
 def stratified_parts(label: np.ndarray, subject: np.ndarray, parts: int, seed: int) -> np.ndarray:

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from sbias.data.own.values import mapped, number, words
+from sbias.data.own.values import words
 from sbias.data.source import Source
+from sbias.tools.discover.attributes import numbers_in
 from sbias.tools.discover.examples import Examples
 
 _ROW = {"id", "idx", "index", "row", "unnamed"}
@@ -45,7 +46,7 @@ def _has_one_class_each(cells: pd.Series, examples: Examples) -> bool:
 
 def _is_score(cells: pd.Series, examples: Examples) -> bool:
     """Whether a probability over one half, or a logit over 0, always means the same prediction."""
-    scores = mapped(cells[examples.scored], number, float).to_numpy()
+    scores = numbers_in(cells[examples.scored])
     prediction = examples.prediction[examples.scored]
     if not np.isfinite(scores).all() or len(np.unique(scores)) <= _FEWEST_SCORES:
         return False

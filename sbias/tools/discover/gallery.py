@@ -1,6 +1,6 @@
-"""A suspect's section of the report, with bias-aligned and bias-conflicting images."""
+"""Each suspect's section of the report, with pictures."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,25 +8,82 @@ from sbias.data.source import Source
 from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.tables import Table
-from sbias.tools.discover import sentences
+from sbias.tools.discover import region_pictures, sentences
 from sbias.tools.discover.ranking import Result
+from sbias.tools.discover.records import file_name
+from sbias.tools.discover.regions import RegionSuspect
+from sbias.tools.discover.reliance import Editor, Trials
+from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.discover.slices import Slice
 from sbias.tools.discover.suspects import COLUMN, PROPERTY
 from sbias.tools.wording import capitalised
 
-Images = Callable[[np.ndarray], np.ndarray]  # by position among a seed's examples
-_PER_LINE = 6
+Edits = Mapping[str, tuple[Editor, Sequence[Trials]]]  # by a region's id
+_PER_LINE, _MOST_SECTIONS = 6, 6
 
 
-def section(source: Source, number: int, result: Result, images_at: Images) -> Section:
-    """Its picture is never `main`: publishing must not copy a user's images."""
-    suspect, examples = result.suspect, result.test.examples
-    title = f"Suspect {number}: {sentences.title(source, suspect)}"
-    finding = capitalised(sentences.finding(source, result))
-    text = f"{capitalised(result.verdict)}: {finding} {result.reason}"
-    if not source.has_pixels:
-        return Section(title, text)
+def sections(ranked: Sequence[Result], data: Sequence[SeedData], edits: Edits) -> list[Section]:
+    """No picture is `main`: publishing must not copy a user's images. `data` is each seed's."""
+    source, found = data[0].task.source(), []
+    shown = [result for result in ranked if result.is_shown][:_MOST_SECTIONS]
+    for result in shown:
+        suspect, items = result.suspect, list[Table | Picture]()
+        if isinstance(suspect, RegionSuspect):
+            items = _of_region(source, result, suspect, data[result.seed], edits)
+        elif source.has_pixels:
+            items = _of_groups(source, result, data[result.seed])
+        if items and result is shown[0]:
+            found.append(Section("", "", items[:2], opens=True))
+            items = items[2:]
+        title = f"{suspect.id}: {sentences.title(source, result)}"
+        found.append(Section(title, _text(source, result), items))
+    others = [
+        region_pictures.outlined(
+            result.suspect,
+            data[result.seed].picture,
+            f"{result.suspect.id}: {result.shortcut.reason}",
+        )
+        for result in ranked
+        if isinstance(result.suspect, RegionSuspect) and not result.is_shown
+    ]
+    text = "If one of these is foreign to your subject after all, name it in suspect.accept."
+    return [*found, Section("Other regions", text, others[:_MOST_SECTIONS])] if others else found
 
+
+def _text(source: Source, result: Result) -> str:
+    effect = sentences.on_the_model(source, result)
+    return (
+        f"Is it a shortcut? {capitalised(result.shortcut.verdict)}: "
+        f"{sentences.in_the_data(source, result)}. {result.shortcut.reason}\n\n"
+        f"Does the model rely on it? {capitalised(result.relies.verdict)}"
+        f"{effect and ': '}{effect}. {result.relies.reason}"
+    )
+
+
+def _of_region(
+    source: Source, result: Result, region: RegionSuspect, data: SeedData, edits: Edits
+) -> list[Table | Picture]:
+    examples, effect = result.measured.examples, result.measured.effect
+    names = [
+        file_name(source, row) for row in examples.row[region.present[: region_pictures.OUTLINED]]
+    ]
+    items: list[Table | Picture] = [
+        region_pictures.outlined(region, data.picture, "Where it is"),
+        Table("", ["File names, from the left"], [["; ".join(names)]]),
+        region_pictures.crops(region, data.picture, result.words_for(0)),
+        region_pictures.spread(source, region, examples),
+    ]
+    if region.id in edits and effect.label >= 0:
+        editor, trials = edits[region.id]
+        done = (each for each in trials if len(each.images))
+        items += [
+            region_pictures.edited(source, region, editor, each, effect.label) for each in done
+        ]
+    return items
+
+
+def _of_groups(source: Source, result: Result, data: SeedData) -> list[Table | Picture]:
+    suspect, examples = result.suspect, result.measured.examples
     images, files = {}, []
     for label in _classes_shown(result):
         for kind, chosen in (("aligned", ~result.conflicting), ("conflicting", result.conflicting)):
@@ -37,7 +94,7 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
                 line += f" ({suspect.raw.text.iloc[picks[0]] or 'blank'})"
             elif suspect.kind in (COLUMN, PROPERTY) and len(values) == 1:
                 line += f" ({suspect.value_names[values[0]]})"
-            images[line] = {"": images_at(picks) if len(picks) else np.zeros((0, 1, 1, 3))}
+            images[line] = {"": data.images(picks) if len(picks) else np.zeros((0, 1, 1, 3))}
             files.append([line, "; ".join(file_name(source, row) for row in examples.row[picks])])
     caption = [
         "In a bias-aligned image, the suspect points to the image's own class. In a "
@@ -51,22 +108,15 @@ def section(source: Source, number: int, result: Result, images_at: Images) -> S
             "These words are guesses by an image-text model, and the groups are estimates."
         )
     grid = figures.sample_grid(images)
-    picture = Picture(
-        f"suspect_{number}", f"Example images of suspect {number}", " ".join(caption), grid
-    )
-    listed = Table("", ["Row", "File names, from the left"], files)
-    return Section(title, text, [picture, listed], opens=number == 1)
-
-
-def file_name(source: Source, row: int) -> str:
-    return source.files[row] if source.files else f"image {row}"
+    picture = Picture(suspect.id, "Example images", " ".join(caption), grid)
+    return [picture, Table("", ["Row", "File names, from the left"], files)]
 
 
 def _classes_shown(result: Result) -> list[int]:
     """The class that the finding names, and the other one with most bias-conflicting images."""
     if isinstance(result.suspect, Slice):
         return list(result.suspect.pair)
-    conflicting = np.bincount(result.test.examples.label, result.conflicting)
+    conflicting = np.bincount(result.measured.examples.label, result.conflicting)
     is_other = np.arange(len(conflicting)) != result.label
     return sorted(np.lexsort((-conflicting, is_other))[:2])
 

@@ -1,12 +1,14 @@
-"""The model that the search examines: a linear layer, regularised so that it takes shortcuts."""
+"""The reference model: a linear layer, regularised so that it takes shortcuts."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from scipy import special
 
 from sbias.methods.shared.refit import Readout, fit_readout, logits_of
 from sbias.training.learner import Inputs, Learner, Metrics
@@ -15,18 +17,46 @@ _COMPONENTS = 128
 _MOST_FITTED = 10_000  # examples that the components are found from
 
 
-def components(features: np.ndarray, seed: int) -> np.ndarray:
-    """The features' leading principal components, with a total variance of 1. Uses no labels."""
-    from sklearn.utils.extmath import randomized_svd
+class Components(NamedTuple):
+    """Features to their leading principal components, with a total variance of 1."""
 
-    # An embedding's meaning is in its direction. A few hand-made features must keep their scale.
-    if features.shape[1] > _COMPONENTS:
-        features = features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-12)
-    centred = features - features.mean(0)
-    sample = centred[:: -(-len(centred) // _MOST_FITTED)]
-    _, _, axes = randomized_svd(sample, _COMPONENTS, n_iter=2, random_state=seed)
-    projected = centred @ axes.T
-    return (projected / np.sqrt(projected.var(0).sum() + 1e-12)).astype(np.float32)
+    mean: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray, seed: int) -> "Components":
+        """Uses no labels."""
+        from sklearn.utils.extmath import randomized_svd
+
+        features = _scaled(features)
+        mean = features.mean(0)
+        sample = features[:: -(-len(features) // _MOST_FITTED)] - mean
+        axes = randomized_svd(sample, _COMPONENTS, n_iter=2, random_state=seed)[2].T
+        return cls(mean, axes / np.sqrt((features @ axes).var(0).sum() + 1e-12))
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return np.asarray((_scaled(features) - self.mean) @ self.axes, np.float32)
+
+
+def _scaled(features: np.ndarray) -> np.ndarray:
+    """An embedding's meaning is in its direction. A few hand-made features keep their scale."""
+    if features.shape[1] <= _COMPONENTS:
+        return features
+    return np.asarray(features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-12))
+
+
+def probabilities(
+    readouts: Mapping[int, Readout], features: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """A training image is predicted by the fold that left it out, and any other by all folds."""
+    return np.sum(
+        [
+            np.where(folds < 0, 1 / len(readouts), folds == fold)[:, None]
+            * special.softmax(logits_of(readout, features), 1)
+            for fold, readout in readouts.items()
+        ],
+        axis=0,
+    )
 
 
 class Fold(NamedTuple):

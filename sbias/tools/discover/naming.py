@@ -1,17 +1,26 @@
-"""Names for a slice: the phrases by which an image-text model tells its two values apart."""
+"""Names for slices and regions: the phrases by which an image-text model tells them apart."""
 
 import importlib.resources
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+from PIL import Image
 
 from sbias.core.backbones import Backbone
 from sbias.data.own.images.decoding import decode
+from sbias.host import compute
+from sbias.host.cache import cache_folder
+from sbias.host.store import Store, hashed
 from sbias.models.pretrained import image_text
+from sbias.regions import edits, masks
+from sbias.tools.discover import tokens
 from sbias.tools.discover.examples import Examples
+from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.slices import Slice
 
+Scorer = Callable[[Iterable[Image.Image]], np.ndarray]  # gives cosines, as (images, phrases)
+_CROPS = 8
 _PER_GROUP, _WORDS = 40, 5
 _LEAST_EFFECT = 0.5  # in standard deviations within a group
 
@@ -28,19 +37,40 @@ def _stem(phrase: str) -> str:
     return re.sub(r"^(an?|the) |s$", "", phrase.casefold())
 
 
-def scorer(
-    name: str, phrases: Sequence[str], images: Callable[[np.ndarray], np.ndarray]
-) -> Callable[[np.ndarray], np.ndarray]:
-    """The `similarities` of `describe`, by the image-text model `name`."""
+def scorer(name: str, phrases: Sequence[str]) -> Scorer:
+    """By the image-text model `name`. Each image passes through it once."""
     reader, framing = image_text.load(name), Backbone(name).framing
     assert framing is not None
     texts = reader.texts([f"a photo of {phrase}." for phrase in phrases])
+    about = "unit", reader.weights.digest, *compute.float32_kind()
+    store = Store.of(cache_folder("features"), about, texts.shape[1:], np.dtype(np.float32))
 
-    def similarities(positions: np.ndarray) -> np.ndarray:
-        pixels = np.rint(255 * images(positions)).astype(np.uint8)
-        return reader.images(np.stack([decode(image, framing) for image in pixels])) @ texts.T
+    def similarities(pictures: Iterable[Image.Image]) -> np.ndarray:
+        pixels = np.stack([decode(picture, framing) for picture in pictures])
+
+        def embedded(positions: np.ndarray) -> Iterator[np.ndarray]:
+            return (reader.images(pixels[part]) for part in tokens.batches(positions))
+
+        keys = np.array([hashed(image.tobytes()) for image in pixels], np.uint64)
+        return np.asarray(store.load(keys, embedded, "Naming") @ texts.T)
 
     return similarities
+
+
+def region_fit(
+    region: RegionSuspect, picture: Callable[[int], Image.Image], similarities: Scorer
+) -> np.ndarray:
+    """How much each phrase's cosine with close crops falls if the region is erased from them."""
+    shown, erased = [], []
+    for position in region.present[:_CROPS]:
+        image, mask = picture(position), region.mask(position)
+        shown.append(edits.close_up(image, masks.box_of(mask)))
+        erased.append(edits.close_up(edits.inpainted(image, mask), masks.box_of(mask)))
+    return np.asarray((similarities(shown) - similarities(erased)).mean(0))
+
+
+def best_phrases(fit: np.ndarray, phrases: Sequence[str]) -> list[str]:
+    return [phrases[i] for i in np.argsort(-fit)[:3] if fit[i] > 0]
 
 
 def describe(

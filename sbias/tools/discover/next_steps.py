@@ -1,85 +1,106 @@
-"""The commands that measure and mitigate the most harmful suspect."""
+"""The commands that settle what is open, and that mitigate the most harmful shortcut."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.data.own import categories
-from sbias.data.own.values import key, title_key
+from sbias.data.own.values import key
 from sbias.data.source import Source
 from sbias.reporting.results import Step
+from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.ranking import Result
-from sbias.tools.discover.rules import CLEARED, MIN_CONFLICTING
-from sbias.tools.discover.suspects import COLUMN, Suspect
+from sbias.tools.discover.records import EXAMPLES, groups_column
+from sbias.tools.discover.suspects import COLUMN, FOUND, REGION, UNSETTLED, Suspect
 from sbias.user_code import plugins
 
-EXAMPLES = "examples.csv"
-_STRONG_BACKBONE = "facebook/dinov2-small"
 _METHODS = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
 _MOST_PLAIN_VALUES = 12  # more numbers than this may be refused as a measure
-
-
-def groups_column(source: Source) -> str:
-    """The column of examples.csv with the groups. A user's column of that name would hide it."""
-    taken = set(map(title_key, [source.label_title, *getattr(source.columns, "columns", ())]))
-    return "first_suspect" if "suspect" in taken else "suspect"
+_TO_COMPARE = 50  # bias-conflicting units, which compare divides between three splits
+_WITH_MODEL = "Search again with your model, as model= in Python or in the field model.path."
+_START = ("python", "-m", "sbias.main")
 
 
 def steps(
-    config: ConfigDict, source: Source, ranked: Sequence[Result], workdir: Path
+    config: ConfigDict, source: Source, ranked: Sequence[Result], judge: Judge, workdir: Path
 ) -> list[Step]:
-    if not ranked or ranked[0].verdict == CLEARED:
-        return []
-    first, data = ranked[0], config.data
-    fields: dict[str, object] = {}  # beyond those that --data_from takes from this run
-    audit: dict[str, object] = {}
-    compare: dict[str, object] = {}
+    shown, found = [result for result in ranked if result.is_shown], []
+    if asked := next((r.suspect.id for r in shown if r.measured.foreign.verdict == UNSETTLED), ""):
+        for answer, text in (
+            (
+                "accept",
+                f"Is {asked} foreign to the subject, so that a model should ignore it? If so:",
+            ),
+            ("reject", f"If {asked} is part of the subject:"),
+        ):
+            fields = {f"suspect.{answer}": (*config.suspect[answer], asked)}
+            found.append(_same_run(config, workdir, text, fields))
+    if config.model.path and judge.obstacle and all(r.relies.verdict != FOUND for r in shown):
+        text = "If your model trained on none of these images, say so. Only then can it be cleared:"
+        found.append(_same_run(config, workdir, text, {"model.unseen": True}))
+    if not shown or shown[0].shortcut.verdict != FOUND:
+        return found
+    if config.data.path and source.has_pixels and not judge.is_users:
+        found.append(Step(f"The verdict on the model is not about yours. {_WITH_MODEL}", ""))
+    elif config.data.prediction and shown[0].suspect.kind == REGION:
+        found.append(Step(f"Edits of a region need the model itself. {_WITH_MODEL}", ""))
+    if source.pool.shape[-1]:
+        found.append(_mitigation(config, source, shown[0], workdir))
+    return found
+
+
+def _flags(config: ConfigDict, fields: Mapping[str, object], with_model: bool) -> list[str]:
+    flags = [
+        f"--config.{field}={','.join(value) if isinstance(value, tuple) else value}"
+        for field, value in fields.items()
+    ]
+    runs_code = plugins.is_spec(config.data.path) or (
+        with_model and plugins.is_spec(config.model.path)
+    )
+    return [*flags, "--trust_code"] if runs_code else flags
+
+
+def _same_run(config: ConfigDict, workdir: Path, text: str, fields: Mapping[str, object]) -> Step:
+    """Nothing is computed again."""
+    if plugins.is_live(config.model.path) or plugins.is_live(config.data.path):
+        return Step(f"{text} repeat your call with overrides={fields}.", "")
+    return Step(text, shlex.join([*_START, f"--workdir={workdir}", *_flags(config, fields, True)]))
+
+
+def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path) -> Step:
+    examples, data = first.measured.examples, config.data
+    classes = np.unique(examples.label[first.conflicting])
+    if examples.units(first.conflicting) < _TO_COMPARE or len(classes) < 2:
+        return Step(
+            "Too few images are bias-conflicting for a group method to learn to ignore "
+            f"{first.suspect.id}. Add such images to each class, or remove the cause from all "
+            "images. Then search again.",
+            "",
+        )
+    fields: dict[str, object] = {"arms": _METHODS}  # beyond those that --data_from takes
     if source.planted:
-        fields["data.alpha"] = data.alpha
-        audit["data.correlation"] = compare["correlations"] = data.correlation
-    elif data.path:
+        fields |= {"data.alpha": data.alpha, "correlations": data.correlation}
+    else:
         fields |= _groups(data, source, first.suspect, workdir)
     if not data.path:
-        audit["dataset"] = compare["datasets"] = config.dataset
-
-    def command(study: str, own: dict[str, object]) -> str:
-        flags = [
-            f"--config.{field}={','.join(value) if isinstance(value, tuple) else value}"
-            for field, value in (fields | own).items()
-        ]
-        start = ["python", "-m", "sbias.main", f"--config={study}", f"--data_from={workdir}"]
-        if plugins.is_spec(data.path):
-            flags.append("--trust_code")
-        return shlex.join([*start, f"--workdir={workdir / study}", *flags])
-
-    if not source.pool.shape[-1]:
-        text = (
-            "Measure the first suspect's effect in each group. To compare mitigation methods, "
-            "sbias also needs the images or data.features."
-        )
-        return [Step(text, command("audit", audit))]
+        fields["datasets"] = config.dataset
+    elif source.has_pixels:
+        fields["model.backbone"] = "facebook/dinov2-small"
     if data.prediction:
         fields["data.prediction"] = ""
-        # Splits that suit evaluating predictions may have no training rows.
-        if not source.sizes["train"]:
-            fields["data.split_column"] = "none"
-    measure = "Measure the first suspect's effect on standard training (ERM), in each group."
-    if data.path and source.has_pixels:
-        fields["model.backbone"] = _STRONG_BACKBONE
-        measure = "Check whether a stronger model also relies on the first suspect."
-    text = "Compare mitigation methods on the first suspect's groups. Each method's model is saved."
-    if first.gap.conflicting < MIN_CONFLICTING:
-        text = (
-            "Hardly any image is bias-conflicting, so no method can learn to ignore the suspect "
-            "yet. Add such images, or process all files in the same way. Then search again, and "
-            "compare mitigation methods."
-        )
-    return [
-        Step(measure, command("audit", audit)),
-        Step(text, command("compare", compare | {"arms": _METHODS})),
+    if not source.sizes["train"]:  # splits that suit judging a model may have no training rows
+        fields["data.split_column"] = "none"
+    start = [
+        *_START,
+        "--config=compare",
+        f"--data_from={workdir}",
+        f"--workdir={workdir / 'compare'}",
     ]
+    text = f"Train models that ignore {first.suspect.id}, by several methods, and compare them."
+    return Step(text, shlex.join([*start, *_flags(config, fields, False)]))
 
 
 def _groups(data: ConfigDict, source: Source, suspect: Suspect, workdir: Path) -> dict[str, object]:

@@ -1,70 +1,71 @@
-"""Lists every suspect in one seed's examples."""
+"""The columns and properties to test, each with whether it is foreign to the subject."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from sbias.data.source import Source
-from sbias.tools.discover import attributes, exclusions, probes, properties
+from sbias.tools import gaps
+from sbias.tools.discover import attributes, exclusions, measures, properties, thresholds
+from sbias.tools.discover.attributes import Attribute
 from sbias.tools.discover.examples import Examples
-from sbias.tools.discover.properties import BYTES_PER_PIXEL, DIMENSIONS, Appearance
-from sbias.tools.discover.slices import slices
-from sbias.tools.discover.suspects import COLUMN, PROPERTY, Suspect
+from sbias.tools.discover.properties import BACKDROP, DIMENSIONS, PLAINNESS
+from sbias.tools.discover.suspects import CLEARED, COLUMN, FOUND, PROPERTY, UNSETTLED, Evidence
+
+# What the subject itself can cause: a black cat makes an image dark, and a tower makes it tall.
+_OF_CONTENT = {"brightness", "saturation", "sharpness", "aspect", properties.BYTES_PER_PIXEL}
 
 
-def suspects(
-    source: Source,
-    examples: Examples,
-    appearance: Appearance | None,
-    files: pd.DataFrame | None,
-    seed: int,
-) -> Iterator[Suspect]:
-    """`appearance` and `files` have a row per example, and are None without images or files."""
-    if source.columns is not None:
-        for name, column in _varying(source.columns.iloc[examples.row]):
-            exclusion = exclusions.of_column(name, column, examples, source)
-            yield attributes.suspect(COLUMN, name, column, examples, exclusion=exclusion)
-    if files is not None:
-        yield from _in_files(source, examples, files, seed)
-    if appearance is not None:
-        yield from _in_pixels(source.class_names, examples, appearance, seed)
-    if examples.features is not None:
-        yield from slices(examples, source.class_names)
-
-
-def _in_files(
-    source: Source, examples: Examples, files: pd.DataFrame, seed: int
-) -> Iterator[Suspect]:
-    folders = properties.folders([source.files[row] for row in examples.row], source.class_names)
-    dimensions, files = files[DIMENSIONS], files.drop(columns=DIMENSIONS)
-    for name, column in _varying(files.assign(folder=folders.to_numpy())):
-        yield attributes.suspect(
-            PROPERTY,
-            name,
-            column,
-            examples,
-            in_file=name not in (BYTES_PER_PIXEL, "folder"),
-            in_content=name == BYTES_PER_PIXEL,
-            exclusion=exclusions.of_folders(column, examples) if name == "folder" else "",
-            text=dimensions if name == "size" else None,
+def columns(source: Source, examples: Examples) -> Iterator[Attribute]:
+    table = pd.DataFrame() if source.columns is None else source.columns.iloc[examples.row]
+    for number, (name, column) in enumerate(table.items(), 1):
+        if column.nunique(False) < 2:
+            continue
+        value, names = attributes.best_coded(str(name), column, examples)
+        exclusion = exclusions.of_column(str(name), column, examples, source)
+        foreign = Evidence(CLEARED, exclusion) if exclusion else _of_column(value, examples)
+        yield Attribute(
+            f"column-{number}", COLUMN, str(name), value, names, foreign, bool(exclusion)
         )
-    numbers = pd.get_dummies(files.drop(columns=BYTES_PER_PIXEL)).to_numpy(np.float32)
-    if np.ptp(numbers, axis=0).any():
-        yield probes.probe(probes.FILE_PROPERTIES, numbers, examples, source.class_names, seed)
 
 
-def _in_pixels(
-    class_names: Sequence[str], examples: Examples, appearance: Appearance, seed: int
-) -> Iterator[Suspect]:
-    for name, column in _varying(appearance.content):
-        in_file = name == "greyscale"  # the camera or the file causes that, not the object
-        yield attributes.suspect(PROPERTY, name, column, examples, in_file, not in_file)
-    is_filled = probes.object_fills_picture(appearance.blocks, seed)
-    yield probes.probe(probes.BORDER, appearance.border, examples, class_names, seed, is_filled)
-    yield probes.probe(probes.CORNERS, appearance.corners, examples, class_names, seed, is_filled)
-    yield probes.probe(probes.THUMBNAIL, appearance.thumbnail, examples, class_names, seed, True)
+def _of_column(value: np.ndarray, examples: Examples) -> Evidence:
+    signs = gaps.alignment(examples.counts(value, int(value.max()) + 1, examples.training))
+    conflicting = examples.units(signs[examples.label, value] < 0)
+    if signs.any() and conflicting < thresholds.FEWEST_CONFLICTING:
+        return Evidence(UNSETTLED, "It nearly always matches the label, and may just restate it.")
+    return Evidence(FOUND, "It is a column of your table, and varies within a class.")
 
 
-def _varying(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
-    return ((str(name), column) for name, column in table.items() if column.nunique(False) > 1)
+def of_images(table: pd.DataFrame, examples: Examples) -> Iterator[Attribute]:
+    """`table` has the properties of each example."""
+    for name, column in table.drop(columns=[DIMENSIONS, PLAINNESS], errors="ignore").items():
+        if column.nunique(False) < 2:
+            continue
+        text = table[DIMENSIONS] if name == "size" else column.astype(str)
+        attribute = Attribute(
+            "property-" + re.sub(r"\W+", "-", str(name).lower()),
+            PROPERTY,
+            str(name),
+            *attributes.coded(column),
+            Evidence(FOUND, "It comes from the file or the camera, and not from the subject."),
+            raw=pd.DataFrame({"value": column, "text": text}),
+        )
+        if name == "folder" and (exclusion := exclusions.of_folders(column, examples)):
+            yield attribute._replace(foreign=Evidence(CLEARED, exclusion), is_excluded=True)
+        elif name == BACKDROP and table[PLAINNESS].median() < thresholds.PLAIN_BACKDROP:
+            plain = Evidence(FOUND, "The subject stands out from a plain backdrop.")
+            yield attribute._replace(foreign=plain)
+        elif name in (*_OF_CONTENT, BACKDROP):
+            yield attribute._replace(foreign=_of_content(attribute, examples))
+        else:
+            yield attribute
+
+
+def _of_content(attribute: Attribute, examples: Examples) -> Evidence:
+    link = measures.link(examples, attributes.suspect(attribute, examples))
+    if link.size.low(1.96) >= thresholds.REVEALS:
+        return Evidence(UNSETTLED, "It reveals the class, but the subject itself may cause it.")
+    return Evidence(CLEARED, "The subject itself can cause it.")

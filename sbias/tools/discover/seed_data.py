@@ -2,15 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from sbias.core.task import Task
 from sbias.data.dataset import Dataset, Split
-from sbias.models.pretrained.extraction import extractor
+from sbias.data.framing import Framing
+from sbias.data.own.images.decoding import decode
+from sbias.host import counting
+from sbias.models.pretrained.backbone import Pretrained
+from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.tools.discover import model, properties
 from sbias.tools.discover.examples import TRAIN, Examples, stratified_parts
 
@@ -69,32 +74,77 @@ class SeedData:
     @functools.cached_property
     def features(self) -> np.ndarray | None:
         """Principal components; None for a table of predictions alone."""
-        backbone, source, drawn = self.task.backbone, self.task.source(), self._drawn[0]
-        if not source.pool.shape[-1]:
-            return None
-        if backbone.is_frozen:
-            pool = self.task.encoded().pool
-            return model.components(pool[drawn.row, drawn.attribute % pool.shape[1]], self.seed)
-        module = backbone.on_images(source)
-        variables = _initial(module, jax.random.key(self.seed), self.images(np.arange(1)))
-        features = np.concatenate(list(map(extractor(module, variables), self._batches())))
-        return model.components(features.reshape(drawn.size, -1), self.seed)
+        return self._principal[1] if self.task.source().pool.shape[-1] else None
 
-    def appearance(self) -> tuple[properties.Appearance | None, pd.DataFrame | None]:
-        """Of the images and of their files, where there are any. This reads them all."""
+    def features_of(self, pictures: Sequence[Image.Image]) -> np.ndarray:
+        """The same for other versions of what `picture` gives."""
         source = self.task.source()
-        paths = [source.paths[row] for row in self.examples.row] if source.paths else []
-        appearance = properties.appearance(self._batches()) if source.has_pixels else None
-        return appearance, properties.file_properties(paths) if paths else None
+        framing = source.framing or Framing(*source.pool.shape[1:3])
+        geometry = Framing(*framing.shape, framing.resize, framing.filter, framing.rounds_crop)
+        pixels = np.stack([decode(picture, geometry) for picture in pictures]) / np.float32(255)
+        return self._principal[0](self._extract(pixels).reshape(len(pixels), -1))
+
+    @functools.cached_property
+    def _principal(self) -> tuple[model.Components, np.ndarray]:
+        drawn = self._drawn[0]
+        if self.task.backbone.is_frozen:
+            pool = self.task.encoded().pool
+            features = pool[drawn.row, drawn.attribute % pool.shape[1]]
+        else:
+            features = np.concatenate(list(map(self._extract, self._batches("Features of images"))))
+        components = model.Components.of(features.reshape(drawn.size, -1), self.seed)
+        return components, components(features.reshape(drawn.size, -1))
+
+    @functools.cached_property
+    def _extract(self) -> Extractor:
+        module = self.task.backbone.on_images(self.task.source())
+        if isinstance(module, Pretrained):
+            return extractor(module, module.read_variables())
+        return extractor(
+            module, _initial(module, jax.random.key(self.seed), self.images(np.arange(1)))
+        )
+
+    def properties(self) -> pd.DataFrame:
+        """Of the images and of their files, where there are any. This reads them all."""
+        source, rows, tables = self.task.source(), self.examples.row, [pd.DataFrame()]
+        if source.paths:
+            tables.append(properties.file_properties([source.paths[row] for row in rows]))
+            files = [source.files[row] for row in rows]
+            tables.append(properties.folders(files, source.class_names).to_frame("folder"))
+        if source.has_pixels:
+            batches = self._batches("Measuring images")
+            tables.append(properties.appearance(batches, self.examples.classes))
+        return pd.concat(tables, axis=1)
+
+    def picture(self, position: int) -> Image.Image:
+        """The whole image, as a model gets it."""
+        source = self.task.source()
+        if not source.planted:
+            return source.whole(self.examples.row[position])
+        pixels = np.rint(255 * self.images(np.array([position]))[0]).astype(np.uint8)
+        return Image.fromarray(pixels)
+
+    def frames(self, positions: np.ndarray, side: int) -> np.ndarray:
+        """Whole images, stretched to uint8 (n, side, side, 3)."""
+        source = self.task.source()
+        is_cropped = source.framing and source.framing.resize not in (0, source.framing.shape)
+        if source.planted:
+            pictures = map(Image.fromarray, np.rint(255 * self.images(positions)).astype(np.uint8))
+        elif is_cropped or min(source.pool.shape[1:3]) < side:
+            pictures = map(self.picture, positions)
+        else:  # decoded already
+            pictures = map(Image.fromarray, source.pool[self.examples.row[positions]])
+        return np.stack([np.asarray(each.resize((side, side))) for each in pictures])
 
     def images(self, positions: np.ndarray) -> np.ndarray:
         pool = self.task.source().pool
         return np.asarray(self._data.images(pool, self._drawn[0].take(positions)))
 
-    def _batches(self) -> Iterator[np.ndarray]:
+    def _batches(self, title: str) -> Iterator[np.ndarray]:
         count, (height, width) = len(self.examples.row), self.task.source().pool.shape[1:3]
         size = max(_BATCH_PIXELS // (height * width), 1)
-        return map(self.images, np.split(np.arange(count), range(size, count, size)))
+        batches = map(self.images, np.split(np.arange(count), range(size, count, size)))
+        return counting.counted(batches, title, count, size=len)
 
 
 _initial = jax.jit(lambda module, key, images: module.init(key, images), static_argnums=0)

@@ -1,124 +1,121 @@
-"""What a report calls a suspect, and the sentence that says what was found."""
+"""What a report calls a suspect, and the sentences that say what was found."""
 
 import numpy as np
-import pandas as pd
 
 from sbias.data.source import Source
-from sbias.tools.discover import attributes, probes
+from sbias.tools.discover import attributes, properties, slices, thresholds
 from sbias.tools.discover.ranking import Result
-from sbias.tools.discover.rules import FOUND, MIN_CONFLICTING
+from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.slices import Slice
-from sbias.tools.discover.suspects import COLUMN, PROBE, PROPERTY, Suspect
+from sbias.tools.discover.suspects import COLUMN, REGION
+from sbias.tools.discover.verdicts import GAP, PASTE
 
-# By the name in results.json, where that name does not explain itself.
-_TITLES = {
-    "size": "image size",
-    "aspect": "aspect ratio",
-    "format": "file format",
-    "JPEG coarseness": "JPEG compression",
-    "greyscale": "being greyscale",
-    "folder": "the folder",
-    probes.FILE_PROPERTIES: "file metadata",
-    probes.BORDER: "the image border",
-    probes.CORNERS: "the corner area",
+# By the name in results.json: the title, and what follows a value.
+_PROPERTIES = {
+    "size": ("image size", " pixels on a side"),
+    "aspect": ("the aspect ratio", " (width / height)"),
+    "format": ("the file format", ""),
+    "JPEG coarseness": ("JPEG compression", " (the sum of the quantisation table)"),
+    "greyscale": ("being greyscale", ""),
+    "folder": ("the folder", ""),
+    "brightness": ("brightness", " (white is 1)"),
+    "saturation": ("saturation", " (a pure colour is 1)"),
+    "sharpness": ("sharpness", " (the mean step between pixels; white is 1)"),
+    properties.BYTES_PER_PIXEL: ("the file size", " bytes per pixel"),
+    properties.BACKDROP: ("the backdrop's colour", ""),
 }
-_CLEAR_DIFFERENCE = 0.5  # between one value's share of a class and its share of the other classes
 
 
-def title(source: Source, suspect: Suspect) -> str:
+def title(source: Source, result: Result) -> str:
+    suspect = result.suspect
+    if isinstance(suspect, RegionSuspect):
+        kind = f"a region {suspect.place}".strip() if suspect.is_editable else "a large region"
+        return " that looks like ".join([kind, *result.words_for(0)[:1]])
     if isinstance(suspect, Slice):
         first, second = (source.class_names[label] for label in suspect.pair)
         return f"a hidden attribute of “{first}” and “{second}”"
-    if suspect.kind == COLUMN:
-        return f"the column “{suspect.name}”"
-    return _TITLES.get(suspect.name, suspect.name)
+    return (
+        f"the column “{suspect.name}”" if suspect.kind == COLUMN else _PROPERTIES[suspect.name][0]
+    )
 
 
 def short_title(source: Source, result: Result) -> str:
-    """For a table or an axis, such as "slice: forest, branches, trees"."""
-    suspect = result.suspect
+    """For a table or an axis, such as "slice-1-2: forest, branches, trees"."""
+    suspect, words = result.suspect, result.words_for(result.label)
+    if isinstance(suspect, RegionSuspect):
+        place = suspect.place.removeprefix("at the ") or (
+            "moving" if suspect.is_editable else "large"
+        )
+        return f"{suspect.id}: {', '.join([*words[:1], place])}"
     if isinstance(suspect, Slice):
         pair = " vs ".join(source.class_names[label] for label in suspect.pair)
-        name = ", ".join(result.words_for(result.gap.label)[:3]) or pair
-        return f"slice: {name}" if suspect.from_errors else f"slice (main direction): {name}"
-    name = suspect.name if suspect.kind == COLUMN else title(source, suspect).removeprefix("the ")
-    return f"{suspect.kind}: {name}"
+        origin = " (your model's errors)" if suspect.origin == slices.USERS_ERRORS else ""
+        return f"{suspect.id}: {', '.join(words[:3]) or pair}{origin}"
+    return f"{suspect.id}: {suspect.name}" if suspect.kind == COLUMN else suspect.id
 
 
-def finding(source: Source, result: Result) -> str:
-    """One or two sentences. The first has no capital, so that it can follow a verdict."""
-    suspect, has_gap = result.suspect, result.gap.conflicting >= MIN_CONFLICTING
-    if has_gap and suspect.kind != PROBE and not result.test.revealed_class(suspect):
-        return _accuracy_drop(source, result)
+def shares(result: Result) -> tuple[int, float, float]:
+    """A class, and the suspect's share in it and in the others. A region's are of its presence."""
+    link, examples = result.measured.link, result.measured.examples
+    if result.suspect.kind != REGION:
+        return link.label, *link.shares
+    has, own = (
+        result.suspect.value[examples.training],
+        examples.label[examples.training] == result.label,
+    )
+    return result.label, float(has[own].mean()), float(has[~own].mean())
+
+
+def in_the_data(source: Source, result: Result) -> str:
+    """Without a capital or a full stop."""
+    suspect, (label, inside, outside) = result.suspect, shares(result)
+    what = f"{title(source, result)} is"
     if isinstance(suspect, Slice):
-        return f"the model may rely on {title(source, suspect)}."
-    return _accuracy_alone(source, result)
+        if words := result.words_for(sum(suspect.pair) - label):
+            what = f"something that looks like {' or '.join(words[:2])} is"
+    elif suspect.kind != REGION:
+        values, inside, outside = _values(result, label)
+        what += f" {values}"
+    name = source.class_names[label]
+    return f"{what} in {inside:.0%} of the “{name}” images and {outside:.0%} of the others"
 
 
-def _accuracy_drop(source: Source, result: Result) -> str:
-    suspect, gap = result.suspect, result.gap
-    if words := result.words_for(gap.label):
-        when = f"the image seems to show {' or '.join(words[:2])}"
-    elif isinstance(suspect, Slice):
-        other = source.class_names[sum(suspect.pair) - gap.label]
-        when = f"the image has an attribute that is typical of “{other}”"
-    else:
-        conflicting = (result.test.examples.label == gap.label) & (suspect.alignment < 0)
-        counts = np.bincount(suspect.value[conflicting])
-        commonest = [suspect.value_names[v] for v in sorted(np.argsort(-counts)[:3]) if counts[v]]
-        when = f"“{suspect.name}” is {attributes.either(commonest)}"
-        if suspect.kind == PROPERTY:
-            unit = " pixels" if suspect.name == "size" else ""
-            when = f"{title(source, suspect)} is {attributes.either(commonest)}{unit}"
-    aligned, conflicted = gap.accuracies
-    text = (
-        f"accuracy on “{source.class_names[gap.label]}” "
-        f"{'drops' if conflicted < aligned else 'goes'} from {aligned:.0%} to {conflicted:.0%} "
-        f"when {when}."
+def _values(result: Result, label: int) -> tuple[str, float, float]:
+    """The commonest values that point to the class, with their shares in it and in the others."""
+    suspect, examples = result.suspect, result.measured.examples
+    counts = examples.counts(suspect.value, len(suspect.value_names), examples.training)
+    inside, outside = (each / each.sum() for each in (counts[label], counts.sum(0) - counts[label]))
+    order = np.argsort(outside - inside, kind="stable")[:3]
+    chosen = sorted(
+        [order[0], *(value for value in order[1:] if inside[value] > outside[value] + 0.01)]
     )
-    if len(gap.by_class) > 2:  # the worst of many classes is partly bad luck
-        mean = 100 * gap.size.value
-        text += f" The mean gap over {len(gap.by_class)} classes is {mean:.0f} points."
-    return text
+    text = attributes.either([suspect.value_names[value] for value in chosen])
+    if suspect.raw is not None:
+        spellings = suspect.raw.text[np.isin(suspect.value, chosen)].unique()
+        is_exact = suspect.name == "size" and len(spellings) == 1
+        text = f"{spellings[0]} pixels" if is_exact else text + _PROPERTIES[suspect.name][1]
+    return text, float(inside[chosen].sum()), float(outside[chosen].sum())
 
 
-def _accuracy_alone(source: Source, result: Result) -> str:
-    suspect, test = result.suspect, result.test
-    name, revealed = title(source, suspect), test.revealed_class(suspect)
-    label = revealed[0] if revealed else 0
-    accuracy = f"{suspect.accuracy_alone.value:.0%} accuracy"
-    baselines = f"Chance is {test.chance:.0%}, and the model reaches {test.accuracy.value:.0%}."
-    if result.verdict == FOUND and (revealed or test.examples.classes == 2):
-        own = test.examples.label == label
-        if values := _values_by_class(suspect, own, source.class_names[label]):
-            return (
-                f"{name} reveals the class, since {values}. Predicting the class from {name} "
-                f"alone gives {accuracy}. {baselines}"
-            )
-    if revealed:
-        return (
-            f"{name} alone separates “{source.class_names[label]}” from the other classes, with "
-            f"{revealed[1].value:.0%} accuracy. Over all classes it gives {accuracy}. {baselines}"
-        )
-    return f"{name} alone predicts the class with {accuracy}. {baselines}"
-
-
-def _values_by_class(suspect: Suspect, own: np.ndarray, class_name: str) -> str:
-    """How a property's values differ between the class `own` and the other images; or ""."""
-    if suspect.raw is None:
+def on_the_model(source: Source, result: Result) -> str:
+    """The effect in words, without a capital or a full stop; "" if it was not measured."""
+    effect, gap = result.measured.effect, result.measured.gap
+    if effect.units < thresholds.FEWEST_CONFLICTING:
         return ""
-    inside, outside = suspect.raw[own], suspect.raw[~own]
-    shares = pd.concat(
-        [each.text.value_counts(normalize=True) for each in (inside, outside)], axis=1
+    if effect.how == GAP:
+        aligned, conflicting = gap.accuracies
+        text = (
+            f"accuracy on “{source.class_names[gap.label]}” "
+            f"{'drops' if conflicting < aligned else 'goes'} from {aligned:.0%} to "
+            f"{conflicting:.0%} in bias-conflicting images"
+        )
+        if len(gap.by_class) > 2:  # the worst of many classes is partly bad luck
+            mean = 100 * gap.size.value
+            text += f", and the mean gap of {len(gap.by_class)} classes is {mean:.0f} points"
+        return text
+    edit, sign = ("pasting it into other images", 1) if effect.how == PASTE else ("erasing it", -1)
+    points = 100 * sign * effect.size.value
+    return (
+        f"{edit} {'raises' if points > 0 else 'lowers'} the share predicted as "
+        f"“{source.class_names[effect.label]}” by {abs(points):.0f} points"
     )
-    in_class, elsewhere = shares.fillna(0).to_numpy().T
-    best = np.abs(in_class - elsewhere).argmax()
-    if abs(in_class[best] - elsewhere[best]) >= _CLEAR_DIFFERENCE:
-        return (
-            f"it is {shares.index[best] or 'blank'} in {in_class[best]:.0%} of the “{class_name}” "
-            f"images and in {elsewhere[best]:.0%} of the others"
-        )
-    if not pd.api.types.is_numeric_dtype(suspect.raw.value):
-        return ""
-    medians = [each.sort_values("value").text.iloc[len(each) // 2] for each in (inside, outside)]
-    return f"its median is {medians[0]} in the “{class_name}” images and {medians[1]} in the others"

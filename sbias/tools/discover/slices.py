@@ -17,14 +17,30 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from sbias.tools.discover import measures, thresholds
 from sbias.tools.discover.examples import Examples
-from sbias.tools.discover.suspects import SLICE, Estimate, Suspect
+from sbias.tools.discover.suspects import (
+    CLEARED,
+    FOUND,
+    SLICE,
+    UNSETTLED,
+    Estimate,
+    Evidence,
+    Suspect,
+)
+from sbias.tools.discover.thresholds import SHARP
+from sbias.tools.discover.verdicts import z_among
 
 PARTNERS = 2  # the classes that each class is searched against
-SHARP = 10.0  # standard deviations between the two values; errors alone never give so many
 _FEWEST_ERRORS = 2  # in the half that a slice is fitted to
-_FROM_ERRORS = "a trait that sets {} against {}"  # the names in results.json
-_FROM_FEATURES = "the main attribute of {} and {}"
+# Where the first guess came from, as the end of a slice's id, and the name in results.json.
+ERRORS, FEATURES, USERS_ERRORS = "", "-main", "-errors"
+_NAMES = {
+    ERRORS: "a trait that sets {} against {}",
+    FEATURES: "the main attribute of {} and {}",
+    USERS_ERRORS: "a trait by which your model confuses {} and {}",
+}
+_TESTS = 10  # of a pair, for the width of intervals: its slices, and several signs of each
 _STEPS = 6  # many more, and z drifts from the errors to whatever else divides the data
 _RIDGE = 0.02  # added to the covariance, as a share of its trace
 
@@ -34,11 +50,17 @@ class Slice(Suspect):
     """The values 0 and 1 are typical of the two classes in `pair`. Other classes have 2."""
 
     pair: tuple[int, int]
-    typical: tuple[float, ...]  # the share of each class that has its own value
+    origin: str
+
+
+class Signs(NamedTuple):
+    """What tells a hidden attribute from hard or mislabelled images."""
+
+    typical: Sequence[float]  # the share of each class that has its own value
     separation: float  # of the attribute's two values, in standard deviations
     cosine: float  # between b and what else tells the classes apart
     class_auc: Estimate  # the AUC of the classes, among images that share a value
-    from_errors: bool  # or else from the main direction of the features
+    gap: measures.Gap  # of the model whose errors suggested it
 
 
 class _Attribute(NamedTuple):
@@ -77,14 +99,20 @@ class _Pair(NamedTuple):
     x: np.ndarray
     y: np.ndarray  # 0 or 1
     fitted: np.ndarray
+    z: float  # standard errors to each side of an interval
 
     def fit(self, guess: np.ndarray) -> _Fit:
         attribute = _fit(self.x[self.fitted], self.y[self.fitted], guess[self.fitted])
         return _Fit(guess, attribute, (attribute.chance(self.x, self.y) > 0.5).astype(int))
 
 
-def slices(examples: Examples, class_names: Sequence[str]) -> Iterator[Slice]:
-    """For each class, against the classes that half 0 confuses it with most."""
+def slices(
+    examples: Examples, features: np.ndarray, class_names: Sequence[str], origin: str = ERRORS
+) -> Iterator[Slice]:
+    """For each class, against the classes that half 0 confuses it with most.
+
+    With the origin USERS_ERRORS, the predictions are those of the user's model.
+    """
     fitting = examples.scored & (examples.half == 0)
     if (fitting & examples.training).any():
         fitting &= examples.training
@@ -98,30 +126,39 @@ def slices(examples: Examples, class_names: Sequence[str]) -> Iterator[Slice]:
     partners = np.argsort(-rates, axis=1, kind="stable")[:, :PARTNERS].tolist()
     pairs = {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row if rates[a, b]}
     for pair in sorted(pairs):
-        yield from _of_pair(examples, pair, fitting, class_names)
+        yield from _of_pair(
+            examples, features, pair, fitting, class_names, origin, z_among(_TESTS * len(pairs))
+        )
 
 
 def _of_pair(
-    examples: Examples, pair: tuple[int, int], fitting: np.ndarray, class_names: Sequence[str]
+    examples: Examples,
+    features: np.ndarray,
+    pair: tuple[int, int],
+    fitting: np.ndarray,
+    class_names: Sequence[str],
+    origin: str,
+    z: float,
 ) -> Iterator[Slice]:
-    assert examples.features is not None
     members = np.isin(examples.label, pair)
-    x, y = examples.features[members].astype(float), (examples.label[members] == pair[1]) * 1
+    x, y = features[members].astype(float), (examples.label[members] == pair[1]) * 1
     fitted, predicted = fitting[members], examples.prediction[members]
-    data = _Pair(pair, [class_names[label] for label in pair], members, x, y, fitted)
+    data = _Pair(pair, [class_names[label] for label in pair], members, x, y, fitted, z)
 
     first = data.fit(np.where(np.isin(predicted, pair), predicted == pair[1], y))
-    yield _slice(examples, data, first, from_errors=True)
+    yield _slice(examples, data, first, origin)
+    if origin == USERS_ERRORS:
+        return
 
     second = data.fit(_main_split(x, y, fitted))
     # Any direction can be cut in two, and a cut along the class is no attribute.
     is_attribute = second.attribute.separation >= SHARP and (second.z != y)[fitted].any()
     if is_attribute and not np.array_equal(first.z, second.z):
-        yield _slice(examples, data, second, from_errors=False)
+        yield _slice(examples, data, second, FEATURES)
 
 
-def _slice(examples: Examples, data: _Pair, fit: _Fit, from_errors: bool) -> Slice:
-    pair, names, members, x, y, fitted = data
+def _slice(examples: Examples, data: _Pair, fit: _Fit, origin: str) -> Slice:
+    pair, names, members, x, y, fitted, _ = data
     guess, attribute, z = fit
     training = examples.training[members]
     own = [(z == y)[~fitted & training & (y == c)] for c in (0, 1)]
@@ -136,26 +173,58 @@ def _slice(examples: Examples, data: _Pair, fit: _Fit, from_errors: bool) -> Sli
         everywhere[members] = values
         return everywhere
 
+    alignment = spread(~fitted * np.where(z == y, 1, -1), 0, np.int8)
+    signs = np.zeros((2, examples.classes, 3), np.int8)
+    signs[:, list(pair), :2] = [1, -1], [-1, 1]
+    class_auc = _class_auc(
+        spread(x @ attribute.class_direction, 0, float),
+        examples.label == pair[1],
+        spread(np.where(fitted, -1, z), -1, np.int8),
+        examples,
+        fewest_values,
+    )
+    typical = [each.sum() / max(len(each), 1) if examples.has_training else 1 for each in own]
+    gap = measures.gap(examples, alignment)
     return Slice(
+        f"slice-{pair[0] + 1}-{pair[1] + 1}{origin}",
         SLICE,
-        (_FROM_ERRORS if from_errors else _FROM_FEATURES).format(*names),
+        _NAMES[origin].format(*names),
         spread(z, 2, np.int8),
         [*(f"like {name}" for name in names), "of another class"],
-        alignment=spread(~fitted * np.where(z == y, 1, -1), 0, np.int8),
+        signs,
+        alignment != 0,
+        foreign(Signs(typical, attribute.separation, attribute.cosine, class_auc, gap), data.z),
+        alignment,
         conflict=spread(special.expit(4 * (level - 0.5) * (1 - 2 * y)), np.nan, np.float32),
         pair=pair,
-        typical=tuple(float(each.sum() / max(len(each), 1)) for each in own),
-        separation=attribute.separation,
-        cosine=attribute.cosine,
-        class_auc=_class_auc(
-            spread(x @ attribute.class_direction, 0, float),
-            examples.label == pair[1],
-            spread(np.where(fitted, -1, z), -1, np.int8),
-            examples,
-            fewest_values,
-        ),
-        from_errors=from_errors,
+        origin=origin,
     )
+
+
+def foreign(signs: Signs, z: float) -> Evidence:
+    """Every model has a worst slice, so the other causes of errors must be ruled out."""
+    auc, gap, is_sharp = signs.class_auc, signs.gap.size, signs.separation >= SHARP
+    differ = auc.low(z) >= (thresholds.SHARP_CLASS_AUC if is_sharp else thresholds.CLASS_AUC)
+    is_small = math.isnan(auc.value) or signs.gap.conflicting < thresholds.FEWEST_CONFLICTING
+    other_causes = {
+        "Its images lie between the two classes: they are just hard.": (
+            signs.cosine < (thresholds.HARD if differ else thresholds.MAYBE_HARD)
+        ),
+        "Its images resemble the other class in every way, and may be mislabelled.": (
+            auc.high(z) < thresholds.MISLABELLED_AUC
+        ),
+        "It explains no more errors than any slice does that is fitted to them.": (
+            gap.high(z) < thresholds.SLICE_GAP
+        ),
+        "It is only a few errors, with no clear attribute in common.": is_small and not is_sharp,
+    }
+    if any(other_causes.values()):
+        return Evidence(CLEARED, max(other_causes, key=other_causes.__getitem__))
+    is_attribute = is_sharp or min(signs.typical) >= thresholds.TYPICAL
+    is_clear = differ and signs.cosine >= thresholds.MAYBE_HARD and not is_small
+    if is_attribute and is_clear and gap.low(z) >= thresholds.SLICE_GAP:
+        return Evidence(FOUND, "Neither wrong labels nor hard images explain the errors on it.")
+    return Evidence(UNSETTLED, "Its images may share an attribute, or be mislabelled or hard.")
 
 
 def _main_split(x: np.ndarray, y: np.ndarray, fitted: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
-"""Looks for a shortcut that nobody labelled: in columns, properties, probes and slices."""
+"""Looks for a shortcut that nobody labelled, and tests whether a model relies on it."""
 
 import dataclasses
+import functools
+import itertools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
-from scipy import special
 
 from sbias.advice import choices, flags, some
 from sbias.core.findings import Curves, Findings
@@ -16,23 +18,44 @@ from sbias.data.own.fields import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
 from sbias.errors import UserError, require
 from sbias.host import counting
-from sbias.methods.shared.refit import logits_of
-from sbias.tools import wording
-from sbias.tools.discover import model, naming, next_steps, ranking, report, search
-from sbias.tools.discover.examples import Examples
-from sbias.tools.discover.rules import CLEARED, SeedResult, ShortcutTest
+from sbias.reporting.results import Claim
+from sbias.tools.discover import (
+    attributes,
+    claims,
+    gallery,
+    judging,
+    model,
+    naming,
+    next_steps,
+    ranking,
+    records,
+    regions,
+    reliance,
+    report,
+    search,
+    slices,
+    tokens,
+)
+from sbias.tools.discover.gallery import Edits
+from sbias.tools.discover.judging import Models
+from sbias.tools.discover.ranking import Result
+from sbias.tools.discover.regions import Finder, RegionSuspect
 from sbias.tools.discover.seed_data import SeedData
-from sbias.tools.discover.slices import Slice
+from sbias.tools.discover.suspects import CLEARED, FOUND, Suspect
+from sbias.tools.discover.verdicts import SeedResult, ShortcutTest
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
 
-_FOR_PHOTOGRAPHS = "microsoft/resnet-50"
+FOR_PHOTOGRAPHS = "microsoft/resnet-50"
 _MOST_CLASSES, _FEWEST_PER_CLASS = 200, 6
+_MOST_EDITED = 4
 
 
 class Discover(GridStudy):
     title = "Shortcut search"
-    question = "Does this data hold a shortcut (spurious correlation), and what does it cost?"
+    question = (
+        "Does this data hold a shortcut (spurious correlation), and does the model rely on it?"
+    )
     x_name = "fit"
     extends_by_epochs = False
 
@@ -44,16 +67,22 @@ class Discover(GridStudy):
             config.model.frozen,
             "model.frozen is false, but the search needs frozen features. Set model.frozen=true.",
         )
+        require(
+            config.regions.edits >= 20,
+            f"regions.edits must be at least 20; got {config.regions.edits}.",
+        )
+        both = set(config.suspect.accept) & set(config.suspect.reject)
+        require(not both, f"suspect.accept and suspect.reject both name {some(sorted(both), 5)}.")
         return Request(
             [config.dataset],
             takes_features=True,
             takes_predictions=True,
-            backbone=_FOR_PHOTOGRAPHS if config.data.path else "cnn",
+            backbone=FOR_PHOTOGRAPHS if config.data.path else "cnn",
         )
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)
-        self._source, self._seeds, self._workdir = task.source(), sorted(config.seeds), Path()
+        self._source, self._seeds, self._folder = task.source(), sorted(config.seeds), Path()
         columns = (
             ""
             if self._source.columns is None
@@ -65,6 +94,9 @@ class Discover(GridStudy):
         self._seed_data = {seed: SeedData(task, seed) for seed in self._seeds}
         if self._source.has_pixels:
             task.backbone.on_images(self._source)  # refuses one that cannot read these images
+            self._tokens = tokens.named(
+                config.regions.model, task.own and task.backbone.is_pretrained
+            )
         names = self._source.class_names
         require(
             len(names) <= _MOST_CLASSES,
@@ -75,9 +107,11 @@ class Discover(GridStudy):
         sizes = [first.units(first.training & (first.label == c)) for c in range(len(names))]
         small = [name for name, n in zip(names, sizes, strict=True) if n < _FEWEST_PER_CLASS]
         enough = len(names) - len(small) > 1
-        # Given predictions need no training, and they may name the small classes.
+        self._is_users = bool(task.model) or self._source.predictions is not None
+        self._trains = not small and self._source.pool.shape[-1] > 0
+        # The user's model needs no training, and it may know the small classes.
         require(
-            not small or (enough and self._source.predictions is not None),
+            not small or (enough and self._is_users),
             f"The search needs {_FEWEST_PER_CLASS} training images of each class, each from a "
             f"different subject. These have fewer: {some(list(map(repr, small)), 10)}. Add images, "
             "or leave these classes out with data.keep."
@@ -95,8 +129,7 @@ class Discover(GridStudy):
         return [("leave them out", flags(keep=keep))]
 
     def cells(self) -> list[Cell]:
-        trains = self._source.predictions is None
-        return [{"fold": fold} for fold in range(self.config.folds if trains else 0)]
+        return [{"fold": fold} for fold in range(self.config.folds if self._trains else 0)]
 
     def job(self, cell: Cell, seed: int) -> Job:
         data = self._seed_data[seed]
@@ -107,7 +140,7 @@ class Discover(GridStudy):
         )
 
     def train(self, sweep: Sweep) -> list[Outcome]:
-        self._workdir = sweep.directory.parent
+        self._folder = sweep.directory
         return super().train(sweep)
 
     def curves(self, outcome: Outcome) -> Curves:
@@ -115,75 +148,163 @@ class Discover(GridStudy):
         y = {(split, "class_mean_accuracy"): curves[split] for split in ("train", "val")}
         return Curves(np.arange(len(curves["loss"])), y | {("train", "loss"): curves["loss"]})
 
-    def ranked(self, outcomes: list[Outcome]) -> list[ranking.Result]:
-        """Every suspect with its verdict, the most harmful first."""
-        return ranking.rank(*self._test_suspects(outcomes))
-
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        tests, by_seed = self._test_suspects(outcomes)
-        ranked, notes = ranking.rank(tests, by_seed), []
+        models, source = self.models(outcomes), self._source
+        ranked, edits = self.ranked(models)
+        examples, notes = models.judged, [models.judge.note]
         try:
             ranked = list(map(self._named, ranked))
         except UserError as error:  # the search is done, and is useful without names
-            notes.append(f"Slices have pictures but no names. {error}")
-        images = [data.images for data in self._seed_data.values()]
-        view = report.Report(self._source, self._seeds, tests, by_seed, images, ranked)
-        steps = next_steps.steps(self.config, self._source, ranked, self._workdir)
-        return view.findings(self._model_note(), notes, steps)
-
-    def _test_suspects(
-        self, outcomes: list[Outcome]
-    ) -> tuple[list[ShortcutTest], list[list[SeedResult]]]:
-        """Each seed's test, and its results."""
-        tests, by_seed, seen = [], [], b""
-        for seed, data in self._seed_data.items():
-            counting.say(f"Testing the suspects of seed {seed}.")
-            if data.key != seen:
-                seen, appearance = data.key, data.appearance()
-            examples = self._with_predictions(data, [run for run in outcomes if run.seed == seed])
-            suspects = list(search.suspects(self._source, examples, *appearance, seed))
-            tests.append(ShortcutTest.of(examples, len(suspects)))
-            by_seed.append(tests[-1].run(suspects))
-        return tests, by_seed
-
-    def _with_predictions(self, data: SeedData, runs: list[Outcome]) -> Examples:
-        """A training image is predicted by the fold that left it out, and any other by all."""
-        examples = dataclasses.replace(data.examples, features=data.features)
-        if not runs:
-            return examples
-        folds = data.folds(self.config.folds)
-        chances = np.zeros((len(folds), examples.classes))
-        for run in runs:
-            share = np.where(folds < 0, 1 / len(runs), folds == run.cell["fold"])[:, None]
-            chances += share * special.softmax(logits_of(run.record.last, examples.features), 1)
-        p_error = 1 - chances[np.arange(len(chances)), examples.label]
-        return dataclasses.replace(examples, prediction=chances.argmax(1), p_error=p_error)
-
-    def _named(self, result: ranking.Result) -> ranking.Result:
-        suspect, name = result.suspect, self.config.words.model
-        wanted = name and self._source.has_pixels and result.verdict != CLEARED
-        if not (wanted and isinstance(suspect, Slice)):
-            return result
-        counting.say(f"Naming a slice with {name}.")
-        phrases = naming.vocabulary(self.config.words.add, self._source.class_names)
-        scores = naming.scorer(name, phrases, self._seed_data[self._seeds[result.seed]].images)
-        found = naming.describe(suspect, result.test.examples, scores, phrases)
-        return dataclasses.replace(result, words=found)
-
-    def _model_note(self) -> str:
-        if self._source.predictions is not None:
-            return wording.predictions_note(self.config.data.prediction)
-        backbone = self.task.backbone
-        features = f"the frozen features of {backbone.name}"
-        if backbone.is_given:
-            features = "your features"
-        elif not backbone.is_pretrained:
-            features = f"the features of an untrained {backbone.name}"
-        return (
-            f"The model is a strongly regularised linear layer on {features}. It is weak on "
-            "purpose, so a stronger model may lose less. It never predicts an image that it "
-            "trained on."
+            notes.append(f"Suspects have pictures but no names. {error}")
+        found, rows = self._claims(ranked, models), records.rows(self._seeds, examples, ranked)
+        suspects, summary = [records.entry(source, result) for result in ranked], found[0].measured
+        if ranked and ranked[0].is_shown:
+            summary = claims.headline(source, found[0].answer, ranked[0], models.judge)
+        sections = gallery.sections(ranked, list(self._seed_data.values()), edits)
+        return Findings(
+            summary,
+            rows,
+            [claims.as_primary(found[0], suspects), *found[1:]],
+            [report.table(source, ranked)],
+            [*sections, report.overview(source, ranked, rows)],
+            notes,
+            suspects=suspects,
+            steps=next_steps.steps(self.config, source, ranked, models.judge, self._folder.parent),
+            files={
+                records.EXAMPLES: records.examples_csv(source, examples[0], ranked),
+                records.REGIONS: records.regions_csv(source, ranked),
+            },
         )
+
+    def models(self, outcomes: list[Outcome]) -> Models:
+        return judging.models(self.config, list(self._seed_data.values()), outcomes, self._folder)
+
+    def ranked(self, models: Models) -> tuple[list[Result], Edits]:
+        """Every suspect with its verdicts, the most harmful first; and the edits behind them."""
+        found = self._regions(self._finder()) if self._source.has_pixels else []
+        by_seed = self._other_suspects(models)
+        answers = self.config.suspect.accept, self.config.suspect.reject
+        known = {suspect.id for suspect in itertools.chain(found, *by_seed)}
+        unknown = sorted({*answers[0], *answers[1]} - known)
+        require(
+            not unknown,
+            f"No suspect has the id {some(unknown, 5)}. "
+            f"Choose from: {some(sorted(known, reverse=True), 30)}.",
+        )
+        tests = [
+            ShortcutTest(len(found) + len(each), *answers, not models.judge.obstacle)
+            for each in by_seed
+        ]
+        results = [
+            [test.run(suspect, examples) for suspect in suspects]
+            for test, suspects, examples in zip(tests, by_seed, models.judged, strict=True)
+        ]
+        of_regions, edits = self._test_regions(found, tests[0], models)
+        return ranking.rank([results[0] + of_regions, *results[1:]]), edits
+
+    def _finder(self) -> Finder:
+        """Regions are sought once, among the first seed's examples."""
+        seed = self._seeds[0]
+        folder = self._folder / "regions" / f"seed-{seed}-{self._tokens.digest[:12]}"
+        return Finder(self._seed_data[seed], self._tokens, folder)
+
+    def _regions(self, finder: Finder) -> list[RegionSuspect]:
+        return finder.suspects(regions.by_promise(finder.of_classes()))
+
+    def _other_suspects(self, models: Models) -> list[list[Suspect]]:
+        """For each seed."""
+        source, by_seed, seen = self._source, [], b""
+        seeds = counting.counted(self._seed_data.values(), "Listing suspects", len(self._seeds))
+        for index, (data, examples) in enumerate(zip(seeds, models.judged, strict=True)):
+            if data.key != seen:
+                seen, table = data.key, data.properties()
+                shared = [*search.columns(source, examples), *search.of_images(table, examples)]
+            found: list[Suspect] = [attributes.suspect(each, examples) for each in shared]
+            if models.reference and data.features is not None:
+                found += slices.slices(models.reference[index], data.features, source.class_names)
+            if self._is_users and data.features is not None:
+                found += slices.slices(
+                    examples, data.features, source.class_names, slices.USERS_ERRORS
+                )
+            by_seed.append(found)
+        return by_seed
+
+    def _test_regions(
+        self, found: Sequence[RegionSuspect], test: ShortcutTest, models: Models
+    ) -> tuple[list[SeedResult], Edits]:
+        """Edits those that may be shortcuts. A user's model may know a mark from elsewhere too."""
+        examples, editor = models.judged[0], models.editor
+        results, edits = [test.run(region, examples) for region in found], {}
+        if editor is None:
+            return results, {}
+        is_linked = [test.linked(result.link).verdict != CLEARED for result in results]
+        wanted = [
+            index
+            for index, (region, result) in enumerate(zip(found, results, strict=True))
+            if region.is_editable
+            and result.foreign.verdict != CLEARED
+            and (is_linked[index] or (self._edits_all and result.foreign.verdict == FOUND))
+        ]
+        wanted.sort(key=lambda index: (found[index].id not in test.accepted, not is_linked[index]))
+        for index in (wanted := wanted[:_MOST_EDITED]):
+            region, labels = found[index], np.arange(examples.classes)
+            if is_linked[index]:
+                labels = np.flatnonzero(region.signs[0, :, 1] > 0)
+            edits[region.id] = editor, (trials := editor.trials(region, labels))
+            effect = reliance.effect(examples, trials, labels, len(wanted))
+            results[index] = test.run(region, examples, effect)
+        return results, edits
+
+    @property
+    def _edits_all(self) -> bool:
+        return self._is_users
+
+    def _claims(self, ranked: Sequence[Result], models: Models) -> list[Claim]:
+        source, examples, limits = self._source, models.judged[0], []
+        if not source.has_pixels:
+            limits.append(
+                "The data has no images, so regions and image properties were not tested."
+            )
+        elif not self._tokens.knows_overlays:
+            limits.append(
+                "Regions were sought in raw pixels, which show only fixed marks by the edge."
+            )
+        if source.pool.shape[-1] and examples.classes > slices.PARTNERS + 1:
+            limits.append(
+                f"Slices were sought between each class and the {slices.PARTNERS} that it is most "
+                "confused with."
+            )
+        obstacle = claims.too_few(examples) if ranked else "there was no suspect to test."
+        shown = [result for result in ranked if result.is_shown]
+        return [
+            claims.shortcut(source, ranked, obstacle, limits),
+            claims.reliance(source, shown, models.judge, obstacle),
+        ]
+
+    def _named(self, result: Result) -> Result:
+        suspect, data = result.suspect, self._seed_data[self._seeds[result.seed]]
+        if not (self.config.words.model and self._source.has_pixels and result.is_shown):
+            return result
+        if isinstance(suspect, RegionSuspect):
+            fit = naming.region_fit(suspect, data.picture, self._scorer)
+            return dataclasses.replace(result, words=[naming.best_phrases(fit, self._phrases)])
+        if isinstance(suspect, slices.Slice):
+
+            def scores(positions: np.ndarray) -> np.ndarray:
+                return self._scorer(map(data.picture, positions))
+
+            words = naming.describe(suspect, result.measured.examples, scores, self._phrases)
+            return dataclasses.replace(result, words=words)
+        return result
+
+    @functools.cached_property
+    def _phrases(self) -> list[str]:
+        return naming.vocabulary(self.config.words.add, self._source.class_names)
+
+    @functools.cached_property
+    def _scorer(self) -> naming.Scorer:
+        counting.say(f"Naming suspects with {self.config.words.model}.")
+        return naming.scorer(self.config.words.model, self._phrases)
 
 
 STUDY = Discover

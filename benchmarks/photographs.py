@@ -1,0 +1,81 @@
+"""Two-class tasks from public photographs, with a mark planted in a share of each class."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from marks import planted
+from PIL import Image
+
+PER_CLASS, LONGER_SIDE = 300, 320
+# For each set's folder, a pattern for each class. Marks are planted in the first two classes.
+SETS = {
+    "imagenette": [
+        f"n0{number}/*"
+        for number in (
+            *(3000684, 3394916, 1440764, 2102040, 2979186),
+            *(3028079, 3417042, 3425413, 3445777, 3888257),
+        )
+    ],
+    "steel": [
+        f"{name}_*"
+        for name in (
+            *("pitted_surface", "inclusion", "crazing"),
+            *("rolled-in_scale", "patches", "scratches"),
+        )
+    ],
+    "xray": ["train/PNEUMONIA/*", "train/NORMAL/*"],
+    "pets": ["cats/*.jpg", "dogs/*.jpg"],
+    "aerial": [f"{letter}[A-Z]*/*" for letter in "abcdefg"],
+    "skin": ["org-mal/*_original.png", "org-ben/*_original.png"],
+    "tomato": ["Tomato_Early_blight/*", "Tomato_Septoria_leaf_spot/*"],
+}
+
+
+class Case(NamedTuple):
+    photographs: str
+    mark: str = ""
+    shares: tuple[int, ...] = (0, 0)  # of each class that is marked, in percent
+    classes: tuple[int, ...] = (0, 1)
+
+    def __str__(self):
+        mark = f"{self.mark} {'/'.join(map(str, self.shares))}" if self.mark else "no mark"
+        return f"{self.photographs} {'+'.join(map(str, self.classes))}, {mark}"
+
+
+def table(case, data: Path, folder: Path, to_train=False) -> pd.DataFrame:
+    """Writes the images that `folder` lacks. Columns: file, label, marked, and the mark's box.
+
+    `to_train` gives other photographs, for a model that has not seen the case.
+    Cases share their files, so that a network reads each version of a photograph only once.
+    """
+    rows = []
+    for label, share in zip(case.classes, case.shares, strict=True):
+        files = sorted((data / case.photographs).glob(SETS[case.photographs][label]))
+        assert files, f"{data / case.photographs} lacks {SETS[case.photographs][label]}"
+        order = np.random.default_rng(label).permutation(len(files))
+        end = min(PER_CLASS, 3 * len(files) // 4)
+        order = order[end : end + PER_CLASS] if to_train else order[:end]
+        for rank, index in enumerate(order):
+            mark = case.mark if 100 * rank < share * len(order) else ""
+            file, box = _version(files[index], data, mark, folder)
+            rows.append([str(file), f"class {label}", bool(mark), *box])
+    columns = ["file", "label", "marked", "left", "top", "right", "bottom"]
+    return pd.DataFrame(rows, columns=columns).sort_values("file", ignore_index=True)
+
+
+def _version(original, data, mark, folder):
+    key = hashlib.sha256(os.fsencode(original.relative_to(data)) + mark.encode()).hexdigest()[:16]
+    file, box = folder / f"{key}.jpg", folder / f"{key}.npy"
+    if not box.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        image, sides = Image.open(original).convert("RGB"), [np.nan] * 4
+        image.thumbnail((LONGER_SIDE,) * 2)
+        if mark:
+            image, sides = planted(image, mark, np.random.default_rng(int(key, 16)))
+        image.save(file, quality=90)
+        np.save(box, sides)
+    return file, np.load(box)

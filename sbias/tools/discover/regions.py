@@ -1,0 +1,233 @@
+"""Region suspects: searched in a sample, then located in every image. Both steps resume."""
+
+import dataclasses
+import functools
+import io
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sbias.host import counting
+from sbias.host.files import write_atomically
+from sbias.host.store import Store, hashed
+from sbias.regions import masks, overlays, search, space
+from sbias.regions.search import Region, Sample
+from sbias.tools import gaps
+from sbias.tools.discover import attributes, measures, thresholds, tokens
+from sbias.tools.discover.seed_data import SeedData
+from sbias.tools.discover.suspects import CLEARED, FOUND, REGION, UNSETTLED, Evidence, Suspect
+from sbias.tools.discover.tokens import GRID, Tokens
+
+EVERYWHERE = np.ones(GRID**2, bool)
+_PER_CLASS, _FEWEST, _OVERLAID = 96, 4, 32  # images
+_MOST_MARKS = 10
+_SAME_IMAGES = 0.8  # the correlation from which two regions are parts of one
+_PLACES = np.array(
+    [
+        ["top left", "top", "top right"],
+        ["left", "centre", "right"],
+        ["bottom left", "bottom", "bottom right"],
+    ]
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class RegionSuspect(Suspect):
+    """Its value is 1 in the images that have the region."""
+
+    region: Region
+    scores: np.ndarray
+    packed: np.ndarray  # each example's mask, as bits
+
+    def mask(self, positions: np.ndarray | int) -> np.ndarray:
+        bits = np.unpackbits(self.packed[positions], axis=-1)
+        return bits.reshape(*bits.shape[:-1], GRID, GRID).astype(bool)
+
+    @functools.cached_property
+    def present(self) -> np.ndarray:
+        """The positions of the images that have it, in random order."""
+        return np.random.default_rng(0).permutation(np.flatnonzero(self.value))
+
+    @functools.cached_property
+    def map(self) -> np.ndarray:
+        """How often it covers each patch."""
+        return np.asarray(self.mask(self.present[:2000]).mean(0))
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(self.map.mean() <= thresholds.LARGEST_EDIT)
+
+    @property
+    def place(self) -> str:
+        """Such as "at the top left", or "" if it moves."""
+        if self.map.max() < 0.5 or not self.is_editable:
+            return ""
+        middle = np.argwhere(self.map >= 0.5).mean(0) + 0.5
+        return f"at the {_PLACES[tuple((3 * middle // GRID).astype(int))]}"
+
+
+def foreign(region: Region) -> Evidence:
+    if region.foreign >= thresholds.FOREIGN:
+        return Evidence(FOUND, "It looks like something laid over the image.")
+    if region.pinned >= thresholds.PINNED:
+        return Evidence(FOUND, "It has the same pixels at the same place by the edge.")
+    if region.foreign >= thresholds.MAYBE_FOREIGN or region.overlay >= thresholds.FOREIGN:
+        return Evidence(UNSETTLED, "It may be a mark, or a part of the subject.")
+    return Evidence(CLEARED, "It looks like a part of the subject or its scene.")
+
+
+def by_promise(regions: Sequence[Region], of_the_subject: int = 2) -> list[Region]:
+    """Linked marks, then other marks, then linked parts of the subject; each only once."""
+
+    def promise(region: Region) -> tuple[int, float]:
+        link, verdict = abs(float(measures.cohens_h(*region.shares))), foreign(region).verdict
+        is_linked = link >= 0.75 * thresholds.LINK  # the sample is small
+        tiers = [
+            verdict == FOUND and is_linked,
+            verdict == UNSETTLED and is_linked,
+            verdict == FOUND,
+        ]
+        return [*tiers, True].index(True), -link if verdict == CLEARED else -max(
+            region.foreign, region.pinned
+        )
+
+    kept: list[Region] = []
+    for region in sorted(regions, key=promise):
+        if all(region.centre @ other.centre <= search.SAME_REGION for other in kept):
+            kept.append(region)
+    marks = [region for region in kept if promise(region)[0] < 3][:_MOST_MARKS]
+    return marks + [region for region in kept if promise(region)[0] == 3][:of_the_subject]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Finder:
+    """`folder` keeps its work, and must be for this data and this search alone."""
+
+    data: SeedData
+    tokens: Tokens
+    folder: Path
+    within: np.ndarray = dataclasses.field(default_factory=EVERYWHERE.copy)
+
+    @functools.cached_property
+    def sampled(self) -> np.ndarray:
+        """The positions of the images that are searched: some of each class, in random order."""
+        examples, random = self.data.examples, np.random.default_rng(self.data.seed)
+        order = random.permutation(np.flatnonzero(examples.training & (examples.half == 0)))
+        firsts = [order[examples.label[order] == c][:_PER_CLASS] for c in range(examples.classes)]
+        return random.permutation(np.concatenate(firsts))
+
+    def frames(self, positions: np.ndarray) -> np.ndarray:
+        return self.data.frames(positions, self.tokens.side)
+
+    @functools.cached_property
+    def space(self) -> space.Space:
+        def fitted() -> dict[str, np.ndarray]:
+            frames = self.frames(self.sampled[:_PER_CLASS])
+            # Drawn by the image's content, so that another run on these images finds them cached.
+            keys = np.array([hashed(frame.tobytes()) for frame in frames], np.uint64)
+            frames, count = frames[keys.argsort()], _OVERLAID if self.tokens.knows_overlays else 0
+            overlaid = frames[:count].copy()
+            for frame, key in zip(overlaid, np.sort(keys).tolist(), strict=False):
+                frame[:] = overlays.overlaid(frame, np.random.default_rng(key))
+            is_changed = space.changed_patches(frames[:count], overlaid, GRID**2)
+            return space.fit(self.tokens(frames), self.tokens(overlaid), is_changed)._asdict()
+
+        return space.Space(**self.kept("space", fitted))
+
+    def of_classes(self) -> list[Region]:
+        """What each class suggests, against as many images of the other classes."""
+        labels = self.data.examples.label[self.sampled]
+
+        def sample(label: int) -> Sample:
+            own, others = self.sampled[labels == label], self.sampled[labels != label][:_PER_CLASS]
+            frames = self.frames(np.concatenate([own, others]))
+            return Sample(frames, self.tokens(frames), np.arange(len(frames)) < len(own))
+
+        sizes = np.bincount(labels)
+        classes = np.flatnonzero((sizes >= _FEWEST) & (len(labels) - sizes >= _FEWEST)).tolist()
+        return [
+            region
+            for label in counting.counted(classes, "Searching classes for regions", len(classes))
+            for region in self.search(f"class-{label}", functools.partial(sample, label))
+        ]
+
+    def search(self, name: str, sample: Callable[[], Sample]) -> list[Region]:
+        def searched() -> dict[str, np.ndarray]:
+            found = search.regions(self.space, sample(), self.within)
+            return {f: np.array([getattr(region, f) for region in found]) for f in Region._fields}
+
+        fields = self.kept(name, searched)
+        return [Region(*values) for values in zip(*map(fields.get, Region._fields), strict=True)]
+
+    def suspects(self, regions: Sequence[Region]) -> list[RegionSuspect]:
+        """Marks that are in the same images become one suspect, which covers them all."""
+        if not regions:
+            return []
+        scores, packed = self._located(regions)
+        has = scores > np.array([region.threshold for region in regions])
+        is_mark = [foreign(region).verdict != CLEARED for region in regions]
+        kept: list[int] = []
+        for index in np.flatnonzero(has.any(0) & ~has.all(0)).tolist():
+            alike = (k for k in kept if np.corrcoef(has[:, k], has[:, index])[0, 1] >= _SAME_IMAGES)
+            whole = next((k for k in alike if is_mark[k] == is_mark[index]), None)
+            if whole is None:
+                kept.append(index)
+            elif is_mark[index]:
+                packed[has[:, index], whole] |= packed[has[:, index], index]
+        return [
+            self._suspect(number, regions[index], scores[:, index], packed[:, index])
+            for number, index in enumerate(kept, 1)
+        ]
+
+    def _located(self, regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
+        centres = np.stack([region.centre for region in regions])
+        limits = np.array([region.threshold for region in regions])
+        kind = np.dtype([("score", np.float32), ("mask", np.uint8, GRID**2 // 8)])
+
+        def locate(positions: np.ndarray) -> Iterator[np.ndarray]:
+            for part in tokens.batches(positions):
+                found = np.zeros((len(part), len(regions)), kind)
+                tokens_of = self.tokens(self.frames(part))
+                found["score"], where = masks.located(
+                    self.space, tokens_of, centres, limits, self.within
+                )
+                found["mask"] = np.packbits(where.reshape(*found.shape, -1), axis=-1)
+                yield found
+
+        store = Store.of(self.folder, hashed(centres.tobytes()), (len(regions),), kind)
+        positions = np.arange(len(self.data.examples.row), dtype=np.uint64)
+        found = store.load(positions, locate, "Locating regions")
+        return found["score"], found["mask"]
+
+    def _suspect(
+        self, number: int, region: Region, scores: np.ndarray, packed: np.ndarray
+    ) -> RegionSuspect:
+        examples, value = self.data.examples, (scores > region.threshold).astype(int)
+        tested = ~np.isin(examples.subject, examples.subject[self.sampled])
+        table = examples.counts(value, 2, examples.training & ~tested)
+        signs = gaps.alignment(table)
+        alignment = attributes.misleading(examples, value, table, ~tested)[examples.label, value]
+        return RegionSuspect(
+            f"region-{number}",
+            REGION,
+            f"region {number}",
+            value,
+            ["absent", "present"],
+            np.stack([signs, signs]),
+            tested,
+            foreign(region),
+            alignment * tested,
+            conflict=(1 - alignment) / 2,
+            guess=(table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value],
+            region=region,
+            scores=scores,
+            packed=packed,
+        )
+
+    def kept(self, name: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        if not (file := self.folder / f"{name}.npz").exists():
+            np.savez(content := io.BytesIO(), allow_pickle=False, **make())
+            write_atomically(file, content.getvalue())
+        with np.load(file) as arrays:
+            return dict(arrays)
