@@ -8,8 +8,8 @@ from PIL import Image, ImageChops, ImageFilter
 
 from sbias.regions.masks import Box, control_shift
 
-_CELL = 12  # pixels of a patch, where outlines are drawn and holes are filled
-_MARGIN = 3  # such pixels around a mask, for what reaches into the next patch
+_CELL = 8  # pixels of a patch, where outlines are drawn and holes are filled
+_MARGIN = 2  # such pixels around a mask, for what reaches into the next patch
 
 
 def pasted(
@@ -50,7 +50,7 @@ def inpainted(image: Image.Image, mask: np.ndarray) -> Image.Image:
 
     outline = _outline(mask)
     hole = (np.asarray(outline) > 0).astype(np.uint8)
-    filled = cv2.inpaint(np.asarray(image.resize(outline.size)), hole, 3, cv2.INPAINT_TELEA)
+    filled = cv2.inpaint(np.asarray(image.resize(outline.size)), hole, 2, cv2.INPAINT_TELEA)
     alpha = outline.resize(image.size, Image.Resampling.BILINEAR)
     return Image.composite(Image.fromarray(filled).resize(image.size), image, alpha)
 
@@ -67,4 +67,4 @@ def _outline(mask: np.ndarray) -> Image.Image:
     """As an alpha channel with a soft edge, since a hard one would be a mark of its own."""
     hard = Image.fromarray(np.kron(mask, np.full((_CELL, _CELL), 255)).astype(np.uint8))
     widened = hard.filter(ImageFilter.BoxBlur(_MARGIN)).point([0] + 255 * [255])
-    return widened.filter(ImageFilter.BoxBlur(2))
+    return widened.filter(ImageFilter.BoxBlur(1))

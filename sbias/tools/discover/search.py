@@ -1,5 +1,6 @@
 """The columns and properties to test, each with whether it is foreign to the subject."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -15,7 +16,8 @@ from sbias.tools.discover.properties import BACKDROP, DIMENSIONS, PLAINNESS
 from sbias.tools.discover.suspects import CLEARED, COLUMN, FOUND, PROPERTY, UNSETTLED, Evidence
 
 # What the subject itself can cause: a black cat makes an image dark, and a tower makes it tall.
-_OF_CONTENT = {"brightness", "saturation", "sharpness", "aspect", properties.BYTES_PER_PIXEL}
+_OF_TEXTURE = ("sharpness", properties.BYTES_PER_PIXEL)
+_OF_CONTENT = ("brightness", "saturation", "aspect", BACKDROP, *_OF_TEXTURE)
 
 
 def columns(source: Source, examples: Examples) -> Iterator[Attribute]:
@@ -41,6 +43,7 @@ def _of_column(value: np.ndarray, examples: Examples) -> Evidence:
 
 def of_images(table: pd.DataFrame, examples: Examples) -> Iterator[Attribute]:
     """`table` has the properties of each example."""
+    plainness = table[PLAINNESS].median() if PLAINNESS in table else math.nan
     for name, column in table.drop(columns=[DIMENSIONS, PLAINNESS], errors="ignore").items():
         if column.nunique(False) < 2:
             continue
@@ -55,10 +58,13 @@ def of_images(table: pd.DataFrame, examples: Examples) -> Iterator[Attribute]:
         )
         if name == "folder" and (exclusion := exclusions.of_folders(column, examples)):
             yield attribute._replace(foreign=Evidence(CLEARED, exclusion), is_excluded=True)
-        elif name == BACKDROP and table[PLAINNESS].median() < thresholds.PLAIN_BACKDROP:
+        elif name == BACKDROP and plainness < thresholds.PLAIN_BACKDROP:
             plain = Evidence(FOUND, "The subject stands out from a plain backdrop.")
             yield attribute._replace(foreign=plain)
-        elif name in (*_OF_CONTENT, BACKDROP):
+        elif name in _OF_TEXTURE and plainness >= thresholds.FILLED:
+            filled = Evidence(CLEARED, "The subject fills the picture, so this is its own texture.")
+            yield attribute._replace(foreign=filled)
+        elif name in _OF_CONTENT:
             yield attribute._replace(foreign=_of_content(attribute, examples))
         else:
             yield attribute

@@ -11,7 +11,8 @@ REVEALS = 1.85  # 90% against 10%. From here on, a property of the content is as
 # Whether a suspect is foreign to the subject.
 FOREIGN, MAYBE_FOREIGN = 0.45, 0.25  # a region's overlay score
 PINNED = 0.8  # a region has the same pixels at the same place by the edge
-PLAIN_BACKDROP = 0.5  # how far the rim is from its own colour, relative to how far the centre is
+# How far the rim is from its own colour, relative to how far the centre is from that colour.
+PLAIN_BACKDROP, FILLED = 0.5, 0.9  # from the second on, the subject fills the picture
 
 # The same for a slice.
 SLICE_GAP = 0.2  # a slice is fitted to a model's errors, so some gap is certain
