@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -16,6 +15,7 @@ from sbias.data.framing import Framing
 from sbias.data.own.images import decoding
 from sbias.data.own.values import number
 from sbias.errors import UserError, first_line, require
+from sbias.host import onnx_sessions
 
 _FLAG = "--config.model.input"
 _TYPES = {
@@ -99,14 +99,8 @@ def scorer(path: Path, title: str, stated: Stated) -> Scorer:
 
 
 def _session(path: Path) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a run never uses the network
-    import onnxruntime  # slow to import, and most runs do without it
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # errors are raised, and need not be printed too
-    providers = [each for each in _PROVIDERS if each in onnxruntime.get_available_providers()]
     try:
-        return onnxruntime.InferenceSession(path, options, providers)
+        return onnx_sessions.session(path, _PROVIDERS)
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise UserError(
             f"ONNX Runtime cannot open {path}: {first_line(error)}\nExport the model again, and "

@@ -9,8 +9,9 @@ from sbias.regions.space import Space
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
 _NEARBY = np.ones((3, 3), bool)
-_PART = 0.5  # of the threshold, or as an overlay score, for a neighbouring patch to join
-_GROWTH = 2  # patches
+_ALIKE, _OVERLAY = 0.5, 0.35  # a share of the limit, or an overlay score, for a neighbour to join
+_GROWTH = 3  # patches
+_USUAL = 0.3  # of its images, for a patch to belong to a region that does not move
 
 
 def located(
@@ -25,9 +26,20 @@ def located(
     cosines = np.where(within, (space.embed(tokens) @ centres.T).swapaxes(1, 2), -1)
     scores = cosines.max(-1)
     core = cosines >= np.minimum(scores, limits)[..., None]
-    may_join = (cosines > _PART * limits[:, None]) | (space.overlay_scores(tokens) > _PART)[:, None]
+    may_join = (cosines > _ALIKE * limits[:, None]) | (space.overlay_scores(tokens) > _OVERLAY)[
+        :, None
+    ]
     core, may_join = (each.reshape(*scores.shape, grid, grid) for each in (core, may_join & within))
     return scores, ndimage.binary_dilation(core, _NEARBY[None, None], _GROWTH, may_join)
+
+
+def completed(packed: np.ndarray, has: np.ndarray) -> np.ndarray:
+    """Masks as bits, (images, bytes). Those at the region's usual place get all of that place.
+
+    A mark's faint end may show in only some images, and an erasure must not leave it behind.
+    """
+    usual = np.packbits(np.unpackbits(packed[has][:2000], axis=1).mean(0) >= _USUAL)
+    return np.asarray(packed | usual * (packed & usual).any(1, keepdims=True), np.uint8)
 
 
 def box_of(mask: np.ndarray) -> Box:

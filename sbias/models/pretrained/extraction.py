@@ -62,7 +62,7 @@ def token_extractor(weights: Weights, side: int) -> Extractor:
         apply = functools.partial(_patch_tokens, design)
         compiled = _compiled(apply, {"params": params}, lambda _: _BATCH)
         return lambda images: compiled((_unit_floats(images) - mean) / std)
-    from sbias.models.pretrained import quantised  # ONNX Runtime is slow to import
+    from sbias.models.pretrained import quantised  # onnx is slow to import
 
     tokens = quantised.patch_tokens(design, params, (side, side))
     return _on_all_cores(lambda x: tokens((_unit_floats(x[0]) - mean) / std)[None], lambda _: 1)

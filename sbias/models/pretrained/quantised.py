@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from sbias.host import onnx_sessions
 from sbias.models.pretrained.transformer import TransformerDesign, cut_patches, resize_positions
 
 Tree = dict[str, Any]
@@ -22,10 +22,8 @@ def patch_tokens(
 
     A product's input is scaled by its largest value, so in a batch images would affect each other.
     """
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     model = _model(design, params, size[0] // design.patch, size[1] // design.patch)
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    session = onnx_sessions.session(model, ["CPUExecutionProvider"], threads=1)
 
     def tokens(image: np.ndarray) -> np.ndarray:
         patches = cut_patches(image[None], design.patch)

@@ -164,17 +164,17 @@ class Finder:
         """Marks that are in the same images become one suspect, which covers them all."""
         if not regions:
             return []
+        regions = sorted(regions, key=lambda region: foreign(region).verdict == CLEARED)
         scores, packed = self._located(regions)
         has = scores > np.array([region.threshold for region in regions])
         is_mark = [foreign(region).verdict != CLEARED for region in regions]
         kept: list[int] = []
         for index in np.flatnonzero(has.any(0) & ~has.all(0)).tolist():
-            alike = (k for k in kept if np.corrcoef(has[:, k], has[:, index])[0, 1] >= _SAME_IMAGES)
-            whole = next((k for k in alike if is_mark[k] == is_mark[index]), None)
-            if whole is None:
+            alike = np.array([np.corrcoef(has[:, k], has[:, index])[0, 1] for k in kept])
+            if is_mark[index] and alike.max(initial=0) >= _SAME_IMAGES:
+                packed[has[:, index], kept[alike.argmax()]] |= packed[has[:, index], index]
+            elif is_mark[index] or abs(alike).max(initial=0) < _SAME_IMAGES:
                 kept.append(index)
-            elif is_mark[index]:
-                packed[has[:, index], whole] |= packed[has[:, index], index]
         return [
             self._suspect(number, regions[index], scores[:, index], packed[:, index])
             for number, index in enumerate(kept, 1)
@@ -222,7 +222,7 @@ class Finder:
             guess=(table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value],
             region=region,
             scores=scores,
-            packed=packed,
+            packed=masks.completed(packed, value == 1),
         )
 
     def kept(self, name: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -114,8 +114,9 @@ def on_the_model(source: Source, result: Result) -> str:
             text += f", and the mean gap of {len(gap.by_class)} classes is {mean:.0f} points"
         return text
     edit, sign = ("pasting it into other images", 1) if effect.how == PASTE else ("erasing it", -1)
-    points = 100 * sign * effect.size.value
+    points = round(100 * sign * effect.size.value)
+    unit = "point" if abs(points) == 1 else "points"
     return (
         f"{edit} {'raises' if points > 0 else 'lowers'} the share predicted as "
-        f"“{source.class_names[effect.label]}” by {abs(points):.0f} points"
+        f"“{source.class_names[effect.label]}” by {abs(points)} {unit}"
     )
