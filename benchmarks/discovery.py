@@ -171,19 +171,20 @@ def main():
         "--images", type=Path, default=Path("runs/marked"), help="where they are written"
     )
     parser.add_argument("--cases", type=int, help="stop after so many")
+    parser.add_argument("--shard", default="0/1", help="such as 1/2, for one of several processes")
     arguments = parser.parse_args()
     backend.configure(1)
     images_of = functools.partial(table, data=arguments.data, folder=arguments.images.absolute())
     arguments.out.touch()
     lines, features = list(map(json.loads, arguments.out.read_text().splitlines())), Features()
-    for case in cases(arguments.half)[: arguments.cases]:
+    shard, shards = map(int, arguments.shard.split("/"))
+    for case in cases(arguments.half)[shard : arguments.cases : shards]:
         if str(case) not in {line["case"] for line in lines}:
             print(case, flush=True)
             text = json.dumps(run(case, images_of, features))
             with arguments.out.open("a") as file:
                 print(text, file=file)
-            lines.append(json.loads(text))
-    print(figures(lines))
+    print(figures(list(map(json.loads, arguments.out.read_text().splitlines()))))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from sbias import main, runner
 from sbias.reporting import figures, page
 from tests.toy import FOLDER
 
-N = 120
+N = 200
 LABEL = np.arange(N) % 2
 SITE = LABEL ^ (np.arange(N) % 7 < 2)
 
@@ -75,7 +75,7 @@ def test_a_search_names_no_folder_and_its_commands_run_from_its_workdir(
     main.main(again)
     for step in steps:
         values, overrides = main.parse(step)
-        del overrides["model.backbone"]  # which would be downloaded
+        overrides.pop("model.backbone", None)  # which would be downloaded
         config = main.plan(values, overrides).config
         assert not config.report.images and config.data.join.count("|") == 1
         assert runner.load_study(config).task.source().attribute_title == "suspect"

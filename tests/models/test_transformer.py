@@ -10,7 +10,7 @@ from sbias.errors import UserError
 from sbias.host import compute
 from sbias.models.pretrained import last_heads
 from sbias.models.pretrained.backbone import Pretrained
-from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.extraction import extractor, token_extractor
 from sbias.models.pretrained.weights import find_weights, is_pretrained
 from tests.models import transformers_names as reference
 
@@ -144,3 +144,16 @@ def test_a_processors_scale_is_followed_or_asked_for(tmp_path):
     assert backbone(do_rescale=False, image_std=51).weights.std == (0.2,) * 3
     with pytest.raises(UserError, match="set do_rescale to true"):
         _ = backbone(do_rescale=False).weights
+
+
+@pytest.mark.parametrize("family", ["dinov2", "siglip"])
+def test_patch_tokens_follow_the_definition_and_keep_their_direction_in_8_bits(family, tmp_path):
+    state, model = checkpoint(family, tmp_path)
+    images = np.random.default_rng(1).integers(256, size=(3, 24, 24, 3), dtype=np.uint8)
+    with compute.using("accelerator"):
+        exact = token_extractor(model.weights, 24)(images)
+    means = [reference.features(family, state, x / 255, classifier=True) for x in images]
+    np.testing.assert_allclose(exact.mean(1), np.array(means)[:, -reference.WIDTH :], atol=3e-5)
+    rounded = token_extractor(model.weights, 24)
+    assert 0 < np.linalg.norm(rounded(images) - exact) < 0.1 * np.linalg.norm(exact - exact.mean(0))
+    np.testing.assert_array_equal(rounded(images[1:2]), rounded(images)[1:2])

@@ -12,8 +12,8 @@ from sbias.reporting.sampling import Sample
 from sbias.tools import gaps
 from sbias.tools.audit import claims, rules
 from sbias.tools.audit.measurements import GAP, Measurements
-from sbias.tools.subsets import Subsets
 from sbias.tools.gaps import FOUND, NONE_FOUND, UNSETTLED
+from sbias.tools.subsets import Subsets
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 

@@ -121,7 +121,7 @@ def test_hard_classes_do_not_hide_the_shortcut_of_others():
 
 
 @pytest.mark.parametrize(("has_object", "verdict"), [(False, "not settled"), (True, "found")])
-def test_the_border_is_a_shortcut_only_around_an_object(has_object, verdict):
+def test_a_tint_is_a_shortcut_only_around_an_object(has_object, verdict):
     rng, label = np.random.default_rng(0), np.arange(240) % 2
     images = rng.integers(0, 100, (240, 20, 20, 3), np.uint8)
     images[label == 1, :, :, 0] += 100

@@ -11,6 +11,7 @@ from PIL import Image
 import sbias
 from sbias import main, runner, settings
 from sbias.runs import provenance, workdir
+from sbias.training.sweep import Sweep
 from tests.models import tiny_siglip
 
 N = 400
@@ -53,7 +54,7 @@ def test_a_hidden_background_is_found_and_its_groups_go_into_the_next_steps(
     results = sbias.discover(
         "labels.csv", preset="smoke", seeds=[0], workdir="found", overrides=reader
     )
-    first, (claim,) = results.suspects[0], results.claims
+    first, claim = results.suspects[0], results.claims[0]
     assert (first["kind"], first["verdict"]) == ("slice", "found")
     assert first["examples"] == (PLACE != LABEL).sum() and first["class"] in NAMES
     assert first["words"] and first["words"][0] in results.summary
@@ -61,7 +62,7 @@ def test_a_hidden_background_is_found_and_its_groups_go_into_the_next_steps(
     by_name = {suspect["name"]: suspect for suspect in results.suspects}
     assert by_name["<i>day"]["verdict"] == "cleared"
     assert "data.attribute" not in " ".join(results.notes)
-    assert by_name["the outer border"]["same_as"] == first["name"]
+    assert first["model_relies"] == "found" and first["effect"] == first["gap"]
 
     written = pd.read_csv("found/examples.csv").set_index("file").loc[files]
     assert written.conflict[PLACE != LABEL].min() > written.conflict[PLACE == LABEL].max()
@@ -70,11 +71,9 @@ def test_a_hidden_background_is_found_and_its_groups_go_into_the_next_steps(
     assert "<b>ee" not in page and "<i>day" not in page and ".png; " in page
     assert [figure["file"] for figure in results.figures] == ["figures/suspects.png"]
 
-    for step in results.steps:
-        source = study_of(step).task.source()
-        places = PLACE[[files.index(file) for file in source.files]]
-        assert len(set(zip(source.attributes, places, strict=True))) == 2
-    assert len(results.steps) == 2
+    source = study_of(results.steps[-1]).task.source()
+    places = PLACE[[files.index(file) for file in source.files]]
+    assert len(set(zip(source.attributes, places, strict=True))) == 2
 
 
 def test_a_table_of_predictions_is_enough_and_trains_nothing(tmp_path):
@@ -87,10 +86,9 @@ def test_a_table_of_predictions_is_enough_and_trains_nothing(tmp_path):
         ("scanner", "found"),
         ("age", "cleared"),
     ]
-    assert "when “scanner” is" in results.summary
+    assert "the column “scanner” is" in results.summary and "your model relies" in results.summary
     assert not list(tmp_path.glob("judged/checkpoints/*"))
-    (step,) = results.steps
-    assert study_of(step).task.source().attribute_title == "scanner"
+    assert study_of(results.steps[0]).task.source().attribute_title == "scanner"
 
 
 def searched(table, **fields):
@@ -100,7 +98,7 @@ def searched(table, **fields):
     fields |= {"data.path": "table.csv", "seeds": [0]}
     config = settings.load_config("discover", fields)
     study = runner.load_study(config)
-    findings = study.findings([])
+    findings = study.findings(study.train(Sweep(Path("checkpoints"))))
     workdir.write_manifest(Path(), provenance.new_manifest(config, study, ""))
     Path("examples.csv").write_text(findings.files["examples.csv"], encoding="utf-8")
     return findings
@@ -113,18 +111,21 @@ def test_the_next_steps_get_a_numbers_ranges_and_splits_to_train_on():
     np.save("features.npy", RANDOM.normal(size=(N, 3)))
     findings = searched(table, prediction="said", features="features.npy", names="y 0=ant,a 0=no")
     assert findings.suspects[0]["name"] == "age" and len(findings.steps) == 2
-    assert "stronger" not in findings.steps[0].text  # the features stay the same
-    for step in findings.steps:
-        source = study_of(step).task.source()
-        assert source.sizes["train"] > N / 2 and source.class_names[0] == "ant"
+    sources = [study_of(step).task.source() for step in findings.steps]
+    assert sources[0].predictions is not None and sources[1].sizes["train"] > N / 2
+    for source in sources:
+        assert source.class_names[0] == "ant"
         assert len(source.attribute_names) == 5
         assert (np.isnan(age) == (source.attributes == source.attribute_names.index("blank"))).all()
 
 
 def test_predictions_of_training_rows_alone_clear_nothing():
-    table = pd.DataFrame({"y": LABEL, "site": PLACE, "said": LABEL, "split": "test"})
-    assert searched(table, prediction="said").claims[0].answer == "No shortcut found"
-    (claim,) = searched(table.assign(split="train"), prediction="said").claims
+    table = pd.DataFrame(
+        {"y": LABEL, "site": LABEL ^ (np.arange(N) % 10 < 3), "said": LABEL, "split": "test"}
+    )
+    answers = [claim.answer for claim in searched(table, prediction="said").claims]
+    assert answers == ["Shortcut found", "Model does not rely on it"]
+    claim = searched(table.assign(split="train"), prediction="said").claims[1]
     assert claim.answer == "Not settled" and "Only training rows" in claim.measured
 
 
@@ -132,7 +133,7 @@ def test_predictions_of_training_rows_alone_clear_nothing():
 def test_tiny_classes_are_judged_or_come_with_a_flag_that_leaves_them_out(rare):
     table = pd.DataFrame({"Dx": [*rare * 3, *map(str, LABEL[6:])], "site": PLACE})
     judged = searched(table.assign(said=PLACE), label="dx", prediction="said")
-    assert judged.suspects[0]["verdict"] == "found" and "not a copy" in judged.suspects[0]["reason"]
+    assert judged.suspects[0]["verdict"] == judged.suspects[0]["model_relies"] == "found"
     np.save("features.npy", RANDOM.normal(size=(N, 3)))
     fields = {"data.path": "table.csv", "data.label": "dx", "data.features": "features.npy"}
     with pytest.raises(sbias.UserError, match="These have fewer") as error:

@@ -1,6 +1,5 @@
 """The search's statistics and verdicts, on made-up features, predictions and columns."""
 
-import dataclasses
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,16 +10,19 @@ from scipy import stats
 from sbias.tools.discover import (
     attributes,
     exclusions,
+    measures,
     naming,
-    probes,
     properties,
     ranking,
+    reliance,
+    search,
     sentences,
     slices,
 )
 from sbias.tools.discover.examples import Examples, stratified_parts
-from sbias.tools.discover.rules import CLEARED, FOUND, UNSETTLED, ShortcutTest
-from sbias.tools.discover.suspects import COLUMN, PROBE, PROPERTY, Estimate, Suspect, gap
+from sbias.tools.discover.measures import gap
+from sbias.tools.discover.suspects import CLEARED, FOUND, UNSETTLED, Estimate, Evidence
+from sbias.tools.discover.verdicts import PASTE, ShortcutTest
 
 N, NAMES = 2000, ("ant", "bee")
 ROWS = np.arange(N)
@@ -31,28 +33,33 @@ def flipped(values, share, seed):
     return values ^ (np.random.default_rng(seed).random(len(values)) < share)
 
 
-def examples(prediction, label=LABEL, features=None, split=0, subject=ROWS):
-    half = stratified_parts(label, subject, 2, 0)
-    p_error = (prediction != label).astype(float)
-    return Examples(
-        ROWS,
-        label,
-        np.full(N, split),
-        subject,
-        half,
-        prediction,
-        p_error,
-        label.max() + 1,
-        features,
-    )
+def examples(prediction, label=LABEL, split=0, subject=ROWS):
+    half, p_error = stratified_parts(label, subject, 2, 0), (prediction != label).astype(float)
+    splits = np.full(N, split)
+    return Examples(ROWS, label, splits, subject, half, prediction, p_error, label.max() + 1)
 
 
 def result_of(suspect, found, tried=1):
-    return ShortcutTest.of(found, tried).run([suspect])[0]
+    return ShortcutTest(tried).run(suspect, found)
 
 
-def column(values, found, name="c", kind=COLUMN, **flags):
-    return attributes.suspect(kind, name, pd.Series(values), found, **flags)
+def verdicts(suspect, found, tried=1):
+    result = result_of(suspect, found, tried)
+    return result.shortcut.verdict, result.relies.verdict
+
+
+def columns(table, found):
+    source = SimpleNamespace(columns=pd.DataFrame(table), label_title="y", predictions=None)
+    return [attributes.suspect(each, found) for each in search.columns(source, found)]
+
+
+def column(values, found, name="c"):
+    return columns({name: values}, found)[0]
+
+
+def of_images(table, found):
+    listed = search.of_images(pd.DataFrame(table), found)
+    return {each.name: attributes.suspect(each, found) for each in listed}
 
 
 def test_parts_keep_subjects_whole_and_spread_each_class():
@@ -99,7 +106,7 @@ def test_ranges_part_what_differs(cells, counts):
 def test_numbered_sites_are_not_blurred_into_ranges():
     site = 2 * np.random.default_rng(0).integers(12, size=N) + PLACE
     found = examples(FOLLOWS)
-    assert result_of(column(site, found), found).verdict == FOUND
+    assert verdicts(column(site, found), found) == (FOUND, FOUND)
     age = np.random.default_rng(0).integers(20, 40, N) + 8 * PLACE
     assert column(age, found).value_names[0].startswith("up to")
 
@@ -120,22 +127,75 @@ HARD = flipped(LABEL, 0.3, 3)  # commoner in one class, and makes both classes h
 
 
 @pytest.mark.parametrize(
-    ("values", "prediction", "flags", "verdict"),
+    ("values", "prediction", "expected"),
     [
-        (PLACE, FOLLOWS, {}, FOUND),
-        (PLACE, LABEL, {}, CLEARED),
-        (HARD, LABEL ^ (HARD & flipped(0 * LABEL, 0.1, 4)), {}, CLEARED),
-        (ROWS // 2 % 3, FOLLOWS, {}, CLEARED),
-        (LABEL, FOLLOWS, {}, UNSETTLED),
-        (LABEL, LABEL, {"in_file": True}, FOUND),
-        (PLACE, FOLLOWS, {"in_content": True}, CLEARED),
-        (LABEL ^ (ROWS < 120), LABEL ^ (ROWS < 4), {}, UNSETTLED),
+        (PLACE, FOLLOWS, (FOUND, FOUND)),
+        (PLACE, LABEL, (FOUND, CLEARED)),
+        (PLACE, flipped(LABEL, 0.5, 5), (FOUND, UNSETTLED)),
+        (HARD, LABEL ^ (HARD & flipped(0 * LABEL, 0.1, 4)), (FOUND, CLEARED)),
+        (ROWS // 2 % 3, FOLLOWS, (CLEARED, UNSETTLED)),
+        (LABEL, FOLLOWS, (UNSETTLED, UNSETTLED)),
     ],
-    ids=["used", "unused", "hard", "unrelated", "restated", "file", "content", "few"],
+    ids=["used", "perfect model", "random model", "hard", "unrelated", "restated"],
 )
-def test_an_attributes_verdict(values, prediction, flags, verdict):
+def test_a_column_has_a_verdict_on_the_data_and_one_on_the_model(values, prediction, expected):
     found = examples(prediction)
-    assert result_of(column(values, found, **flags), found).verdict == verdict
+    assert verdicts(column(values, found), found) == expected
+
+
+def test_the_user_decides_what_is_foreign_but_not_what_is_linked_or_unseen():
+    found = examples(LABEL)
+    restated, unrelated, place = columns({"a": LABEL, "b": ROWS // 2 % 3, "c": PLACE}, found)
+    test = ShortcutTest(3, ["column-1", "column-2"], ["column-3"], is_unseen=False)
+    results = [test.run(each, found) for each in (restated, unrelated, place)]
+    assert [each.shortcut.verdict for each in results] == [FOUND, CLEARED, CLEARED]
+    assert results[2].relies.verdict == UNSETTLED
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "plainness", "verdict"),
+    [
+        ("format", flipped(LABEL, 0.2, 1), 0.7, FOUND),
+        ("brightness", flipped(LABEL, 0.2, 1), 0.7, CLEARED),
+        ("brightness", LABEL, 1.0, UNSETTLED),
+        ("sharpness", LABEL, 0.7, UNSETTLED),
+        ("sharpness", LABEL, 1.0, CLEARED),
+        ("backdrop", flipped(LABEL, 0.2, 1), 0.2, FOUND),
+        ("backdrop", flipped(LABEL, 0.2, 1), 0.7, CLEARED),
+    ],
+)
+def test_a_property_is_a_shortcut_only_if_the_subject_cannot_cause_it(
+    name, values, plainness, verdict
+):
+    found = examples(FOLLOWS)
+    suspect = of_images({name: values, "plainness": plainness}, found)[name]
+    assert verdicts(suspect, found)[0] == verdict
+
+
+def test_the_links_interval_covers_the_truth_also_where_images_share_a_subject():
+    truth, covered = 2 * np.arcsin(0.7**0.5) - 2 * np.arcsin(0.2**0.5), []
+    for seed in range(100):
+        subject = ROWS // 20 * 2 + LABEL
+        has = (np.random.default_rng(seed).random(200) < np.tile([0.2, 0.7], 100))[subject]
+        found = examples(LABEL, subject=subject)
+        plain = attributes.Attribute("", "", "", has * 1, "ab", Evidence(FOUND, ""))
+        size = measures.link(found, attributes.suspect(plain, found)).size
+        covered.append(size.low(1.96) < truth < size.high(1.96))
+    assert 0.9 <= np.mean(covered) < 1
+
+
+def test_an_edits_effect_is_a_paired_difference_and_few_donors_widen_it():
+    found, images = examples(LABEL), ROWS[LABEL == 0][:200]
+    predictions = np.stack([np.arange(200) % 10 < 4, np.arange(200) % 10 == 9], 1) * 1
+
+    def effect(donors):
+        trials = [reliance.Trials(PASTE, images, donors, predictions)]
+        return reliance.effect(found, trials, np.array([1]), 1).size
+
+    paired = stats.ttest_rel(*predictions.T).confidence_interval()
+    many, few = effect(images + 1), effect(1 + 2 * (np.arange(200) % 10))
+    assert [many.low(1.97), many.high(1.97)] == pytest.approx(paired, abs=0.002)
+    assert few.value == many.value and few.error > 3 * many.error
 
 
 def test_forty_random_columns_rarely_raise_an_alarm():
@@ -147,8 +207,8 @@ def test_forty_random_columns_rarely_raise_an_alarm():
         found = Examples(
             rows, label, 0 * rows, rows, rows // 2 % 2, flipped(label, 0.2, seed), 0, 2
         )
-        suspects = [column(random.integers(3, size=300), found) for _ in range(40)]
-        alarms += any(each.verdict == FOUND for each in ShortcutTest.of(found, 40).run(suspects))
+        suspects = columns(random.integers(3, size=(300, 40)), found)
+        alarms += any(FOUND in verdicts(each, found, 40) for each in suspects)
     assert alarms == 0
 
 
@@ -156,21 +216,22 @@ def test_a_balanced_test_set_shows_the_shortcut_through_the_predictions():
     place = ROWS // 2 % 2
     found = examples(np.where(ROWS // 4 % 3 == 0, place, LABEL), split=2)
     measured = result_of(column(place, found), found)
-    assert measured.verdict == FOUND and measured.gap.size.value == pytest.approx(1 / 3, abs=0.01)
+    assert measured.shortcut.verdict == measured.relies.verdict == FOUND
+    assert measured.gap.size.value == pytest.approx(1 / 3, abs=0.01)
 
 
 def test_without_training_rows_a_hard_kind_of_one_class_is_no_shortcut():
     hard = ROWS % 10 < 2  # one of five breeds in each class
     found = examples(LABEL ^ (hard & flipped(0 * LABEL, 0.5, 1)), split=2)
-    assert result_of(column(ROWS % 10, found), found).verdict == UNSETTLED
+    assert verdicts(column(ROWS % 10, found), found) == (UNSETTLED, UNSETTLED)
     marked = (LABEL == 1) & ~hard  # but ants and unmarked bees look alike
     found = examples(np.where(hard, 0, LABEL), split=2)
-    assert result_of(column(marked, found), found).verdict == FOUND
+    assert verdicts(column(marked, found), found)[1] == FOUND
 
 
 def test_without_training_rows_a_perfect_confounder_is_not_cleared():
     found = examples(FOLLOWS, split=2)
-    assert result_of(column(LABEL, found), found).verdict == UNSETTLED
+    assert verdicts(column(LABEL, found), found) == (UNSETTLED, UNSETTLED)
 
 
 def test_a_loss_in_two_of_many_classes_is_not_cleared_by_the_mean():
@@ -181,38 +242,28 @@ def test_a_loss_in_two_of_many_classes_is_not_cleared_by_the_mean():
         prediction = label ^ (misled & flipped(0 * label, share, 2))
         found = Examples(rows, label, 0 * rows, rows, rows // 25 % 2, prediction, 0, 25)
         measured = result_of(column(mark, found), found)
-        assert measured.gap.size.high(1.96) < 0.05 and measured.verdict == verdict
+        assert measured.gap.size.high(1.96) < 0.05 and measured.relies.verdict == verdict
 
 
 def test_files_that_reveal_one_of_many_classes_are_found():
     label = ROWS % 8
-    found, names = examples(label, label), list("abcdefgh")
-    test = ShortcutTest.of(found, 10)
-    noise = np.random.default_rng(0).integers(3, size=N)
-    for size, verdict in ((np.where(label == 5, 9, noise), FOUND), (noise, CLEARED)):
-        suspects = [
-            column(size, found, in_file=True),
-            probes.probe(probes.FILE_PROPERTIES, size[:, None], found, names, 0),
-        ]
-        assert [each.verdict for each in test.run(suspects)] == [verdict] * 2
-        assert all(each.accuracy_alone.value < 0.3 for each in suspects)
-        assert verdict == CLEARED or test.revealed_class(suspects[0])[0] == 5
+    found, noise = examples(label, label), np.random.default_rng(0).integers(3, size=N)
+    for kind, verdict in ((np.where(label == 5, 9, noise), FOUND), (noise, CLEARED)):
+        result = result_of(of_images({"format": kind}, found)["format"], found, 10)
+        assert result.shortcut.verdict == verdict and (verdict == CLEARED or result.link.label == 5)
 
 
 @pytest.mark.parametrize(
     ("sides", "words"),
     [
-        (np.where(LABEL, 299, 1024), "it is 1024×1024 in 100% of the “ant” images and in 0% of"),
-        (100 + 900 * LABEL + ROWS // 2 % 5, "its median is 102×102 in the “ant” images and 1002×"),
+        (np.where(LABEL, 299, 1024), "is 1024×1024 pixels in 100% of the “ant” images and 0% of"),
+        (100 + 900 * LABEL + ROWS // 2 % 20, "is up to 119 pixels on a side in 100% of the “ant”"),
     ],
 )
-def test_a_property_that_reveals_the_class_is_named_with_its_values(sides, words):
-    found, text = examples(LABEL), pd.Series([f"{side}×{side}" for side in sides])
-    size = column(sides**2, found, "size", PROPERTY, in_file=True, text=text)
-    test = ShortcutTest.of(found, 1)
-    (result,) = ranking.rank([test], [test.run([size])])
-    finding = sentences.finding(SimpleNamespace(class_names=NAMES), result)
-    assert finding.startswith("image size reveals the class, ") and words in finding
+def test_a_property_is_named_with_its_values_and_unit(sides, words):
+    found, table = examples(LABEL), {"size": sides, "dimensions": [f"{s}×{s}" for s in sides]}
+    (result,) = ranking.rank([[result_of(of_images(table, found)["size"], found)]])
+    assert words in sentences.in_the_data(SimpleNamespace(class_names=NAMES), result)
 
 
 SCORE = np.where(FOLLOWS, 0.5, 0) + np.random.default_rng(0).uniform(0.01, 0.49, N)
@@ -239,7 +290,9 @@ def test_columns_that_are_no_suspects(name, cells, exclusion):
     given = exclusions.of_column(name, pd.Series(cells).astype(str), found, source)
     assert exclusion in given and bool(given) == bool(exclusion)
     if exclusion:
-        assert result_of(column(cells, found, exclusion=given), found)[2:] == (CLEARED, given)
+        source.columns = pd.DataFrame({name: cells}).astype(str)
+        suspect = attributes.suspect(next(search.columns(source, found)), found)
+        assert result_of(suspect, found).shortcut == (CLEARED, given)
 
 
 def test_folders_count_only_where_they_mix_classes():
@@ -250,15 +303,13 @@ def test_folders_count_only_where_they_mix_classes():
 def test_a_copy_of_the_first_suspect_has_no_gap_left_and_another_cause_has():
     light = flipped(LABEL, 0.15, 5)
     found = examples(np.where(np.random.default_rng(6).random(N) < 0.25, light, FOLLOWS))
-    columns = {"copy": flipped(PLACE, 0.05, 7), "light": light, "place": PLACE}
-    test = ShortcutTest.of(found, 3)
-    ranked = ranking.rank([test], [test.run([column(v, found, n) for n, v in columns.items()])])
-    assert {result.verdict for result in ranked} == {FOUND} and ranked[0].suspect.name == "place"
-    assert {c.suspect.name: c.same_as_first for c in ranked[1:]} == {"copy": True, "light": False}
-    copy = next(result for result in ranked if result.same_as_first)
-    noise = copy.gap._replace(size=Estimate(copy.gap.size.value, 1))
-    first = result_of(ranked[0].suspect, found)
-    assert not ranking._controlled(dataclasses.replace(copy, gap=noise), first).same_as_first
+    table = {"copy": flipped(PLACE, 0.05, 7), "light": light, "place": PLACE}
+    place, copy, other = ranking.rank(
+        [[result_of(each, found, 3) for each in columns(table, found)]]
+    )
+    assert [each.suspect.name for each in (place, copy, other)] == ["place", "copy", "light"]
+    assert copy.same_as.suspect is place.suspect and other.same_as is None
+    assert abs(copy.remaining.value) < 0.1 < other.remaining.value
 
 
 @pytest.mark.parametrize(
@@ -272,44 +323,8 @@ def test_a_copy_of_the_first_suspect_has_no_gap_left_and_another_cause_has():
 def test_a_verdict_is_that_of_most_seeds(verdicts, expected):
     found = examples(FOLLOWS)
     made = result_of(column(PLACE, found), found)
-    by_seed = [[made._replace(verdict=verdict)] if verdict else [] for verdict in verdicts]
-    (result,) = ranking.rank([ShortcutTest.of(found, 1)] * 3, by_seed)
-    assert (result.verdict, result.seeds_found) == (expected, verdicts.count(FOUND))
-
-
-@pytest.mark.parametrize(
-    ("border", "corners", "verdicts"),
-    [
-        (0.6, 0.5, [CLEARED, CLEARED, CLEARED]),
-        (0.8, 0.5, [UNSETTLED, CLEARED, UNSETTLED]),
-        (0.8, 0.8, [FOUND, FOUND, FOUND]),
-        (0.9, 0.5, [FOUND, CLEARED, FOUND]),
-    ],
-)
-def test_a_probe_counts_where_it_cannot_be_the_object(border, corners, verdicts):
-    told = {probes.BORDER: border, probes.CORNERS: corners, probes.THUMBNAIL: 0.95}
-    suspects = [
-        Suspect(
-            PROBE,
-            name,
-            LABEL,
-            NAMES,
-            0 * LABEL,
-            0 * LABEL,
-            Estimate(value, 0.01),
-            in_content=name == probes.THUMBNAIL,
-        )
-        for name, value in told.items()
-    ]
-    assert [each.verdict for each in ShortcutTest.of(examples(LABEL), 3).run(suspects)] == verdicts
-
-
-def test_a_probe_is_measured_on_images_that_it_never_saw():
-    found, noise = examples(LABEL), np.random.default_rng(0).random((N, 5))
-    memorisable = probes.probe("noise", noise, found, NAMES, 0).accuracy_alone
-    assert memorisable.low(3) < 0.5 < memorisable.high(3)
-    class_auc = probes.probe("place", PLACE[:, None], found, NAMES, 0).accuracy_alone
-    assert class_auc.value == pytest.approx((PLACE == LABEL).mean())
+    by_seed = [[made._replace(shortcut=Evidence(each, ""))] if each else [] for each in verdicts]
+    assert ranking.rank(by_seed)[0].shortcut.verdict == expected
 
 
 def sliced(core, place, label, loud=0.0):
@@ -317,19 +332,17 @@ def sliced(core, place, label, loud=0.0):
     features = np.random.default_rng(8).normal(size=(N, 6))
     features[:, 0] += 4 * (core - 0.5)
     features[:, 1] += loud * (place - 0.5)
-    prediction = (features[:, 0] + features[:, 1] * (loud > 0) > 0).astype(int)
-    found = examples(prediction, label, features)
-    suspect, *others = slices.slices(found, NAMES)
-    assert all(result_of(other, found).verdict == CLEARED for other in others)
+    found = examples((features[:, 0] + features[:, 1] * (loud > 0) > 0).astype(int), label)
+    suspect, *others = slices.slices(found, features, NAMES)
+    assert all(verdicts(other, found)[0] == CLEARED for other in others)
     return suspect, found
 
 
 def test_a_slice_recovers_the_hidden_place_and_is_measured_on_the_other_half():
     suspect, found = sliced(LABEL, PLACE, LABEL, loud=6)
-    assert result_of(suspect, found).verdict == FOUND and (suspect.value == PLACE).mean() > 0.99
+    assert verdicts(suspect, found) == (FOUND, FOUND) and (suspect.value == PLACE).mean() > 0.99
     assert not suspect.alignment[found.half == 0].any() and suspect.alignment[found.half == 1].all()
-    test = ShortcutTest.of(found, 1)
-    conflict = ranking.conflict(found, ranking.rank([test], [test.run([suspect])]))
+    conflict = ranking.conflict(found, ranking.rank([[result_of(suspect, found)]]))
     minority = PLACE != LABEL
     assert minority[np.argsort(-conflict)[: minority.sum()]].mean() > 0.95
 
@@ -342,7 +355,8 @@ def test_a_slice_recovers_the_hidden_place_and_is_measured_on_the_other_half():
 def test_a_sharp_attribute_need_not_be_typical_of_both_classes(shares, verdict):
     place = (np.random.default_rng(7).random(N) < np.array(shares)[LABEL]).astype(int)
     suspect, found = sliced(LABEL, place, LABEL, loud=20)
-    assert (suspect.value == place).mean() > 0.99 and result_of(suspect, found).verdict == verdict
+    assert (suspect.value == place).mean() > 0.99 and suspect.foreign.verdict == FOUND
+    assert ShortcutTest(1).linked(suspect, measures.link(found, suspect)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -354,8 +368,11 @@ def test_a_sharp_attribute_need_not_be_typical_of_both_classes(shares, verdict):
     ],
 )
 def test_a_blurred_attribute_that_narrowly_fails_a_test_is_not_cleared(change, verdict):
-    suspect, found = sliced(LABEL, PLACE, LABEL, loud=6)
-    assert result_of(dataclasses.replace(suspect, **change), found).verdict == verdict
+    signs = slices.Signs(
+        (0.9, 0.9), 6, 0, Estimate(0.95, 0.01), measures.Gap(Estimate(0.5, 0.05), 99)
+    )
+    assert slices.foreign(signs, 3).verdict == FOUND
+    assert slices.foreign(signs._replace(**change), 3).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -369,7 +386,7 @@ def test_a_blurred_attribute_that_narrowly_fails_a_test_is_not_cleared(change, v
 def test_errors_alone_make_no_slice(core, label):
     suspect, found = sliced(core, PLACE, label)
     measured = result_of(suspect, found)
-    assert measured.gap.size.value > 0.2 and measured.verdict == CLEARED
+    assert measured.gap.size.value > 0.2 and measured.shortcut.verdict == CLEARED
 
 
 def test_the_classes_auc_within_a_attribute_is_the_mann_whitney_statistic():
@@ -393,16 +410,14 @@ def test_words_describe_the_attribute_and_never_the_class():
     assert "a chest drain" in vocabulary and not {"boats", "a hat"} & set(vocabulary)
 
 
-def test_the_border_and_corners_never_see_the_centre():
-    images = np.random.default_rng(0).random((2, 40, 60, 3)).astype(np.float32)
-    changed = images.copy()
-    changed[:, 9:-9, 13:-13] = 0
-    before, after = (properties.appearance([each]) for each in (images, changed))
-    np.testing.assert_array_equal(before.border, after.border)
-    np.testing.assert_array_equal(before.corners, after.corners)
-    assert (after.content.brightness < before.content.brightness).all()
-    means = before.thumbnail.astype(float).reshape(2, -1, 3).mean(1)
-    np.testing.assert_allclose(means, images.mean((1, 2)), atol=0.01)
+def test_the_backdrop_is_the_rims_colour_and_is_plain_only_around_an_object():
+    images = np.random.default_rng(0).random((6, 40, 60, 3)).astype(np.float32)
+    assert properties.appearance([images], 2).plainness.min() > 0.9
+    backdrops = np.float32([[1, 0, 0], [0, 0.2, 1]])[np.arange(6) % 2, None, None] + 0 * images
+    backdrops[:, 10:30, 15:45] = images[:, 10:30, 15:45]
+    table = properties.appearance([backdrops[:2], backdrops[2:]], 2)
+    assert table.backdrop.tolist() == ["RGB 255/0/0", "RGB 0/51/255"] * 3
+    assert table.plainness.max() < 0.1
 
 
 def test_folders_leave_out_what_only_names_the_class_or_split():

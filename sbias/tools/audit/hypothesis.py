@@ -19,6 +19,7 @@ from sbias.regions.search import Sample
 from sbias.reporting.results import Claim
 from sbias.tools import gaps
 from sbias.tools.discover import claims, naming, regions
+from sbias.tools.discover.gallery import Edits
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import file_name
@@ -110,18 +111,26 @@ class Hypothesis(Discover):
             found += fits
         return np.unique(np.array(found, int))
 
+    def ranked(self, models: Models) -> tuple[list[Result], Edits]:
+        ranked, edits = super().ranked(models)
+        return [dataclasses.replace(result, is_asked_for=True) for result in ranked], edits
+
     def _regions(self, finder: Finder) -> list[RegionSuspect]:
-        field = stated(self.config)[0]
-        found = {"box": self._in_box, "examples": self._in_examples, "words": self._of_words}[
-            field
-        ](finder)
-        foreign = Evidence(FOUND, "You named it as a suspect.")
-        tested = ~np.isin(finder.data.examples.subject, finder.data.examples.subject[self._shown])
+        ways = {"box": self._in_box, "examples": self._in_examples, "words": self._of_words}
+        found = ways[stated(self.config)[0]](finder)
+        if not found:
+            return []
+        foreign, subject = Evidence(FOUND, "You named it."), finder.data.examples.subject
+        if self.config.suspect.examples and found[0].foreign.verdict != FOUND:
+            # A few images share many things, and the wrong one must not clear a model.
+            foreign = Evidence(
+                UNSETTLED, "Your examples share it, but it may not be what you mean."
+            )
+        tested = found[0].tested & ~np.isin(subject, subject[self._shown])
         return [
             dataclasses.replace(
-                each, id="region-1", name="region 1", foreign=foreign, tested=each.tested & tested
+                found[0], id="region-1", name="region 1", foreign=foreign, tested=tested
             )
-            for each in found[:1]
         ]
 
     def _in_box(self, finder: Finder) -> list[RegionSuspect]:
@@ -136,7 +145,14 @@ class Hypothesis(Discover):
 
     def _in_examples(self, finder: Finder) -> list[RegionSuspect]:
         def sample() -> Sample:
-            others = finder.sampled[~np.isin(finder.sampled, self._shown)][:_OTHERS]
+            label, others = (
+                finder.data.examples.label,
+                finder.sampled[~np.isin(finder.sampled, self._shown)],
+            )
+            # Those of other classes come first, since they are the likeliest to lack it.
+            others = others[np.argsort(np.isin(label[others], label[self._shown]), kind="stable")][
+                :_OTHERS
+            ]
             frames = finder.frames(np.concatenate([self._shown, others]))
             return Sample(frames, finder.tokens(frames), np.arange(len(frames)) < len(self._shown))
 
@@ -168,6 +184,8 @@ class Hypothesis(Discover):
         finding = f"no region fits suspect.{stated(self.config)[0]}. Try a box, or other examples."
         if ranked:
             verdict, finding = claims.reliance_on(self._source, ranked, models.judge, "")
+            if (foreign := ranked[0].measured.foreign).verdict != FOUND:
+                verdict, finding = UNSETTLED, f"{finding} {foreign.reason}"
         statement = f"Does {models.judge.title} rely on the suspect?"
         answer = claims.ANSWERS[verdict], finding, claims.RULE_FOR_RELIANCE
         use = f"On {self._source.title}, does {models.judge.title} use the suspect as a shortcut?"

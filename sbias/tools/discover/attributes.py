@@ -149,17 +149,16 @@ def misleading(
 ) -> np.ndarray:
     """`gaps.alignment` for the model. `table` counts the classes and values of these examples.
 
-    A test set may be balanced. So without training examples, the model's errors have the say.
+    A test set may be balanced. If it is all that there is, the model's errors then have the say.
     """
-    signs, tables = gaps.alignment(table), []
-    if examples.has_training:
-        return signs
+    if examples.has_training or gaps.cramers_v(table) >= gaps.WEAK_CORRELATION:
+        return gaps.alignment(table)
+    tables = []
     where = where & examples.scored & (examples.prediction < examples.classes)
     for label in np.unique(examples.label[where]):
         members = where & (examples.label == label)
         tables.append(np.zeros(table.shape))
         np.add.at(tables[-1], (examples.prediction[members], value[members]), 1)
-    by_errors = gaps.alignment_from_predictions(tables)
-    signs = np.where(by_errors == 0, signs, by_errors)
+    signs = gaps.alignment_from_predictions(tables)
     # A value that no other class has is a hard kind of image, and misleads nowhere.
     return np.where(table.sum(0) - table > 1, signs, signs.clip(0))

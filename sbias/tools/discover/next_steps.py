@@ -15,6 +15,7 @@ from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import EXAMPLES, groups_column
 from sbias.tools.discover.suspects import COLUMN, FOUND, REGION, UNSETTLED, Suspect
+from sbias.tools.discover.verdicts import GAP
 from sbias.user_code import plugins
 
 _METHODS = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
@@ -47,8 +48,15 @@ def steps(
         found.append(Step(f"The verdict on the model is not about yours. {_WITH_MODEL}", ""))
     elif config.data.prediction and shown[0].suspect.kind == REGION:
         found.append(Step(f"Edits of a region need the model itself. {_WITH_MODEL}", ""))
+    first = shown[0]
+    # An audit measures the same gap, so it is offered only if that gap is clear.
+    has_gap = first.measured.effect.how == GAP and first.relies.verdict == FOUND
+    if judge.is_users and has_gap and not plugins.is_live(config.model.path):
+        fields = _groups(config.data, source, first.suspect, workdir)
+        text = f"See your model's accuracy and mistakes in each group of {first.suspect.id}."
+        found.append(Step(text, _on_same_data(config, "audit", workdir, fields)))
     if source.pool.shape[-1]:
-        found.append(_mitigation(config, source, shown[0], workdir))
+        found.append(_mitigation(config, source, first, workdir))
     return found
 
 
@@ -93,14 +101,15 @@ def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path
         fields["data.prediction"] = ""
     if not source.sizes["train"]:  # splits that suit judging a model may have no training rows
         fields["data.split_column"] = "none"
-    start = [
-        *_START,
-        "--config=compare",
-        f"--data_from={workdir}",
-        f"--workdir={workdir / 'compare'}",
-    ]
     text = f"Train models that ignore {first.suspect.id}, by several methods, and compare them."
-    return Step(text, shlex.join([*start, *_flags(config, fields, False)]))
+    return Step(text, _on_same_data(config, "compare", workdir, fields))
+
+
+def _on_same_data(
+    config: ConfigDict, study: str, workdir: Path, fields: Mapping[str, object]
+) -> str:
+    places = f"--config={study}", f"--data_from={workdir}", f"--workdir={workdir / study}"
+    return shlex.join([*_START, *places, *_flags(config, fields, with_model=study == "audit")])
 
 
 def _groups(data: ConfigDict, source: Source, suspect: Suspect, workdir: Path) -> dict[str, object]:

@@ -42,6 +42,7 @@ class Result:
     # The gap that is left after controlling for the first suspect.
     remaining: Estimate = dataclasses.field(default_factory=Estimate)
     words: Sequence[list[str]] = ()  # for a region, or for each value of a slice
+    is_asked_for: bool = False  # the user's hypothesis
 
     @property
     def measured(self) -> SeedResult:
@@ -53,7 +54,7 @@ class Result:
 
     @property
     def is_shown(self) -> bool:
-        return self.shortcut.verdict != CLEARED and self.same_as is None
+        return self.is_asked_for or (self.shortcut.verdict != CLEARED and self.same_as is None)
 
     @property
     def conflicting(self) -> np.ndarray:

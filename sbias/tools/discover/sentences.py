@@ -57,6 +57,13 @@ def short_title(source: Source, result: Result) -> str:
 def shares(result: Result) -> tuple[int, float, float]:
     """A class, and the suspect's share in it and in the others. A region's are of its presence."""
     link, examples = result.measured.link, result.measured.examples
+    if (
+        isinstance(result.suspect, Slice)
+        and link.label == result.label
+        and result.words_for(link.label)
+    ):
+        # The side that the words describe, which the other class has.
+        return sum(result.suspect.pair) - link.label, 1 - link.shares[1], 1 - link.shares[0]
     if result.suspect.kind != REGION:
         return link.label, *link.shares
     has, own = (

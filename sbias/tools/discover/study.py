@@ -237,7 +237,9 @@ class Discover(GridStudy):
         results, edits = [test.run(region, examples) for region in found], {}
         if editor is None:
             return results, {}
-        is_linked = [test.linked(result.link).verdict != CLEARED for result in results]
+        is_linked = [
+            test.linked(result.suspect, result.link).verdict != CLEARED for result in results
+        ]
         wanted = [
             index
             for index, (region, result) in enumerate(zip(found, results, strict=True))

@@ -19,7 +19,9 @@ from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.measures import Gap, Link
 from sbias.tools.discover.suspects import (
     CLEARED,
+    COLUMN,
     FOUND,
+    PROPERTY,
     UNSETTLED,
     VERDICTS,
     Estimate,
@@ -59,6 +61,11 @@ def z_among(tests: int) -> float:
     return float(special.ndtri(1 - SIGNIFICANCE / 2 / max(tests, 1)))
 
 
+def _doubt(suspect: Suspect) -> float:
+    """Where each half sets the other's direction, luck in both can double the variance around 0."""
+    return math.sqrt(2) if suspect.kind in (COLUMN, PROPERTY) else 1
+
+
 @dataclasses.dataclass(frozen=True)
 class ShortcutTest:
     suspects: int  # that are tested in all
@@ -71,7 +78,8 @@ class ShortcutTest:
         z, foreign = z_among(self.suspects), self.foreign(suspect)
         link, gap = measures.link(examples, suspect), measures.gap(examples, suspect.alignment)
         effect = edits or self._of_gap(gap)
-        relies, linked = self._relies(effect), self.linked(link)
+        linked = self.linked(suspect, link)
+        relies = self._relies(effect, 1 if linked.verdict == FOUND else _doubt(suspect))
         if linked.verdict != FOUND and relies.verdict == FOUND:
             # A test set is often balanced, and then only the model shows what training was like.
             linked = Evidence(FOUND, "The model's predictions follow it.")
@@ -90,10 +98,10 @@ class ShortcutTest:
             return Evidence(CLEARED, "You said that it is part of the subject.")
         return suspect.foreign
 
-    def linked(self, link: Link) -> Evidence:
+    def linked(self, suspect: Suspect, link: Link) -> Evidence:
         if not (link.size.value >= thresholds.LINK and link.size.low(Z) > 0):
             return Evidence(CLEARED, "It is about as common in one class as in the others.")
-        if link.size.low(z_among(self.suspects * link.classes)) > 0:
+        if link.size.low(_doubt(suspect) * z_among(self.suspects * link.classes)) > 0:
             return Evidence(FOUND, "It is clearly more common in one class.")
         return Evidence(
             UNSETTLED, "There are too few images to tell its link to a class from luck."
@@ -108,12 +116,12 @@ class ShortcutTest:
             most = max([most, *sizes[hidden]])
         return Effect(GAP, gap.size, z, gap.conflicting, most=most)
 
-    def _relies(self, effect: Effect) -> Evidence:
+    def _relies(self, effect: Effect, doubt: float) -> Evidence:
         what = "gap" if effect.how == GAP else "effect of the edits"
         if effect.units < thresholds.FEWEST_CONFLICTING:
             images = "bias-conflicting images" if effect.how == GAP else "images to edit"
             return Evidence(UNSETTLED, f"There are too few {images}.")
-        if effect.size.value >= MIN_GAP and effect.size.low(effect.z) > 0:
+        if effect.size.value >= MIN_GAP and effect.size.low(doubt * effect.z) > 0:
             return Evidence(FOUND, f"The {what} is at least 5 points, and clearly above 0.")
         if not effect.most < MIN_GAP:
             return Evidence(UNSETTLED, f"The {what} may be above or below 5 points.")

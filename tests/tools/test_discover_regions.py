@@ -1,0 +1,182 @@
+"""A stamp in most images of one class: found, edited, asked about, and audited as a hypothesis."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import sbias
+from sbias import main, runner, settings
+from sbias.regions import edits, search
+from sbias.tools.discover import naming, thresholds
+from sbias.training.sweep import Sweep
+from tests.models import tiny_siglip, transformers_names
+
+N = 320
+LABEL = np.arange(N) % 2
+STAMPED = (LABEL == 1) ^ (np.arange(N) % 20 < 2)
+FILES = [f"{'ill' if ill else 'fit'}/{row}.png" for row, ill in enumerate(LABEL)]
+MODELS = """
+import numpy as np
+
+def by_stamp(images):
+    return [[200, np.mean(np.asarray(image)[-4:, -8:, 0])] for image in images]
+
+def by_subject(images):
+    return [[100, np.mean(np.asarray(image)[12:20, 12:20, 1])] for image in images]
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stamps")
+    images = np.random.default_rng(0).integers(40, 140, (N, 32, 32, 3), np.uint8)
+    images[LABEL == 1, 12:20, 12:20, 1] += 40
+    images[STAMPED, -4:, -8:] = 255, 160, 0
+    for file, image in zip(FILES, images, strict=True):
+        (folder / "scans" / file).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / "scans" / file)
+    (folder / "net.py").write_text(MODELS)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_the_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def findings(study, workdir, model="", **fields):
+    """Without drawing a page."""
+    fields = {name.replace("__", "."): value for name, value in fields.items()}
+    fields = {"data.path": "scans", "seeds": [0], "regions.edits": 100} | fields
+    config = settings.load_config(
+        f"{study}:smoke", fields | {"model.path": model and f"net.py:{model}"}
+    )
+    loaded = runner.load_study(config)
+    return loaded.findings(loaded.train(Sweep(Path(workdir) / "checkpoints")))
+
+
+def answers(found):
+    return [claim.answer for claim in found.claims]
+
+
+def test_the_stamp_is_shown_and_a_question_is_answered_without_computing_again(monkeypatch):
+    monkeypatch.setattr(thresholds, "PINNED", 2)  # so that the evidence does not decide
+    monkeypatch.setattr(thresholds, "MAYBE_FOREIGN", 0)
+    fields = {"preset": "smoke", "seeds": [0], "workdir": "asked"}
+    asked = sbias.discover("scans", model="net.py:by_stamp", **fields)
+    first = asked.suspects[0]
+    assert (first["kind"], first["class"], first["verdict"]) == ("region", "ill", "not settled")
+    assert answers(asked) == ["Not settled"] * 2 and first["model_relies"] == "found"
+
+    boxes = pd.read_csv("asked/regions.csv").query("suspect == @first['id']").set_index("file")
+    assert (boxes.present[FILES] == STAMPED).all() and boxes.left.isna().sum() == N - STAMPED.sum()
+    sides = boxes[["left", "top", "right", "bottom"]].median()
+    np.testing.assert_allclose(sides, [0.75, 0.875, 1, 1], atol=0.07)
+    pictures = {path.stem.partition("_")[2] for path in Path("asked/figures").glob("region-1*.png")}
+    assert pictures == {"outlined", "crops", "spread", "paste", "erase"}
+
+    monkeypatch.delattr(search, "regions")
+    pastes = []
+    monkeypatch.setattr(edits, "pasted", lambda image, *_: pastes.append(1) or (image, image))
+    main.main(shlex.split(asked.steps[0].command)[3:])
+    accepted = sbias.Results.read("asked")
+    assert answers(accepted) == ["Shortcut found", "Model relies on it"]
+    assert accepted.suspects[0]["effect"] == first["effect"] == 1
+    assert len(pastes) < 5  # for the pictures alone
+    assert "bottom right is in 90% of the “ill” images and 10% of the others" in accepted.summary
+    rejected = findings(
+        "discover", "asked", "by_stamp", suspect__reject=first["id"], regions__edits=50
+    )
+    assert next(s for s in rejected.suspects if s["id"] == first["id"])["verdict"] == "cleared"
+    with pytest.raises(sbias.UserError, match=r"No suspect has the id region-77.*region-1"):
+        findings("discover", "asked", "by_stamp", suspect__accept="region-77")
+
+
+def test_a_fair_model_is_cleared_only_if_it_has_not_seen_the_images():
+    seen = findings("discover", "fair", "by_subject")
+    assert answers(seen) == ["Shortcut found", "Not settled"]
+    assert seen.steps[0].command.endswith("--config.model.unseen=True --trust_code")
+    unseen = findings("discover", "fair", "by_subject", model__unseen=True)
+    assert answers(unseen) == ["Shortcut found", "Model does not rely on it"]
+    low, high = unseen.suspects[0]["effect_interval"]
+    assert low < 0 == unseen.suspects[0]["effect"] < high
+
+
+def test_without_a_model_the_reference_is_edited_and_said_not_to_be_the_users():
+    found = findings("discover", "reference", regions__edits=20)
+    assert found.suspects[0]["verdict"] == "found" and found.suspects[0]["measured_by"] != "gap"
+    assert "(not yours)" in found.summary and "model.path" in found.steps[0].text
+
+
+def test_with_predictions_alone_the_gap_is_used_and_edits_are_said_to_need_the_model():
+    table = {"file": FILES, "label": LABEL, "said": STAMPED * 1}
+    pd.DataFrame(table).to_csv("said.csv", index=False)
+    fields = {"data__path": "said.csv", "data__image_dir": "scans", "data__prediction": "said"}
+    found = findings("discover", "said", **fields)
+    assert [found.suspects[0][key] for key in ("kind", "measured_by")] == ["region", "gap"]
+    assert answers(found)[1] == "Model relies on it" and "need the model" in found.steps[0].text
+
+
+BOX, EXAMPLES = {"suspect__box": (0.7, 0.85, 1, 1)}, {"suspect__examples": FILES[3:13:2]}
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "model", "answer"),
+    [
+        (BOX, "by_stamp", "Model relies on it"),
+        ({"suspect__box": (0, 0, 0.25, 0.25)}, "by_stamp", "Model does not rely on it"),
+        (EXAMPLES, "by_stamp", "Model relies on it"),
+        (EXAMPLES, "by_subject", "Model does not rely on it"),
+        ({"suspect__examples": FILES[1:100:20]}, "by_stamp", "Not settled"),  # they have no stamp
+    ],
+)
+def test_an_audit_tests_a_box_or_what_examples_share(hypothesis, model, answer, tmp_path):
+    found = findings("audit", tmp_path, model, model__unseen=True, **hypothesis)
+    assert answers(found)[1] == answer and [s["id"] for s in found.suspects] == ["region-1"]
+    assert (answers(found)[0] == "Shortcut found") == (answer == "Model relies on it")
+
+
+@pytest.mark.parametrize(("sign", "answer"), [(1, "Model relies on it"), (-1, "Not settled")])
+def test_an_audit_tests_the_region_that_fits_a_phrase(sign, answer, tmp_path, monkeypatch):
+    def scorer(name, phrases):  # the first phrase describes orange, or its opposite
+        weights = np.r_[sign, np.linspace(0, 0.5, len(phrases) - 1)]
+        return lambda crops: np.outer(
+            [np.mean(np.asarray(c)[..., 0] > 200) for c in crops], weights
+        )
+
+    monkeypatch.setattr(naming, "scorer", scorer)
+    found = findings("audit", tmp_path, "by_stamp", suspect__words="a stamp", words__model="any")
+    assert answers(found)[1] == answer
+
+
+def test_a_vits_tokens_are_searched_and_a_region_gets_names(tmp_path, tmp_path_factory):
+    state = transformers_names.random_state("dinov2")
+    vit = transformers_names.save(tmp_path_factory.mktemp("vit"), "dinov2", state)
+    reader = tiny_siglip.save(
+        tmp_path_factory.mktemp("siglip"), words=("text", "numbers", "a", "logo", "dots")
+    )
+    fields = {"regions__model": vit, "words__model": reader, "regions__edits": 20}
+    first = findings("discover", tmp_path, "by_stamp", **fields).suspects[0]
+    assert (first["kind"], first["verdict"], first["model_relies"]) == ("region", "found", "found")
+    assert first["words"] and first["overlay_score"] != 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"suspect__box": (10, 20, 30, 40)}, "shares of the image"),
+        ({"suspect__box": (0, 0, 1, 0.5)}, "no room for a control"),
+        (BOX | EXAMPLES, "one hypothesis"),
+        ({"suspect__examples": FILES[:2]}, "3 files or more"),
+        ({"suspect__examples": [*FILES[:3], "nowhere.png"]}, "nowhere.png, which fits 0 images"),
+        ({"suspect__words": "a ruler"}, "words.model"),
+        (BOX | {"regions__model": "net.py"}, "regions.model"),
+    ],
+)
+def test_a_hypothesis_that_cannot_be_tested_is_refused(fields, message, tmp_path):
+    with pytest.raises(sbias.UserError, match=message):
+        findings("audit", tmp_path, **fields)
