@@ -33,12 +33,15 @@ def located(
     return scores, ndimage.binary_dilation(core, _NEARBY[None, None], _GROWTH, may_join)
 
 
-def completed(packed: np.ndarray, has: np.ndarray) -> np.ndarray:
+def completed(packed: np.ndarray, has: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
     """Masks as bits, (images, bytes). Those at the region's usual place get all of that place.
 
-    A mark's faint end may show in only some images, and an erasure must not leave it behind.
+    It extends over the patches whose pixels are fixed with the region. An edit that left a part of
+    a mark or a pattern behind would clear a model that relies on it.
     """
-    usual = np.packbits(np.unpackbits(packed[has][:2000], axis=1).mean(0) >= _USUAL)
+    shape = (math.isqrt(len(is_fixed)),) * 2
+    often = np.unpackbits(packed[has][:2000], axis=1).mean(0).reshape(shape) >= _USUAL
+    usual = np.packbits(ndimage.binary_propagation(often, _NEARBY, is_fixed.reshape(shape)))
     return np.asarray(packed | usual * (packed & usual).any(1, keepdims=True), np.uint8)
 
 

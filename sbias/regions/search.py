@@ -134,7 +134,7 @@ def _cut(ordered: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 
 def _pinned(frames: np.ndarray, has: np.ndarray, at: np.ndarray, patches: int) -> float:
-    """How much more often the pixels at its commonest place by the edge have their usual values."""
+    """`fixed_pixels` at its commonest place by the edge."""
     grid = math.isqrt(patches)
     inset = np.minimum(np.arange(grid), np.arange(grid)[::-1])
     by_edge = np.minimum.outer(inset, inset).ravel() < _EDGE * grid - 0.5
@@ -143,6 +143,11 @@ def _pinned(frames: np.ndarray, has: np.ndarray, at: np.ndarray, patches: int) -
         return 0.0
     cell, (row, column) = frames.shape[1] // grid, divmod(int(counts.argmax()), grid)
     block = frames[:, row * cell : (row + 1) * cell, column * cell : (column + 1) * cell]
-    pixels = pixel_patches(block, 1).reshape(len(frames), -1, 3)
-    is_usual = np.abs(pixels - np.median(pixels[has], 0)).max(-1) <= _SAME_LEVEL
-    return float(np.quantile(is_usual[has].mean(0) - is_usual[~has].mean(0), 0.9))
+    return float(fixed_pixels(block, has, 1)[0])
+
+
+def fixed_pixels(frames: np.ndarray, has: np.ndarray, patches: int) -> np.ndarray:
+    """For each patch, how much more often its pixels have their usual values with the region."""
+    is_usual = np.abs(frames - np.median(frames[has], 0).astype(np.int16)).max(-1) <= _SAME_LEVEL
+    gain = is_usual[has].mean(0) - is_usual[~has].mean(0)
+    return np.asarray(np.quantile(pixel_patches(gain[None, ..., None], patches)[0], 0.9, axis=1))

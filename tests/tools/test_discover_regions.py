@@ -121,6 +121,14 @@ def test_with_predictions_alone_the_gap_is_used_and_edits_are_said_to_need_the_m
     assert answers(found)[1] == "Model relies on it" and "need the model" in found.steps[0].text
 
 
+def test_stripes_behind_a_whole_digit_are_not_cleared_by_editing_a_part_of_them(tmp_path):
+    fields = {"data__path": "", "dataset": "texture_mnist", "data__correlation": 1.0}
+    assert answers(findings("discover", tmp_path, **fields)) == [
+        "Shortcut found",
+        "Model relies on it",
+    ]
+
+
 BOX, EXAMPLES = {"suspect__box": (0.7, 0.85, 1, 1)}, {"suspect__examples": FILES[3:13:2]}
 
 

@@ -1,5 +1,6 @@
 """The search's statistics and verdicts, on made-up features, predictions and columns."""
 
+import dataclasses
 from types import SimpleNamespace
 
 import numpy as np
@@ -310,6 +311,15 @@ def test_a_copy_of_the_first_suspect_has_no_gap_left_and_another_cause_has():
     assert [each.suspect.name for each in (place, copy, other)] == ["place", "copy", "light"]
     assert copy.same_as.suspect is place.suspect and other.same_as is None
     assert abs(copy.remaining.value) < 0.1 < other.remaining.value
+
+
+def test_a_suspect_that_the_model_is_cleared_of_hides_none_that_it_relies_on():
+    found = examples(FOLLOWS)
+    stamp, site = (result_of(each, found) for each in columns({"a": PLACE, "b": PLACE}, found))
+    stamp = stamp._replace(suspect=dataclasses.replace(stamp.suspect, kind="region"))
+    for verdict, shown in ((FOUND, ["a"]), (CLEARED, ["b", "a"])):
+        ranked = ranking.rank([[stamp._replace(relies=Evidence(verdict, "")), site]])
+        assert [each.suspect.name for each in ranked if each.is_shown] == shown
 
 
 @pytest.mark.parametrize(

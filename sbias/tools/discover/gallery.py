@@ -53,10 +53,10 @@ def sections(ranked: Sequence[Result], data: Sequence[SeedData], edits: Edits) -
 def _text(source: Source, result: Result) -> str:
     effect = sentences.on_the_model(source, result)
     return (
-        f"Is it a shortcut? {capitalised(result.shortcut.verdict)}: "
-        f"{sentences.in_the_data(source, result)}. {result.shortcut.reason}\n\n"
-        f"Does the model rely on it? {capitalised(result.relies.verdict)}"
-        f"{effect and ': '}{effect}. {result.relies.reason}"
+        f"In the data: {result.shortcut.verdict}. "
+        f"{capitalised(sentences.in_the_data(source, result))}. {result.shortcut.reason}\n\n"
+        f"The model's reliance: {result.relies.verdict}. "
+        f"{effect and f'{capitalised(effect)}. '}{result.relies.reason}"
     )
 
 

@@ -25,7 +25,7 @@ from sbias.tools.discover.suspects import (
     Evidence,
     Suspect,
 )
-from sbias.tools.discover.verdicts import SeedResult
+from sbias.tools.discover.verdicts import GAP, SeedResult
 
 BySeed = dict[int, SeedResult]  # by the position among the seeds
 
@@ -98,7 +98,7 @@ def rank(by_seed: Sequence[Sequence[SeedResult]]) -> list[Result]:
     ranked = []
     for result in sorted(results, key=_vagueness):
         is_open = result.shortcut.verdict != CLEARED
-        same = next((each for each in distinct if is_open and _mark_alike(each, result)), None)
+        same = next((each for each in distinct if is_open and _stands_for(each, result)), None)
         distinct += [result] if is_open and not same else []
         ranked.append(dataclasses.replace(result, same_as=same))
     ranked.sort(key=lambda result: _harm(result.same_as or result))
@@ -144,6 +144,13 @@ def _vagueness(result: Result) -> tuple[int, int]:
     return VERDICTS.index(result.shortcut.verdict), len(kinds) if is_large else kinds.index(
         suspect.kind
     )
+
+
+def _stands_for(first: Result, second: Result) -> bool:
+    """A model that is cleared of one suspect may still rely on another in the same images."""
+    is_edited = second.measured.effect.how != GAP
+    is_suspected = second.relies.verdict in ((FOUND, UNSETTLED) if is_edited else (FOUND,))
+    return not (is_suspected and first.relies.verdict == CLEARED) and _mark_alike(first, second)
 
 
 def _mark_alike(first: Result, second: Result) -> bool:

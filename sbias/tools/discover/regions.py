@@ -222,8 +222,14 @@ class Finder:
             guess=(table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value],
             region=region,
             scores=scores,
-            packed=masks.completed(packed, value == 1),
+            packed=masks.completed(packed, value == 1, self._fixed_with(region, value == 1)),
         )
+
+    def _fixed_with(self, region: Region, has: np.ndarray) -> np.ndarray:
+        if region.pinned < thresholds.PINNED:
+            return ~EVERYWHERE
+        some = np.concatenate([np.flatnonzero(side)[:_OVERLAID] for side in (has, ~has)])
+        return search.fixed_pixels(self.frames(some), has[some], GRID**2) >= thresholds.PINNED / 2
 
     def kept(self, name: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
         if not (file := self.folder / f"{name}.npz").exists():
