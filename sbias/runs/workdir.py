@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
 _MODEL = "your model"
-_ANSWERS = ("suspect.accept", "suspect.reject")
+_OF_THE_REPORT = ("suspect.accept", "suspect.reject", "regions.edits")
 # These may differ when a run continues. Those under `data.` say where the data is and how to read
 # it, and the fingerprint of what was read is compared instead. Likewise, a user's model is
 # compared by its outputs.
@@ -52,7 +52,7 @@ _FREE_FIELDS = (
     "data.classes",
     "data.prediction",
     *OWN_MODEL,
-    *_ANSWERS,
+    *_OF_THE_REPORT,
 )
 
 
@@ -189,7 +189,7 @@ def _check_continues(workdir: Path, asked: dict[str, Any], study: "Study", again
 
 def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
     """Other names, leaving out images, and what the user states change only the report."""
-    old, new = (flatten(manifest["settings"]) for manifest in (stored, asked))
+    old, new = migrate.stored_fields(stored), flatten(asked["settings"])
     names = asked["data"].get("names")
     return (
         old.get("data.names", "") == new.get("data.names", "")
@@ -197,7 +197,7 @@ def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
         and shows_images(old) == shows_images(new)
         and stored.get("model", {}).get("title") == asked.get("model", {}).get("title")
         and old.get("model.unseen", False) == new.get("model.unseen", False)
-        and all(old.get(field, []) == new.get(field, []) for field in _ANSWERS)
+        and all(old.get(field) == new[field] for field in _OF_THE_REPORT if field in new)
     )
 
 
@@ -263,7 +263,12 @@ def _follow_data(workdir: Path, stored: dict[str, Any], asked: dict[str, Any]) -
 
 def _has_work(workdir: Path) -> bool:
     """Results, a checkpoint, or a `Store` such as that of a model's predictions."""
-    saved = ("results.json", "checkpoints/*/*/round-*.npz", "checkpoints/**/index")
+    saved = (
+        "results.json",
+        "checkpoints/*/*/round-*.npz",
+        "checkpoints/**/index",
+        "checkpoints/regions/*/*.npz",
+    )
     return any(any(workdir.glob(pattern)) for pattern in saved)
 
 

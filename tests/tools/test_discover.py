@@ -119,6 +119,13 @@ def test_the_next_steps_get_a_numbers_ranges_and_splits_to_train_on():
         assert (np.isnan(age) == (source.attributes == source.attribute_names.index("blank"))).all()
 
 
+def test_a_doubtful_gap_on_a_balanced_test_set_clears_no_model():
+    site, row = np.arange(400) // 2 % 2, np.arange(400) // 4
+    said = LABEL ^ (row % 20 < np.where(site == LABEL, 3, 5))
+    found = searched(pd.DataFrame({"y": LABEL, "site": site, "said": said}), prediction="said")
+    assert [claim.answer for claim in found.claims] == ["No shortcut found", "Not settled"]
+
+
 def test_predictions_of_training_rows_alone_clear_nothing():
     table = pd.DataFrame(
         {"y": LABEL, "site": LABEL ^ (np.arange(N) % 10 < 3), "said": LABEL, "split": "test"}

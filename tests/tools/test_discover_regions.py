@@ -15,7 +15,7 @@ from sbias.tools.discover import naming, thresholds
 from sbias.training.sweep import Sweep
 from tests.models import tiny_siglip, transformers_names
 
-N = 320
+N = 440
 LABEL = np.arange(N) % 2
 STAMPED = (LABEL == 1) ^ (np.arange(N) % 20 < 2)
 FILES = [f"{'ill' if ill else 'fit'}/{row}.png" for row, ill in enumerate(LABEL)]

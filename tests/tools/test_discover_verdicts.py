@@ -23,7 +23,7 @@ from sbias.tools.discover import (
 from sbias.tools.discover.examples import Examples, stratified_parts
 from sbias.tools.discover.measures import gap
 from sbias.tools.discover.suspects import CLEARED, FOUND, UNSETTLED, Estimate, Evidence
-from sbias.tools.discover.verdicts import PASTE, ShortcutTest
+from sbias.tools.discover.verdicts import ERASE, PASTE, Effect, ShortcutTest
 
 N, NAMES = 2000, ("ant", "bee")
 ROWS = np.arange(N)
@@ -185,6 +185,31 @@ def test_the_links_interval_covers_the_truth_also_where_images_share_a_subject()
     assert 0.9 <= np.mean(covered) < 1
 
 
+def test_a_control_that_damages_the_subject_blames_no_model():
+    images = ROWS[:200]
+    harmed = np.stack([LABEL[images] & (images % 8 != 1), LABEL[images]], 1)  # by the control alone
+    trials = [reliance.Trials(ERASE, images, images, harmed)]
+    assert reliance.effect(examples(LABEL), trials, np.arange(2), 1).size.value == 0
+
+
+def test_a_few_images_with_a_rare_value_are_no_clear_link():
+    found = examples(LABEL)
+    rare = dataclasses.replace(column((ROWS % 160 < 10) & (LABEL == 1), found), tested=ROWS < 160)
+    size = measures.link(
+        found, dataclasses.replace(rare, signs=np.array([[[1, -1, 0], [-1, 1, 0]]] * 2))
+    ).size
+    assert size.low(2.6) < 0 < size.low(2)  # Fisher's exact test gives 0.06
+
+
+def test_reliance_stands_in_for_the_link_only_without_training_examples():
+    place = ROWS // 2 % 2
+    for split, verdict in ((2, FOUND), (0, CLEARED)):
+        found = examples(LABEL, split=split)
+        effect = Effect(PASTE, Estimate(0.3, 0.02), 2, 200, 1, 0.34)
+        (result,) = ranking.rank([[ShortcutTest(1).run(column(place, found), found, effect)]])
+        assert result.shortcut.verdict == verdict and result.is_blamed and result.is_shown
+
+
 def test_an_edits_effect_is_a_paired_difference_and_few_donors_widen_it():
     found, images = examples(LABEL), ROWS[LABEL == 0][:200]
     predictions = np.stack([np.arange(200) % 10 < 4, np.arange(200) % 10 == 9], 1) * 1
@@ -320,6 +345,11 @@ def test_a_suspect_that_the_model_is_cleared_of_hides_none_that_it_relies_on():
     for verdict, shown in ((FOUND, ["a"]), (CLEARED, ["b", "a"])):
         ranked = ranking.rank([[stamp._replace(relies=Evidence(verdict, "")), site]])
         assert [each.suspect.name for each in ranked if each.is_shown] == shown
+    both = [
+        stamp._replace(relies=Evidence(CLEARED, "")),
+        site._replace(relies=Evidence(UNSETTLED, "")),
+    ]
+    assert all(each.is_shown for each in ranking.rank([both]))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from sbias.regions import masks
 from sbias.regions.search import Sample
 from sbias.reporting.results import Claim
 from sbias.tools import gaps
-from sbias.tools.discover import claims, naming, regions
+from sbias.tools.discover import claims, measures, naming, regions
 from sbias.tools.discover.gallery import Edits
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.ranking import Result
@@ -26,7 +26,7 @@ from sbias.tools.discover.records import file_name
 from sbias.tools.discover.regions import Finder, RegionSuspect
 from sbias.tools.discover.study import Discover
 from sbias.tools.discover.suspects import FOUND, UNSETTLED, Evidence, Suspect
-from sbias.tools.discover.thresholds import LARGEST_EDIT
+from sbias.tools.discover.thresholds import LARGEST_EDIT, LINK
 from sbias.tools.discover.tokens import GRID
 
 _FIELDS = ("box", "examples", "words")
@@ -71,7 +71,7 @@ class Hypothesis(Discover):
             area = masks.of_box(_box(config), GRID).mean()
             require(
                 area <= LARGEST_EDIT,
-                f"suspect.box covers {area:.0%} of the image, which leaves no room for a control "
+                f"suspect.box covers {area:.0%} of the patches, which leaves no room for a control "
                 f"edit. Give a box of at most {LARGEST_EDIT:.0%}.",
             )
         needs_weights = bool(config.data.path) and config.preset != "smoke"
@@ -121,27 +121,26 @@ class Hypothesis(Discover):
         if not found:
             return []
         foreign, subject = Evidence(FOUND, "You named it."), finder.data.examples.subject
-        if self.config.suspect.examples and found[0].foreign.verdict != FOUND:
-            # A few images share many things, and the wrong one must not clear a model.
-            foreign = Evidence(
-                UNSETTLED, "Your examples share it, but it may not be what you mean."
-            )
+        if not self.config.suspect.box and found[0].foreign.verdict != FOUND:
+            # Examples and phrases fit many things, and the wrong one must not clear a model.
+            foreign = Evidence(UNSETTLED, "It fits your hypothesis, but may not be what you mean.")
         tested = found[0].tested & ~np.isin(subject, subject[self._shown])
-        return [
-            dataclasses.replace(
-                found[0], id="region-1", name="region 1", foreign=foreign, tested=tested
-            )
-        ]
+        region = dataclasses.replace(found[0], tested=tested, alignment=found[0].alignment * tested)
+        return [dataclasses.replace(region, id="region-1", name="region 1", foreign=foreign)]
 
     def _in_box(self, finder: Finder) -> list[RegionSuspect]:
         """What recurs in the box chooses the images. The edits take the whole box."""
         mask = masks.of_box(_box(self.config), GRID).ravel()
         finder = dataclasses.replace(finder, within=mask)
         found = finder.suspects(regions.by_promise(finder.of_classes())[:1])
-        return [
-            dataclasses.replace(each, packed=np.broadcast_to(np.packbits(mask), each.packed.shape))
-            for each in found
-        ]
+        if not found:
+            return []
+        region, scores = found[0].region, found[0].scores
+        is_linked = measures.link(finder.data.examples, found[0]).size.value >= LINK
+        if not is_linked and found[0].foreign.verdict != FOUND:  # any half of the images will do
+            region = region._replace(threshold=float(np.median(scores)))
+        packed = np.broadcast_to(np.packbits(mask), found[0].packed.shape)
+        return [dataclasses.replace(finder.suspect(1, region, scores, packed), packed=packed)]
 
     def _in_examples(self, finder: Finder) -> list[RegionSuspect]:
         def sample() -> Sample:
@@ -162,7 +161,9 @@ class Hypothesis(Discover):
     def _of_words(self, finder: Finder) -> list[RegionSuspect]:
         found = finder.suspects(regions.by_promise(finder.of_classes(), _MOST_NAMED)[:_MOST_NAMED])
         fits = [naming.region_fit(each, finder.data.picture, self._scorer) for each in found]
-        fitting = [i for i, fit in enumerate(fits) if (fit > fit[0]).sum() < _NAMED_AMONG]
+        fitting = [
+            i for i, fit in enumerate(fits) if fit[0] > 0 and (fit > fit[0]).sum() < _NAMED_AMONG
+        ]
         return [found[i] for i in sorted(fitting, key=lambda i: -fits[i][0])]
 
     @functools.cached_property
@@ -181,11 +182,11 @@ class Hypothesis(Discover):
     def _claims(self, ranked: Sequence[Result], models: Models) -> list[Claim]:
         """As in every audit, `shortcut` says whether the model uses the suspect."""
         verdict = UNSETTLED
-        finding = f"no region fits suspect.{stated(self.config)[0]}. Try a box, or other examples."
+        finding = f"no region fits suspect.{stated(self.config)[0]}. Point at it in another way."
         if ranked:
             verdict, finding = claims.reliance_on(self._source, ranked, models.judge, "")
             if (foreign := ranked[0].measured.foreign).verdict != FOUND:
-                verdict, finding = UNSETTLED, f"{finding} {foreign.reason}"
+                verdict, finding = UNSETTLED, f"the region is not confirmed. {foreign.reason}"
         statement = f"Does {models.judge.title} rely on the suspect?"
         answer = claims.ANSWERS[verdict], finding, claims.RULE_FOR_RELIANCE
         use = f"On {self._source.title}, does {models.judge.title} use the suspect as a shortcut?"

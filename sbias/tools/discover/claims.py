@@ -60,7 +60,7 @@ def shortcut(
     """`limits` say what was not searched."""
     if not ranked:
         verdict, finding = UNSETTLED, "the data has no suspect to test."
-    elif ranked[0].is_shown:
+    elif ranked[0].shortcut.verdict != CLEARED:
         verdict, reason = ranked[0].shortcut
         finding = f"{sentences.in_the_data(source, ranked[0])}. {reason}"
     elif obstacle:
@@ -79,10 +79,10 @@ def reliance(source: Source, shown: Sequence[Result], judge: Judge, obstacle: st
 
 
 def reliance_on(source: Source, shown: Sequence[Result], judge: Judge, obstacle: str) -> Evidence:
-    """A model is blamed only for a shortcut that is found, and cleared only of all in `shown`."""
+    """A model is blamed only for what is foreign, and cleared only of all in `shown`."""
 
     def verdict_of(result: Result) -> str:
-        is_open = result.relies.verdict == FOUND != result.shortcut.verdict
+        is_open = result.relies.verdict == FOUND and not result.is_blamed
         return UNSETTLED if is_open else result.relies.verdict
 
     worst = min(shown, key=lambda result: VERDICTS.index(verdict_of(result)), default=None)
@@ -112,6 +112,8 @@ def headline(source: Source, answer: str, first: Result, judge: Judge) -> str:
     }[first.relies.verdict]
     if first.measured.foreign.verdict == UNSETTLED:
         clause = "but only you can say whether it belongs to the subject"
+    elif first.measured.foreign.verdict == CLEARED:
+        clause = "but you said that it belongs to the subject"
     return f"{answer}: {sentences.in_the_data(source, first)}, {clause}."
 
 

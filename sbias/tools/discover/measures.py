@@ -52,7 +52,9 @@ def link(examples: Examples, suspect: Suspect) -> Link:
     outside = (elsewhere * points).sum((0, 2)) / (images.sum() - images)
     units = Sample(label, examples.subject[where], examples.classes).sizes
     errors = np.sqrt(1 / units.clip(1e-9) + 1 / (units.sum() - units))
-    sizes = cohens_h(inside, outside)
+    # With Anscombe's (1948) correction, or a share near 0 would look far more certain than it is.
+    pairs = (inside, units), (outside, units.sum() - units)
+    sizes = cohens_h(*((share * n + 3 / 8) / (n + 3 / 4) for share, n in pairs))
     # Two classes tie. The rarer side is the one to name: the stamp, and not its absence.
     best = int(np.lexsort((inside + outside, -(sizes - Z * errors).round(9)))[0])
     classes = int(np.count_nonzero(images))

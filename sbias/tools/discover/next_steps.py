@@ -52,9 +52,9 @@ def steps(
     # An audit measures the same gap, so it is offered only if that gap is clear.
     has_gap = first.measured.effect.how == GAP and first.relies.verdict == FOUND
     if judge.is_users and has_gap and not plugins.is_live(config.model.path):
-        fields = _groups(config.data, source, first.suspect, workdir)
+        groups = _groups(config.data, source, first.suspect, workdir)
         text = f"See your model's accuracy and mistakes in each group of {first.suspect.id}."
-        found.append(Step(text, _on_same_data(config, "audit", workdir, fields)))
+        found.append(Step(text, _on_same_data(config, "audit", workdir, groups)))
     if source.pool.shape[-1]:
         found.append(_mitigation(config, source, first, workdir))
     return found
@@ -83,9 +83,8 @@ def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path
     classes = np.unique(examples.label[first.conflicting])
     if examples.units(first.conflicting) < _TO_COMPARE or len(classes) < 2:
         return Step(
-            "Too few images are bias-conflicting for a group method to learn to ignore "
-            f"{first.suspect.id}. Add such images to each class, or remove the cause from all "
-            "images. Then search again.",
+            f"Remove the cause of {first.suspect.id} from all images, or make it equally common in "
+            "all classes, and train again. A group method would need more bias-conflicting images.",
             "",
         )
     fields: dict[str, object] = {"arms": _METHODS}  # beyond those that --data_from takes

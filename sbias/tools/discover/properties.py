@@ -13,6 +13,7 @@ from sbias.host import counting
 BYTES_PER_PIXEL, BACKDROP = "bytes per pixel", "backdrop"
 # No suspects: they spell "size" for the report, and say whether there is a backdrop.
 DIMENSIONS, PLAINNESS = "dimensions", "plainness"
+OF_PIXELS = ("brightness", "saturation", "sharpness", "greyscale", BACKDROP, BYTES_PER_PIXEL)
 _FEWEST_COLOURS, _MOST_COLOURS, _MOST_FITTED = 4, 16, 5000
 
 

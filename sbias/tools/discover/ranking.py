@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sbias.reporting.statistics import Z
-from sbias.tools.discover import measures, thresholds
+from sbias.tools.discover import measures, properties, thresholds
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.slices import Slice
@@ -25,7 +25,8 @@ from sbias.tools.discover.suspects import (
     Evidence,
     Suspect,
 )
-from sbias.tools.discover.verdicts import GAP, SeedResult
+from sbias.tools.discover.verdicts import SeedResult
+from sbias.tools.gaps import MIN_GAP
 
 BySeed = dict[int, SeedResult]  # by the position among the seeds
 
@@ -54,7 +55,22 @@ class Result:
 
     @property
     def is_shown(self) -> bool:
-        return self.is_asked_for or (self.shortcut.verdict != CLEARED and self.same_as is None)
+        is_open = self.shortcut.verdict != CLEARED or self.is_blamed
+        return self.is_asked_for or (is_open and self.same_as is None)
+
+    @property
+    def is_blamed(self) -> bool:
+        """A model may rely on something foreign that is no shortcut in this data."""
+        if self.shortcut.verdict == CLEARED and self.suspect.kind != SLICE:
+            return self.measured.foreign.verdict == self.relies.verdict == FOUND
+        return self.shortcut.verdict == self.relies.verdict == FOUND
+
+    @property
+    def may_mislead(self) -> bool:
+        """Without training examples, a missing link cannot excuse an effect of this size."""
+        is_large = self.measured.effect.size.value >= MIN_GAP
+        is_open = self.relies.verdict == UNSETTLED and self.shortcut.verdict == CLEARED
+        return is_large and is_open and self.measured.foreign.verdict == FOUND
 
     @property
     def conflicting(self) -> np.ndarray:
@@ -97,7 +113,7 @@ def rank(by_seed: Sequence[Sequence[SeedResult]]) -> list[Result]:
     distinct: list[Result] = []
     ranked = []
     for result in sorted(results, key=_vagueness):
-        is_open = result.shortcut.verdict != CLEARED
+        is_open = result.is_shown
         same = next((each for each in distinct if is_open and _stands_for(each, result)), None)
         distinct += [result] if is_open and not same else []
         ranked.append(dataclasses.replace(result, same_as=same))
@@ -132,7 +148,7 @@ def _by_majority(by_seed: BySeed, seeds: int) -> Result:
 
 def _harm(result: Result) -> tuple[int, bool, float]:
     """By the effect on the model if it relies on the suspect, and else by the link to the class."""
-    relies, measured = result.relies.verdict == FOUND, result.measured
+    relies, measured = result.relies.verdict == FOUND and result.is_shown, result.measured
     size = measured.effect.size if relies else measured.link.size
     return VERDICTS.index(result.shortcut.verdict), not relies, -np.nan_to_num(size.low(Z), nan=-9)
 
@@ -148,8 +164,11 @@ def _vagueness(result: Result) -> tuple[int, int]:
 
 def _stands_for(first: Result, second: Result) -> bool:
     """A model that is cleared of one suspect may still rely on another in the same images."""
-    is_edited = second.measured.effect.how != GAP
-    is_suspected = second.relies.verdict in ((FOUND, UNSETTLED) if is_edited else (FOUND,))
+    # An edit changes the pixels, and so it also tests what is measured from them.
+    is_covered = second.suspect.kind == SLICE or (
+        second.suspect.kind == PROPERTY and second.suspect.name in properties.OF_PIXELS
+    )
+    is_suspected = second.relies.verdict in ((FOUND,) if is_covered else (FOUND, UNSETTLED))
     return not (is_suspected and first.relies.verdict == CLEARED) and _mark_alike(first, second)
 
 

@@ -22,7 +22,6 @@ from sbias.tools.discover.tokens import GRID, Tokens
 EVERYWHERE = np.ones(GRID**2, bool)
 _PER_CLASS, _FEWEST, _OVERLAID = 96, 4, 32  # images
 _MOST_MARKS = 10
-_SAME_IMAGES = 0.8  # the correlation from which two regions are parts of one
 _PLACES = np.array(
     [
         ["top left", "top", "top right"],
@@ -171,12 +170,12 @@ class Finder:
         kept: list[int] = []
         for index in np.flatnonzero(has.any(0) & ~has.all(0)).tolist():
             alike = np.array([np.corrcoef(has[:, k], has[:, index])[0, 1] for k in kept])
-            if is_mark[index] and alike.max(initial=0) >= _SAME_IMAGES:
+            if is_mark[index] and alike.max(initial=0) >= thresholds.SAME_MARK:
                 packed[has[:, index], kept[alike.argmax()]] |= packed[has[:, index], index]
-            elif is_mark[index] or abs(alike).max(initial=0) < _SAME_IMAGES:
+            elif is_mark[index] or abs(alike).max(initial=0) < thresholds.SAME_MARK:
                 kept.append(index)
         return [
-            self._suspect(number, regions[index], scores[:, index], packed[:, index])
+            self.suspect(number, regions[index], scores[:, index], packed[:, index])
             for number, index in enumerate(kept, 1)
         ]
 
@@ -200,7 +199,7 @@ class Finder:
         found = store.load(positions, locate, "Locating regions")
         return found["score"], found["mask"]
 
-    def _suspect(
+    def suspect(
         self, number: int, region: Region, scores: np.ndarray, packed: np.ndarray
     ) -> RegionSuspect:
         examples, value = self.data.examples, (scores > region.threshold).astype(int)

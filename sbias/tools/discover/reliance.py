@@ -101,7 +101,10 @@ def moves(examples: Examples, trials: Trials, label: int) -> tuple[np.ndarray, n
     """Which trials count, and in each +1 if the region draws the prediction to the class, or -1."""
     counted = (examples.label[trials.images] != label) | (trials.how == ERASE)
     with_region, without = (trials.predictions == label).T.astype(int)
-    return counted, with_region - without
+    original = (examples.prediction[trials.images] == label).astype(int)
+    itself = with_region - original if trials.how == PASTE else original - without
+    # A control that damages the subject moves predictions too, and that is not the region's doing.
+    return counted, min(with_region - without, itself, key=lambda moved: moved[counted].sum())
 
 
 def _effect(examples: Examples, trials: Trials, label: int, z: float) -> Effect:

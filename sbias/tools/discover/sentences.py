@@ -122,6 +122,8 @@ def on_the_model(source: Source, result: Result) -> str:
         return text
     edit, sign = ("pasting it into other images", 1) if effect.how == PASTE else ("erasing it", -1)
     points = round(100 * sign * effect.size.value)
+    if not points:
+        return f"{edit} leaves the share predicted as “{source.class_names[effect.label]}” as it is"
     unit = "point" if abs(points) == 1 else "points"
     return (
         f"{edit} {'raises' if points > 0 else 'lowers'} the share predicted as "

@@ -141,6 +141,9 @@ class Discover(GridStudy):
 
     def train(self, sweep: Sweep) -> list[Outcome]:
         self._folder = sweep.directory
+        # The seed that sought the regions stays the first, or added seeds would renumber them.
+        self._seeds.sort(key=lambda seed: not any(self._folder.glob(f"regions/seed-{seed}-*")))
+        self._seed_data = {seed: self._seed_data[seed] for seed in self._seeds}
         return super().train(sweep)
 
     def curves(self, outcome: Outcome) -> Curves:
@@ -277,7 +280,7 @@ class Discover(GridStudy):
                 "confused with."
             )
         obstacle = claims.too_few(examples) if ranked else "there was no suspect to test."
-        shown = [result for result in ranked if result.is_shown]
+        shown = [r for r in ranked if r.is_shown or (r.may_mislead and not examples.has_training)]
         return [
             claims.shortcut(source, ranked, obstacle, limits),
             claims.reliance(source, shown, models.judge, obstacle),

@@ -1,4 +1,4 @@
-"""Every threshold that a verdict of the search depends on.
+"""The thresholds that turn the search's measurements into verdicts.
 
 docs/studies/discover.md explains them, and says how much the results depend on each. The smallest
 effect that counts, 5 points, and the level of significance are shared with audit, in tools/gaps.py.
@@ -28,3 +28,4 @@ LARGEST_EDIT = 0.33  # share of the image. A larger region leaves no room for a 
 
 # Correlations from which two suspects mark the same images, and are reported once.
 SAME, SAME_WITHIN_CLASSES = 0.9, 0.5
+SAME_MARK = 0.8  # two regions are parts of one mark, and are edited together

@@ -80,7 +80,7 @@ class ShortcutTest:
         effect = edits or self._of_gap(gap)
         linked = self.linked(suspect, link)
         relies = self._relies(effect, 1 if linked.verdict == FOUND else _doubt(suspect))
-        if linked.verdict != FOUND and relies.verdict == FOUND:
+        if linked.verdict != FOUND and relies.verdict == FOUND and not examples.has_training:
             # A test set is often balanced, and then only the model shows what training was like.
             linked = Evidence(FOUND, "The model's predictions follow it.")
         verdict = max(linked.verdict, foreign.verdict, key=VERDICTS.index)
@@ -99,7 +99,7 @@ class ShortcutTest:
         return suspect.foreign
 
     def linked(self, suspect: Suspect, link: Link) -> Evidence:
-        if not (link.size.value >= thresholds.LINK and link.size.low(Z) > 0):
+        if not link.size.value >= thresholds.LINK:
             return Evidence(CLEARED, "It is about as common in one class as in the others.")
         if link.size.low(_doubt(suspect) * z_among(self.suspects * link.classes)) > 0:
             return Evidence(FOUND, "It is clearly more common in one class.")
@@ -118,13 +118,15 @@ class ShortcutTest:
 
     def _relies(self, effect: Effect, doubt: float) -> Evidence:
         what = "gap" if effect.how == GAP else "effect of the edits"
+        images = "bias-conflicting images" if effect.how == GAP else "edited images"
         if effect.units < thresholds.FEWEST_CONFLICTING:
-            images = "bias-conflicting images" if effect.how == GAP else "images to edit"
             return Evidence(UNSETTLED, f"There are too few {images}.")
         if effect.size.value >= MIN_GAP and effect.size.low(doubt * effect.z) > 0:
             return Evidence(FOUND, f"The {what} is at least 5 points, and clearly above 0.")
         if not effect.most < MIN_GAP:
-            return Evidence(UNSETTLED, f"The {what} may be above or below 5 points.")
+            return Evidence(
+                UNSETTLED, f"There are too few {images} to tell whether the {what} is 5 points."
+            )
         if not self.is_unseen:
             return Evidence(UNSETTLED, f"The {what} is small, but the model may know the images.")
         return Evidence(CLEARED, f"The {what} is clearly below 5 points.")
