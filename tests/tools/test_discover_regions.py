@@ -15,7 +15,7 @@ from sbias.tools.discover import naming, thresholds
 from sbias.training.sweep import Sweep
 from tests.models import tiny_siglip, transformers_names
 
-N = 440
+N = 400
 LABEL = np.arange(N) % 2
 STAMPED = (LABEL == 1) ^ (np.arange(N) % 20 < 2)
 FILES = [f"{'ill' if ill else 'fit'}/{row}.png" for row, ill in enumerate(LABEL)]
@@ -143,7 +143,7 @@ BOX, EXAMPLES = {"suspect__box": (0.7, 0.85, 1, 1)}, {"suspect__examples": FILES
     ],
 )
 def test_an_audit_tests_a_box_or_what_examples_share(hypothesis, model, answer, tmp_path):
-    found = findings("audit", tmp_path, model, model__unseen=True, **hypothesis)
+    found = findings("audit", tmp_path, model, model__unseen=True, regions__edits=200, **hypothesis)
     assert answers(found)[1] == answer and [s["id"] for s in found.suspects] == ["region-1"]
     assert (answers(found)[0] == "Shortcut found") == (answer == "Model relies on it")
 

@@ -87,14 +87,18 @@ class Editor:
 def effect(
     examples: Examples, trials: Sequence[Trials], labels: np.ndarray, regions: int
 ) -> Effect:
-    """The clearest effect of any edit on any of these classes, corrected for their number."""
+    """The clearest effect of any edit on any of these classes, corrected for their number.
+
+    If none is above 0, it is the one that may be largest, which decides whether a model is cleared.
+    """
     z = z_among(regions * len(trials) * len(labels))
     effects = [_effect(examples, each, int(label), z) for each in trials for label in labels]
     measured = [each for each in effects if each.units >= thresholds.FEWEST_CONFLICTING]
     if not measured:
         return Effect(PASTE)
     clearest = max(measured, key=lambda each: each.size.low(z))
-    return clearest._replace(most=max(each.most for each in measured))
+    widest = max(measured, key=lambda each: each.most)
+    return clearest._replace(most=widest.most) if clearest.size.low(z) > 0 else widest
 
 
 def moves(examples: Examples, trials: Trials, label: int) -> tuple[np.ndarray, np.ndarray]:
