@@ -1,7 +1,13 @@
-"""Two-class tasks from public photographs, with a mark planted in a share of each class."""
+"""Two-class tasks from public photographs, with a mark planted in a share of each class.
+
+    python benchmarks/photographs.py DATA
+
+That command writes skin.csv, xray.csv and tomato.csv into DATA: samples of the original files.
+"""
 
 import hashlib
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,3 +85,28 @@ def _version(original, data, mark, folder):
         image.save(file, quality=90)
         np.save(box, sides)
     return file, np.load(box)
+
+
+def originals(data: Path, name, patterns, per_class) -> pd.DataFrame:
+    """Files relative to `data`. `patterns` has each class's."""
+    rows = []
+    for label, pattern in patterns.items():
+        files = sorted((data / name).glob(pattern))
+        chosen = np.random.default_rng(0).permutation(len(files))[:per_class]
+        rows += [(files[index].relative_to(data), label) for index in chosen]
+    return pd.DataFrame(rows, columns=["file", "label"])
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1])
+    diseases = sorted(folder.name for folder in (root / "tomato").glob("Tomato*"))
+    for name, patterns, per_class in (
+        ("skin", dict(zip(("malignant", "benign"), SETS["skin"], strict=True)), 600),
+        ("xray", dict(zip(("pneumonia", "normal"), SETS["xray"], strict=True)), 600),
+        (
+            "tomato",
+            {" ".join(each.replace("_", " ").split()[1:]): f"{each}/*" for each in diseases},
+            120,
+        ),
+    ):
+        originals(root, name, patterns, per_class).to_csv(root / f"{name}.csv", index=False)
