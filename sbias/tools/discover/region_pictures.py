@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from sbias.data.source import Source
 from sbias.regions import edits, masks
@@ -29,8 +29,11 @@ def outlined(region: RegionSuspect, picture: Pictures, title: str) -> Picture:
 def crops(region: RegionSuspect, picture: Pictures, words: Sequence[str]) -> Picture:
     chosen = np.roll(region.present, -OUTLINED)[:_CROPS]
     images = [edits.close_up(picture(each), masks.box_of(region.mask(each))) for each in chosen]
+    images = [ImageOps.autocontrast(image, 1, preserve_tone=True) for image in images]
     guess = f" An image-text model guesses: {', '.join(words)}." if words else ""
-    return Picture(f"{region.id}_crops", "Close up", f"From other images.{guess}", _row(images))
+    return Picture(
+        f"{region.id}_crops", "Close up", f"With the contrast raised.{guess}", _row(images)
+    )
 
 
 def spread(source: Source, region: RegionSuspect, examples: Examples) -> Picture:

@@ -60,7 +60,7 @@ class RegionSuspect(Suspect):
     @property
     def place(self) -> str:
         """Such as "at the top left", or "" if it moves."""
-        if self.map.max() < 0.5 or not self.is_editable:
+        if self.map.max() < 0.7 or not self.is_editable:
             return ""
         middle = np.argwhere(self.map >= 0.5).mean(0) + 0.5
         return f"at the {_PLACES[tuple((3 * middle // GRID).astype(int))]}"

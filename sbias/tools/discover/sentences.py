@@ -7,7 +7,7 @@ from sbias.tools.discover import attributes, properties, slices, thresholds
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.slices import Slice
-from sbias.tools.discover.suspects import COLUMN, REGION
+from sbias.tools.discover.suspects import COLUMN, PROPERTY, REGION
 from sbias.tools.discover.verdicts import GAP, PASTE
 
 # By the name in results.json: the title, and what follows a value.
@@ -64,6 +64,8 @@ def shares(result: Result) -> tuple[int, float, float]:
     ):
         # The side that the words describe, which the other class has.
         return sum(result.suspect.pair) - link.label, 1 - link.shares[1], 1 - link.shares[0]
+    if result.suspect.kind in (COLUMN, PROPERTY) and link.label >= 0:
+        return link.label, *_values(result, link.label)[1:]
     if result.suspect.kind != REGION:
         return link.label, *link.shares
     has, own = (
@@ -81,8 +83,7 @@ def in_the_data(source: Source, result: Result) -> str:
         if words := result.words_for(sum(suspect.pair) - label):
             what = f"something that looks like {' or '.join(words[:2])} is"
     elif suspect.kind != REGION:
-        values, inside, outside = _values(result, label)
-        what += f" {values}"
+        what += f" {_values(result, label)[0]}"
     name = source.class_names[label]
     return f"{what} in {inside:.0%} of the “{name}” images and {outside:.0%} of the others"
 
