@@ -117,7 +117,7 @@ def _classes_shown(result: Result) -> list[int]:
     if isinstance(result.suspect, Slice):
         return list(result.suspect.pair)
     conflicting = np.bincount(result.measured.examples.label, result.conflicting)
-    is_other = np.arange(len(conflicting)) != result.label
+    is_other = np.arange(len(conflicting)) != sentences.shares(result)[0]
     return sorted(np.lexsort((-conflicting, is_other))[:2])
 
 

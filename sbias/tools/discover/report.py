@@ -40,8 +40,8 @@ def table(source: Source, ranked: Sequence[Result]) -> Table:
 def _line(source: Source, result: Result) -> list[str]:
     effect, (_, inside, outside) = result.measured.effect, sentences.shares(result)
     verdict, relies, figure = result.shortcut.verdict, result.relies.verdict, "–"
-    if verdict == CLEARED and effect.how == GAP:  # a model may rely on the subject
-        relies = "–"
+    if verdict == CLEARED and effect.how == GAP and not (result.is_shown or result.may_mislead):
+        relies = "–"  # a model may rely on the subject
     elif not math.isnan(effect.size.value):
         low, high = (100 * bound for bound in records.bounds(effect.size, effect.z))
         figure = f"{effect.how} {100 * effect.size.value:+z.0f} [{low:+z.0f}, {high:+z.0f}]"

@@ -100,7 +100,7 @@ class ShortcutTest:
 
     def linked(self, suspect: Suspect, link: Link) -> Evidence:
         if not link.size.value >= thresholds.LINK:
-            return Evidence(CLEARED, "It is about as common in one class as in the others.")
+            return Evidence(CLEARED, "Its link to any class is weak or absent.")
         if link.size.low(_doubt(suspect) * z_among(self.suspects * link.classes)) > 0:
             return Evidence(FOUND, "It is clearly more common in one class.")
         return Evidence(
