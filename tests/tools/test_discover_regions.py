@@ -82,7 +82,7 @@ def test_the_stamp_is_shown_and_a_question_is_answered_without_computing_again(m
     monkeypatch.delattr(search, "regions")
     pastes = []
     monkeypatch.setattr(edits, "pasted", lambda image, *_: pastes.append(1) or (image, image))
-    main.main(shlex.split(asked.steps[0].command)[3:])
+    main.main(shlex.split(asked.steps[-2].command)[3:])
     accepted = sbias.Results.read("asked")
     assert answers(accepted) == ["Shortcut found", "Model relies on it"]
     assert accepted.suspects[0]["effect"] == first["effect"] == 1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sbias.data.source import Source
+from sbias.reporting import verdicts
 from sbias.reporting.results import OURS, Claim, Results
 from sbias.tools import gaps
 from sbias.tools.discover import sentences, thresholds
@@ -19,8 +20,9 @@ ANSWERS = {FOUND: gaps.FOUND, UNSETTLED: gaps.UNSETTLED, CLEARED: gaps.NONE_FOUN
 _RULE = (
     "A suspect is a shortcut if it is linked to the class and foreign to the subject. It is linked "
     "if its shares in one class and in the others differ by a Cohen's h of 0.4, as 60% and 40% do, "
-    "or if the model's predictions follow it. Each suspect is tested on images that did not "
-    "suggest it. Intervals are widened for the number of suspects (Bonferroni, 5% in all), and a "
+    "or if there is no training split and the model relies on it. Each suspect is tested on "
+    "images that did not suggest it. "
+    "Intervals are widened for the number of suspects (Bonferroni, 5% in all), and a "
     "suspect gets the verdict of most seeds. “No shortcut found” needs every suspect to be cleared."
 )
 RULE_FOR_RELIANCE = (
@@ -96,14 +98,18 @@ def reliance_on(source: Source, shown: Sequence[Result], judge: Judge, obstacle:
         parts.append(worst.relies.reason)
         if worst.relies.verdict == FOUND != verdict:
             parts.append("It is not settled whether that suspect is a shortcut.")
+        if worst.is_blamed and worst.shortcut.verdict == CLEARED:
+            parts.append(
+                "It is foreign to the subject, although this data hardly links it to a class."
+            )
         finding = " ".join(filter(None, parts))
     if verdict != FOUND and (obstacle := judge.obstacle or obstacle):
         verdict, finding = UNSETTLED, f"{finding} {capitalised(obstacle)}"
     return Evidence(verdict, finding)
 
 
-def headline(source: Source, answer: str, first: Result, judge: Judge) -> str:
-    """Both verdicts on the first suspect, in one sentence."""
+def headline(source: Source, both: Sequence[Claim], first: Result, judge: Judge) -> str:
+    """The verdicts on the first suspect in one sentence, and a warning if others change them."""
     effect = sentences.on_the_model(source, first)
     clause = {
         FOUND: f"and {judge.title} relies on it: {effect}",
@@ -114,7 +120,12 @@ def headline(source: Source, answer: str, first: Result, judge: Judge) -> str:
         clause = "but only you can say whether it belongs to the subject"
     elif first.measured.foreign.verdict == CLEARED:
         clause = "but you said that it belongs to the subject"
-    return f"{answer}: {sentences.in_the_data(source, first)}, {clause}."
+    text = f"{both[0].answer}: {sentences.in_the_data(source, first)}, {clause}."
+    if both[1].verdict == verdicts.REPRODUCED and not first.is_blamed:
+        return f"{text} The model relies on another suspect, which is shown below."
+    if both[1].verdict == verdicts.INCONCLUSIVE and first.relies.verdict == CLEARED:
+        return f"{text} The model is not cleared of every suspect."
+    return text
 
 
 def as_primary(claim: Claim, suspects: Sequence[Mapping[str, Any]]) -> Claim:

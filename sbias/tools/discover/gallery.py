@@ -15,7 +15,7 @@ from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.reliance import Editor, Trials
 from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.discover.slices import Slice
-from sbias.tools.discover.suspects import COLUMN, PROPERTY
+from sbias.tools.discover.suspects import COLUMN, FOUND, PROPERTY
 from sbias.tools.wording import capitalised
 
 Edits = Mapping[str, tuple[Editor, Sequence[Trials]]]  # by a region's id
@@ -77,7 +77,10 @@ def _of_region(
         editor, trials = edits[region.id]
         done = (each for each in trials if len(each.images))
         items += [
-            region_pictures.edited(source, region, editor, each, effect.label) for each in done
+            region_pictures.edited(
+                source, region, editor, each, effect.label, result.relies.verdict == FOUND
+            )
+            for each in done
         ]
     return items
 

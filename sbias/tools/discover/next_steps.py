@@ -28,17 +28,24 @@ _START = ("python", "-m", "sbias.main")
 def steps(
     config: ConfigDict, source: Source, ranked: Sequence[Result], judge: Judge, workdir: Path
 ) -> list[Step]:
-    shown, found = [result for result in ranked if result.is_shown], []
-    if asked := next((r.suspect.id for r in shown if r.measured.foreign.verdict == UNSETTLED), ""):
-        for answer, text in (
-            (
-                "accept",
-                f"Is {asked} foreign to the subject, so that a model should ignore it? If so:",
-            ),
-            ("reject", f"If {asked} is part of the subject:"),
-        ):
-            fields = {f"suspect.{answer}": (*config.suspect[answer], asked)}
-            found.append(_same_run(config, workdir, text, fields))
+    shown = [result for result in ranked if result.is_shown]
+    asked = next((r.suspect.id for r in shown if r.measured.foreign.verdict == UNSETTLED), "")
+    question = f"Look at {asked} in the report. Should a model ignore it?"
+    answers = {
+        "accept": f"{question} If so:",
+        "reject": f"If {asked} is part of what you classify:",
+    }
+    return _for_the_first(config, source, shown, judge, workdir) + [
+        _same_run(config, workdir, text, {f"suspect.{answer}": (*config.suspect[answer], asked)})
+        for answer, text in answers.items()
+        if asked
+    ]
+
+
+def _for_the_first(
+    config: ConfigDict, source: Source, shown: Sequence[Result], judge: Judge, workdir: Path
+) -> list[Step]:
+    found = []
     if config.model.path and judge.obstacle and all(r.relies.verdict != FOUND for r in shown):
         text = "If your model trained on none of these images, say so. Only then can it be cleared:"
         found.append(_same_run(config, workdir, text, {"model.unseen": True}))

@@ -24,7 +24,7 @@ from sbias.tools.discover.verdicts import GAP, SeedResult
 EXAMPLES, REGIONS = "examples.csv", "regions.csv"
 GAP_METRIC, EDIT_METRIC, ALONE_METRIC = (
     "accuracy_difference",
-    "prediction_difference",
+    "prediction_rate_difference",
     "giveaway_accuracy",
 )
 _SPLITS = np.array(["train", "val", "test"])

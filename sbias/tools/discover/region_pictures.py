@@ -54,10 +54,12 @@ def spread(source: Source, region: RegionSuspect, examples: Examples) -> Picture
 
 
 def edited(
-    source: Source, region: RegionSuspect, editor: Editor, trials: Trials, label: int
+    source: Source, region: RegionSuspect, editor: Editor, trials: Trials, label: int, relies: bool
 ) -> Picture:
     counted, moved = reliance.moves(editor.examples, trials, label)
-    trial, is_paste = int(np.argmax(moved + 3 * counted)), trials.how == PASTE
+    follows = (moved > 0) & ((trials.predictions == label) == (True, False)).all(1)
+    # One that follows would misrepresent a model that seldom does.
+    trial, is_paste = int(np.argmax(2 * counted + (follows == relies))), trials.how == PASTE
     image, names = trials.images[trial], source.predicted_names
     edit, control = editor.versions(trials.how, region, image, trials.donors[trial])
     with_region, without = trials.predictions[trial]
@@ -75,8 +77,7 @@ def edited(
     caption = (
         f"The control {control_is}. The prediction followed the region in "
         f"{(moved[counted] > 0).sum()} of {counted.sum()} images, and went the other way in "
-        f"{(moved[counted] < 0).sum()}."
-        + (" This is one that followed." if moved[trial] > 0 else "")
+        f"{(moved[counted] < 0).sum()}." + (" This is one that followed." if follows[trial] else "")
     )
     figure = _row([editor.picture(image), edit, control], titles, 6.6)
     return Picture(f"{region.id}_{trials.how}", f"Before and after: {trials.how}", caption, figure)

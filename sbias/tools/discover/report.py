@@ -15,6 +15,8 @@ from sbias.tools.discover.verdicts import GAP
 
 _MOST_LINES = 12
 _COLUMNS = (
+    "In both verdicts, found means yes and cleared means no. The figures are of the first seed "
+    "that gave the verdicts. "
     "Shares: how often the suspect occurs in the class that it points to, and in the other "
     "classes. Effect: for paste and erase, the change in the model's predictions under that edit, "
     "less the change under a control edit. For gap, accuracy on bias-aligned images minus accuracy "

@@ -30,7 +30,7 @@ def title(source: Source, result: Result) -> str:
     suspect = result.suspect
     if isinstance(suspect, RegionSuspect):
         kind = f"a region {suspect.place}".strip() if suspect.is_editable else "a large region"
-        return " that looks like ".join([kind, *result.words_for(0)[:1]])
+        return kind + "".join(f" (perhaps {words})" for words in result.words_for(0)[:1])
     if isinstance(suspect, Slice):
         first, second = (source.class_names[label] for label in suspect.pair)
         return f"a hidden attribute of “{first}” and “{second}”"
@@ -44,7 +44,7 @@ def short_title(source: Source, result: Result) -> str:
     suspect, words = result.suspect, result.words_for(result.label)
     if isinstance(suspect, RegionSuspect):
         place = suspect.place.removeprefix("at the ") or (
-            "moving" if suspect.is_editable else "large"
+            "no fixed place" if suspect.is_editable else "large"
         )
         return f"{suspect.id}: {', '.join([*words[:1], place])}"
     if isinstance(suspect, Slice):
@@ -81,7 +81,7 @@ def in_the_data(source: Source, result: Result) -> str:
     what = f"{title(source, result)} is"
     if isinstance(suspect, Slice):
         if words := result.words_for(sum(suspect.pair) - label):
-            what = f"something that looks like {' or '.join(words[:2])} is"
+            what = f"a hidden attribute (perhaps {' or '.join(words[:2])}) is"
     elif suspect.kind != REGION:
         what += f" {_values(result, label)[0]}"
     name = source.class_names[label]

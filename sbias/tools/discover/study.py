@@ -162,7 +162,7 @@ class Discover(GridStudy):
         found, rows = self._claims(ranked, models), records.rows(self._seeds, examples, ranked)
         suspects, summary = [records.entry(source, result) for result in ranked], found[0].measured
         if ranked and ranked[0].is_shown:
-            summary = claims.headline(source, found[0].answer, ranked[0], models.judge)
+            summary = claims.headline(source, found, ranked[0], models.judge)
         sections = gallery.sections(ranked, list(self._seed_data.values()), edits)
         return Findings(
             summary,
