@@ -5,6 +5,7 @@ It is a search with one suspect, the region that fits the hypothesis best.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
@@ -31,6 +32,7 @@ from sbias.tools.discover.tokens import GRID
 
 _FIELDS = ("box", "examples", "words")
 _FEWEST_EXAMPLES, _OTHERS = 3, 96
+_SHARED = 0.8  # of the examples must have the region
 _MOST_NAMED = 8  # regions that are compared with a phrase
 _NAMED_AMONG = 10  # the phrase must fit a region as well as this many of the vocabulary
 
@@ -155,14 +157,23 @@ class Hypothesis(Discover):
             frames = finder.frames(np.concatenate([self._shown, others]))
             return Sample(frames, finder.tokens(frames), np.arange(len(frames)) < len(self._shown))
 
-        shared = [region for region in finder.search("examples", sample) if region.shares[0] >= 0.8]
-        return finder.suspects(regions.by_promise(shared)[:1])
+        def shared(candidates: Sequence[Region]) -> list[Region]:
+            best = ((points @ region.centre).max(1) > region.threshold for region in candidates)
+            kept = itertools.compress(candidates, (has.mean() >= _SHARED for has in best))
+            return regions.by_promise(list(kept))
+
+        points = finder.space.embed(finder.tokens(finder.frames(self._shown)))
+        # A mark that was grown on whole classes covers more of its forms than five images do.
+        marks = [r for r in shared(finder.of_classes()) if regions.foreign(r).verdict == FOUND]
+        return finder.suspects((marks or shared(finder.search("examples", sample)))[:1])
 
     def _of_words(self, finder: Finder) -> list[RegionSuspect]:
         found = finder.suspects(regions.by_promise(finder.of_classes(), _MOST_NAMED)[:_MOST_NAMED])
         fits = [naming.region_fit(each, finder.data.picture, self._scorer) for each in found]
         fitting = [
-            i for i, fit in enumerate(fits) if fit[0] > 0 and (fit > fit[0]).sum() < _NAMED_AMONG
+            i
+            for i, fit in enumerate(fits)
+            if fit[0] >= naming.LEAST_FIT and (fit > fit[0]).sum() < _NAMED_AMONG
         ]
         return [found[i] for i in sorted(fitting, key=lambda i: -fits[i][0])]
 

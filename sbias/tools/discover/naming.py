@@ -21,6 +21,7 @@ from sbias.tools.discover.slices import Slice
 
 Scorer = Callable[[Iterable[Image.Image]], np.ndarray]  # gives cosines, as (images, phrases)
 _CROPS = 8
+LEAST_FIT = 0.01  # in cosine; erasing moves unrelated phrases by about half of that
 _PER_GROUP, _WORDS = 40, 5
 _LEAST_EFFECT = 0.5  # in standard deviations within a group
 
@@ -70,7 +71,7 @@ def region_fit(
 
 
 def best_phrases(fit: np.ndarray, phrases: Sequence[str]) -> list[str]:
-    return [phrases[i] for i in np.argsort(-fit)[:3] if fit[i] > 0]
+    return [phrases[i] for i in np.argsort(-fit)[:3] if fit[i] >= LEAST_FIT]
 
 
 def describe(
