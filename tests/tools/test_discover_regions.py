@@ -161,7 +161,10 @@ def test_an_audit_tests_the_region_that_fits_a_phrase(sign, answer, tmp_path, mo
     assert answers(found)[1] == answer
 
 
-def test_a_vits_tokens_are_searched_and_a_region_gets_names(tmp_path, tmp_path_factory):
+def test_a_vits_tokens_are_searched_and_a_region_gets_names(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setattr(naming, "LEAST_FIT", 0)  # random weights fit no phrase well
     state = transformers_names.random_state("dinov2")
     vit = transformers_names.save(tmp_path_factory.mktemp("vit"), "dinov2", state)
     reader = tiny_siglip.save(

@@ -16,7 +16,7 @@ from sbias.core.task import Request, Task
 from sbias.data.own.values import number
 from sbias.errors import require
 from sbias.regions import masks
-from sbias.regions.search import Sample
+from sbias.regions.search import Region, Sample
 from sbias.reporting.results import Claim
 from sbias.tools import gaps
 from sbias.tools.discover import claims, measures, naming, regions
