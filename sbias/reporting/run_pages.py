@@ -108,8 +108,8 @@ def _title(run: PublishedRun) -> str:
 
 
 def _tally(claims: Sequence[Claim]) -> str:
-    if len(claims) == 1:
-        return claims[0].label.lower()
+    if len(claims) == 1 or (claims and all(claim.answer for claim in claims)):
+        return "; ".join(claim.label.lower() for claim in claims)
     verdicts = [claim.verdict for claim in claims]
     kinds = (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)
     return ", ".join(f"{verdicts.count(kind)} {kind}" for kind in kinds)

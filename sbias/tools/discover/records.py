@@ -81,12 +81,12 @@ def bounds(estimate: Estimate, z: float, least: float = -1, most: float = 1) -> 
 
 
 def rows(seeds: Sequence[int], examples: Sequence[Examples], ranked: Sequence[Result]) -> list[Row]:
-    """`examples` are each seed's. A suspect's rows have the seeds that tested it."""
+    """`examples` are each seed's. A seed that did not test a suspect has no value for it."""
 
     def row(cell: dict[str, str], metric: str, estimates: dict[int, Estimate]) -> Row:
-        values, errors = np.transpose(list(estimates.values()))
-        margins, ids = tuple((Z * e,) * 2 for e in errors), tuple(seeds[i] for i in estimates)
-        return Row(cell, metric, "held_out", "last", ids, values, sampling=margins)
+        values, errors = np.transpose([estimates.get(i, Estimate()) for i in np.argsort(seeds)])
+        margins = tuple((Z * error,) * 2 for error in errors)
+        return Row(cell, metric, "held_out", "last", tuple(sorted(seeds)), values, sampling=margins)
 
     def figures(each: SeedResult) -> dict[str, Estimate]:
         return {
