@@ -105,7 +105,9 @@ def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path
         fields["model.backbone"] = "facebook/dinov2-small"
     if data.prediction:
         fields["data.prediction"] = ""
-    if not source.sizes["train"]:  # splits that suit judging a model may have no training rows
+    # Splits that suit judging a model may have no training rows, and those that the search cut
+    # into examples.csv ignore the groups.
+    if not source.sizes["train"] or ("data.join" in fields and source.given_splits is None):
         fields["data.split_column"] = "none"
     text = f"Train models that ignore {first.suspect.id}, by several methods, and compare them."
     return Step(text, _on_same_data(config, "compare", workdir, fields))
