@@ -17,7 +17,7 @@ from sbias.data.streamed import StreamedPool
 from sbias.errors import first_line, require
 from sbias.host import compute, counting
 from sbias.host.cache import cache_folder
-from sbias.host.store import Store, hashed
+from sbias.host.store import Store, hashed, hashed_each
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.extraction import Extractor, extractor
 
@@ -101,7 +101,8 @@ class Encoding:
         about = (_VERSION, weights.digest, weights.design, weights.mean, weights.std, size)
         shape = (weights.features + weights.head_columns,)
         store = Store.of(folder, about + compute.float32_kind(), shape, np.dtype(np.float32))
-        hashes = pool.hashes[rows] if isinstance(pool, StreamedPool) else _hashes(pool, rows)
+        is_streamed = isinstance(pool, StreamedPool)
+        hashes = pool.hashes[rows] if is_streamed else hashed_each(pool[row] for row in rows)
         looks = np.array([self._look(value) for value in range(versions)], np.uint64)
 
         def extract(positions: np.ndarray) -> Iterator[np.ndarray]:
@@ -110,7 +111,7 @@ class Encoding:
                 which, value = np.divmod(positions[start : start + BATCH_SIZE], versions)
                 pixels = pool[rows[which]]
                 require(
-                    np.array_equal(_hashes(pixels, range(len(pixels))), hashes[which]),
+                    np.array_equal(hashed_each(pixels), hashes[which]),
                     "The cache of decoded images is damaged. Delete $SBIAS_CACHE_DIR (default "
                     "~/.cache/sbias/images), and run again.",
                 )
@@ -136,10 +137,6 @@ class Encoding:
 
 def _rows(data: Dataset) -> np.ndarray:
     return np.concatenate([data.train.row, data.val.row, data.test.row])
-
-
-def _hashes(pool: np.ndarray, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-    return np.fromiter((hashed(pool[row].tobytes()) for row in rows), np.uint64)
 
 
 def _render(versions: Any, examples: Split, look: Any) -> Any:

@@ -38,6 +38,11 @@ def hashed(content: bytes | memoryview) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
+def hashed_each(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """A uint64 key for each array's content."""
+    return np.fromiter((hashed(array.tobytes()) for array in arrays), np.uint64)
+
+
 @dataclasses.dataclass(frozen=True)
 class Store:
     folder: Path

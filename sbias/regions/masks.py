@@ -26,9 +26,8 @@ def located(
     cosines = np.where(within, (space.embed(tokens) @ centres.T).swapaxes(1, 2), -1)
     scores = cosines.max(-1)
     core = cosines >= np.minimum(scores, limits)[..., None]
-    may_join = (cosines > _ALIKE * limits[:, None]) | (space.overlay_scores(tokens) > _OVERLAY)[
-        :, None
-    ]
+    is_overlay = space.overlay_scores(tokens) > _OVERLAY
+    may_join = (cosines > _ALIKE * limits[:, None]) | is_overlay[:, None]
     core, may_join = (each.reshape(*scores.shape, grid, grid) for each in (core, may_join & within))
     return scores, ndimage.binary_dilation(core, _NEARBY[None, None], _GROWTH, may_join)
 

@@ -126,7 +126,7 @@ def suspect(attribute: Attribute, examples: Examples) -> Suspect:
         signs[half] = gaps.alignment(table)
         misleads = misleading(examples, value, table, others)
         alignment[own] = misleads[examples.label[own], value[own]]
-        guess[own] = (table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value[own]]
+        guess[own] = likeliest_class(table)[value[own]]
     tested = np.full(len(value), not attribute.is_excluded)
     return Suspect(
         attribute.id,
@@ -142,6 +142,11 @@ def suspect(attribute: Attribute, examples: Examples) -> Suspect:
         guess=None if attribute.is_excluded else guess,
         raw=attribute.raw,
     )
+
+
+def likeliest_class(table: np.ndarray) -> np.ndarray:
+    """For each value, the class in which it is commonest. `table` counts classes and values."""
+    return np.asarray((table / table.sum(1, keepdims=True).clip(1)).argmax(0))
 
 
 def misleading(

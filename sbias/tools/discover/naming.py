@@ -11,7 +11,7 @@ from sbias.core.backbones import Backbone
 from sbias.data.own.images.decoding import decode
 from sbias.host import compute
 from sbias.host.cache import cache_folder
-from sbias.host.store import Store, hashed
+from sbias.host.store import Store, hashed_each
 from sbias.models.pretrained import image_text
 from sbias.regions import edits, masks
 from sbias.tools.discover import tokens
@@ -52,7 +52,7 @@ def scorer(name: str, phrases: Sequence[str]) -> Scorer:
         def embedded(positions: np.ndarray) -> Iterator[np.ndarray]:
             return (reader.images(pixels[part]) for part in tokens.batches(positions))
 
-        keys = np.array([hashed(image.tobytes()) for image in pixels], np.uint64)
+        keys = hashed_each(pixels)
         return np.asarray(store.load(keys, embedded, "Naming") @ texts.T)
 
     return similarities

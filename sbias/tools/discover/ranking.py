@@ -157,9 +157,8 @@ def _vagueness(result: Result) -> tuple[int, int]:
     """Of suspects that mark the same images, the one that points at a cause stands for them."""
     suspect, kinds = result.suspect, [REGION, COLUMN, PROPERTY, SLICE]
     is_large = isinstance(suspect, RegionSuspect) and not suspect.is_editable
-    return VERDICTS.index(result.shortcut.verdict), len(kinds) if is_large else kinds.index(
-        suspect.kind
-    )
+    place = len(kinds) if is_large else kinds.index(suspect.kind)
+    return VERDICTS.index(result.shortcut.verdict), place
 
 
 def _stands_for(first: Result, second: Result) -> bool:

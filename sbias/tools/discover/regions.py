@@ -10,7 +10,7 @@ import numpy as np
 
 from sbias.host import counting
 from sbias.host.files import write_atomically
-from sbias.host.store import Store, hashed
+from sbias.host.store import Store, hashed, hashed_each
 from sbias.regions import masks, overlays, search, space
 from sbias.regions.search import Region, Sample
 from sbias.tools import gaps
@@ -87,9 +87,8 @@ def by_promise(regions: Sequence[Region], of_the_subject: int = 2) -> list[Regio
             verdict == UNSETTLED and is_linked,
             verdict == FOUND,
         ]
-        return [*tiers, True].index(True), -link if verdict == CLEARED else -max(
-            region.foreign, region.pinned
-        )
+        strength = link if verdict == CLEARED else max(region.foreign, region.pinned)
+        return [*tiers, True].index(True), -strength
 
     kept: list[Region] = []
     for region in sorted(regions, key=promise):
@@ -124,7 +123,7 @@ class Finder:
         def fitted() -> dict[str, np.ndarray]:
             frames = self.frames(self.sampled[:_PER_CLASS])
             # Drawn by the image's content, so that another run on these images finds them cached.
-            keys = np.array([hashed(frame.tobytes()) for frame in frames], np.uint64)
+            keys = hashed_each(frames)
             frames, count = frames[keys.argsort()], _OVERLAID if self.tokens.knows_overlays else 0
             overlaid = frames[:count].copy()
             for frame, key in zip(overlaid, np.sort(keys).tolist(), strict=False):
@@ -218,7 +217,7 @@ class Finder:
             foreign(region),
             alignment * tested,
             conflict=(1 - alignment) / 2,
-            guess=(table / table.sum(1, keepdims=True).clip(1)).argmax(0)[value],
+            guess=attributes.likeliest_class(table)[value],
             region=region,
             scores=scores,
             packed=masks.completed(packed, value == 1, self._fixed_with(region, value == 1)),

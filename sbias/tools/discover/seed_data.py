@@ -12,7 +12,7 @@ from PIL import Image
 from sbias.core.task import Task
 from sbias.data.dataset import Dataset, Split
 from sbias.data.framing import Framing
-from sbias.data.own.images.decoding import decode
+from sbias.data.own.images.decoding import framed
 from sbias.host import counting
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.extraction import Extractor, extractor
@@ -80,8 +80,7 @@ class SeedData:
         """The same for other versions of what `picture` gives."""
         source = self.task.source()
         framing = source.framing or Framing(*source.pool.shape[1:3])
-        geometry = Framing(*framing.shape, framing.resize, framing.filter, framing.rounds_crop)
-        pixels = np.stack([decode(picture, geometry) for picture in pictures]) / np.float32(255)
+        pixels = np.stack([framed(picture, framing) for picture in pictures]) / np.float32(255)
         return self._principal[0](self._extract(pixels).reshape(len(pixels), -1))
 
     @functools.cached_property

@@ -46,7 +46,7 @@ from sbias.tools.discover.verdicts import SeedResult, ShortcutTest
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
 
-FOR_PHOTOGRAPHS = "microsoft/resnet-50"
+_FOR_PHOTOGRAPHS = "microsoft/resnet-50"
 _MOST_CLASSES, _FEWEST_PER_CLASS = 200, 6
 _MOST_EDITED = 4
 
@@ -77,7 +77,7 @@ class Discover(GridStudy):
             [config.dataset],
             takes_features=True,
             takes_predictions=True,
-            backbone=FOR_PHOTOGRAPHS if config.data.path else "cnn",
+            backbone=_FOR_PHOTOGRAPHS if config.data.path else "cnn",
         )
 
     def __init__(self, config: ConfigDict, task: Task):
@@ -152,7 +152,8 @@ class Discover(GridStudy):
         return Curves(np.arange(len(curves["loss"])), y | {("train", "loss"): curves["loss"]})
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        models, source = self.models(outcomes), self._source
+        source, data = self._source, list(self._seed_data.values())
+        models = judging.models(self.config, data, outcomes, self._folder)
         ranked, edits = self.ranked(models)
         examples, notes = models.judged, [models.judge.note]
         try:
@@ -163,7 +164,7 @@ class Discover(GridStudy):
         suspects, summary = [records.entry(source, result) for result in ranked], found[0].measured
         if ranked and ranked[0].is_shown:
             summary = claims.headline(source, found, ranked[0], models.judge)
-        sections = gallery.sections(ranked, list(self._seed_data.values()), edits)
+        sections = gallery.sections(ranked, data, edits)
         return Findings(
             summary,
             rows,
@@ -178,9 +179,6 @@ class Discover(GridStudy):
                 records.REGIONS: records.regions_csv(source, ranked),
             },
         )
-
-    def models(self, outcomes: list[Outcome]) -> Models:
-        return judging.models(self.config, list(self._seed_data.values()), outcomes, self._folder)
 
     def ranked(self, models: Models) -> tuple[list[Result], Edits]:
         """Every suspect with its verdicts, the most harmful first; and the edits behind them."""

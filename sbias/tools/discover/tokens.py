@@ -8,7 +8,7 @@ import numpy as np
 from sbias.errors import UserError
 from sbias.host import compute
 from sbias.host.cache import cache_folder
-from sbias.host.store import Store, hashed
+from sbias.host.store import Store, hashed_each
 from sbias.models.pretrained import extraction
 from sbias.models.pretrained.transformer import TransformerDesign
 from sbias.models.pretrained.weights import find_weights
@@ -46,7 +46,7 @@ class NetworkTokens:
         def computed(positions: np.ndarray) -> Iterator[np.ndarray]:
             return (self._extract(frames[part]) for part in batches(positions))
 
-        keys = np.array([hashed(frame.tobytes()) for frame in frames], np.uint64)
+        keys = hashed_each(frames)
         return self._store.load(keys, computed, "Patch tokens").astype(np.float32)
 
     @functools.cached_property
