@@ -83,7 +83,12 @@ class Hypothesis(Discover):
         task.source().require_pixels("A hypothesis about a region")
         super().__init__(config, task)
         self._trains &= not self._is_users
-        self._shown = self._positions(config.suspect.examples)
+        self._positions(config.suspect.examples)  # refuses a wrong name before any work
+
+    @functools.cached_property
+    def _shown(self) -> np.ndarray:
+        """Not before `train`, which may make another seed the first."""
+        return self._positions(self.config.suspect.examples)
 
     def _positions(self, files: Sequence[str]) -> np.ndarray:
         """Among the first seed's examples."""
