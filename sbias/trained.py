@@ -99,17 +99,25 @@ def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:
 
 @compute.in_float32()
 def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: bool) -> Predictor:
+    study = open_study(workdir, trust_code)
+    require(
+        type(study).predictor is not Study.predictor,
+        f"{workdir} holds a run of {study.config.experiment}, and load_model opens runs of audit "
+        "and compare. Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
+    )
+    seeds = study.config.seeds
+    seed = seeds[0] if seed is None else seed
+    require(seed in seeds, f"{workdir} has no seed {seed}; choose from {seeds}.")
+    sweep = Sweep(workdir / "checkpoints", listener=_OnlyFinished())
+    return study.predictor(sweep, int(seed), wanted)
+
+
+def open_study(workdir: Path, trust_code: bool) -> Study:
+    """The study of a workdir, as it was trained. Its data and code must be unchanged."""
     manifest = workdirs.require_manifest(workdir)
     config = migrate.stored_config(manifest)
     trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
     kind = migrate.study_as_trained(runner.study_class(config), manifest)
-    require(
-        kind.predictor is not Study.predictor,
-        f"{workdir} holds a run of {config.experiment}, and load_model opens runs of audit and "
-        "compare. Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
-    )
-    seed = config.seeds[0] if seed is None else seed
-    require(seed in config.seeds, f"{workdir} has no seed {seed}; choose from {config.seeds}.")
     study = runner.load_study(migrate.as_trained(config, manifest), kind)
     code = provenance.code_record(study)
     same_code = all(manifest.get(key, now) == now for key, now in code.items())
@@ -118,8 +126,7 @@ def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: boo
         f"The data, or a file with a method or model, is not what {workdir} was trained with. "
         "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
     )
-    sweep = Sweep(workdir / "checkpoints", listener=_OnlyFinished())
-    return study.predictor(sweep, int(seed), wanted)
+    return study
 
 
 class _OnlyFinished(Listener):
