@@ -50,11 +50,15 @@ class Model:
         """Writes a folder that `load_model` opens anywhere. `overwrite` replaces only a model."""
         folder.save(self._predictor, local_path(path), overwrite)
 
+    def export(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Writes one ONNX file, with the preprocessing, that ONNX Runtime runs without sbias."""
+        from sbias.export.onnx import file  # onnx is slow to import
+
+        file.write(self._predictor, local_path(path), overwrite)
+
     def read(self, example: Any) -> np.ndarray:
         """One example as the network sees it."""
-        if framing := self._predictor.framing:
-            return examples.image(example, self.image_shape, framing)
-        return examples.embedding(example, self.image_shape)
+        return examples.read(example, self._predictor)
 
     def classify(self, batch: Sequence[np.ndarray]) -> Predictions:
         """For 1 to `BATCH_SIZE` examples that have been `read`."""

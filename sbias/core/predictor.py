@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from sbias.core.backbones import Backbone
@@ -47,7 +49,17 @@ class Frozen(NamedTuple):
         weights = self.module.weights
         return last_heads.read(weights, self.variables["params"][weights.design.name])
 
+    def features(self, images: jax.Array) -> jax.Array:
+        """What `extractor` gives, as a function that JAX can trace."""
+        features = jnp.asarray(self.module.apply(self.variables, images, heads=self.heads))
+        if not self.heads:
+            return features
+        under_each = jax.vmap(self._block.class_token, (None, 0), -2)
+        kept = jnp.asarray(masks(self._block.heads))
+        return under_each(features[:, self.module.weights.features :], kept)
+
     def extractor(self) -> Extractor:
+        """By the fastest way that this machine has."""
         extract = extractor(self.module, self.variables, self.heads)
         if not self.heads:
             return extract

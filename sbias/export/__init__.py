@@ -1,1 +1,1 @@
-"""Saved models: their folder, and the program that predicts with them."""
+"""Saved models: their folder, their ONNX file, and the program that predicts with them."""

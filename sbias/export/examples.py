@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from sbias.core.predictor import Predictor
 from sbias.data.framing import Framing, White
 from sbias.data.own.images import channels, decoding, levels
 from sbias.data.own.images.content import Content
@@ -29,6 +30,13 @@ def each(examples: Any) -> Iterable[Any]:
         f"A model takes files, PIL images or an array, and not {type(examples).__name__}.",
     )
     return examples
+
+
+def read(example: Any, predictor: Predictor) -> np.ndarray:
+    """One example as the network sees it."""
+    if predictor.framing:
+        return image(example, predictor.input_shape, predictor.framing)
+    return embedding(example, predictor.input_shape)
 
 
 def embedding(example: Any, shape: tuple[int, ...]) -> np.ndarray:

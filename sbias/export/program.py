@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, Var
 
 from sbias.core.predictor import Predictor
 from sbias.host import compute
@@ -48,13 +48,15 @@ def predict(predictor: Predictor, examples: np.ndarray) -> Predictions:
         return jax.device_get(_predict(*_arguments(predictor), examples))
 
 
-def on_batches(predictor: Predictor) -> Callable[[Sequence[np.ndarray]], Predictions]:
-    """For 1 to `BATCH_SIZE` preprocessed examples, which first pass through a frozen backbone."""
+def on_batches(
+    predictor: Predictor, size: int = BATCH_SIZE
+) -> Callable[[Sequence[np.ndarray]], Predictions]:
+    """For 1 to `size` preprocessed examples, which first pass through a frozen backbone."""
     encode = predictor.frozen.extractor() if predictor.frozen else np.asarray
     on_device = dataclasses.replace(predictor, variables=jax.device_put(predictor.variables))
 
     def classify(batch: Sequence[np.ndarray]) -> Predictions:
-        padded = encode(np.stack(batch))[np.arange(BATCH_SIZE) % len(batch)]  # to compile once
+        padded = encode(np.stack(batch))[np.arange(size) % len(batch)]  # to compile once
         return Predictions(*(part[: len(batch)] for part in predict(on_device, padded)))
 
     return classify
@@ -89,6 +91,32 @@ def as_text(predictor: Predictor) -> str:
     """Equal for two predictors that compute the same from equal arrays."""
     with _portable():
         return _predict.lower(*_arguments(predictor), _example(predictor)).as_text()
+
+
+def for_one_example(predictor: Predictor) -> tuple[ClosedJaxpr, list[Any]]:
+    """From a preprocessed example to its probabilities; and the arguments after that example."""
+    fixed, *arrays = _arguments(predictor)
+    frozen = predictor.frozen
+
+    def probabilities(example: jax.Array, backbone: Any, *arrays: Any) -> jax.Array:
+        batch = example[None]
+        if frozen:
+            batch = frozen._replace(variables=backbone).features(batch)
+        return _compute(fixed, *arrays, examples=batch).probabilities[0]  # type: ignore[misc]
+
+    example = jax.ShapeDtypeStruct(predictor.input_shape, np.float32)
+    arguments = frozen and frozen.variables, *arrays
+    with _portable():
+        return jax.make_jaxpr(probabilities)(example, *arguments), jax.tree.leaves(arguments)
+
+
+def needed_values(jaxpr: Jaxpr) -> set[Var]:
+    """Those on which its results depend."""
+    needed = {value for value in jaxpr.outvars if isinstance(value, Var)}
+    for step in reversed(jaxpr.eqns):
+        if needed.intersection(step.outvars):
+            needed.update(value for value in step.invars if isinstance(value, Var))
+    return needed
 
 
 def _portable() -> Any:
@@ -133,10 +161,7 @@ def _reads(predictor: Predictor) -> list[bool]:
     """For each leaf of `_arrays`, whether the predictions depend on it."""
     with _portable():
         jaxpr = _predict.trace(*_arguments(predictor), _example(predictor)).jaxpr.jaxpr
-    needed = {value for value in jaxpr.outvars if isinstance(value, Var)}
-    for step in reversed(jaxpr.eqns):
-        if needed.intersection(step.outvars):
-            needed.update(value for value in step.invars if isinstance(value, Var))
+    needed = needed_values(jaxpr)
     count = len(jax.tree.leaves(_arrays(predictor)))
     return [value in needed for value in jaxpr.invars[:count]]
 

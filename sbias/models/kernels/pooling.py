@@ -13,13 +13,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from sbias.host import compute
 from sbias.host.fusion import apart
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def max_pool(x: jax.Array, window: int) -> jax.Array:
     """`window` is 2 (unpadded: an odd last row or column is dropped) or 3 (padded by one)."""
-    return apart(lambda x: _maxima(x, window)[0], x)
+    if compute.for_cpu():
+        return apart(lambda x: _maxima(x, window)[0], x)
+    # One operation, which an exported file keeps as a MaxPool.
+    margin = (window - 2,) * 2
+    padding = (0, 0), margin, margin, (0, 0)
+    return lax.reduce_window(x, -np.inf, lax.max, (1, window, window, 1), (1, 2, 2, 1), padding)
 
 
 def _maxima(x: jax.Array, window: int) -> tuple[jax.Array, jax.Array]:

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from sbias.host import onnx_sessions
+from sbias.host.onnx_graph import CONTRIBUTED, Graph, Port
 from sbias.models.pretrained.transformer import TransformerDesign, cut_patches, resize_positions
 
 Tree = dict[str, Any]
 # Weights get 7 bits. Without VNNI, a CPU adds pairs of products in 16 bits, and 8 would overflow.
 _LARGEST_WEIGHT = 63
-_CONTRIBUTED = "com.microsoft"
 
 
 def patch_tokens(
@@ -33,55 +32,34 @@ def patch_tokens(
     return tokens
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+def _dense(graph: Graph, x: str, layer: Tree, gain: Any = 1.0) -> str:
+    kernel, bias = layer["kernel"] * gain, layer["bias"] * gain
+    scale = np.abs(kernel).max(0).clip(1e-12) / np.float32(_LARGEST_WEIGHT)
+    rounded = np.rint(kernel / scale).astype(np.int8)
+    return graph.add("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=CONTRIBUTED)
 
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """An input is an earlier node's name, or an array."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        output = f"node{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
 
-    def dense(self, x: str, layer: Tree, gain: Any = 1.0) -> str:
-        kernel, bias = layer["kernel"] * gain, layer["bias"] * gain
-        scale = np.abs(kernel).max(0).clip(1e-12) / np.float32(_LARGEST_WEIGHT)
-        rounded = np.rint(kernel / scale).astype(np.int8)
-        return self.add("DynamicQuantizeMatMul", x, rounded, scale, "", bias, domain=_CONTRIBUTED)
-
-    def norm(self, x: str, layer: Tree, epsilon: float) -> str:
-        return self.add("LayerNormalization", x, layer["scale"], layer["bias"], epsilon=epsilon)
-
-    def _constant(self, array: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return str(self.constants[-1].name)
+def _norm(graph: Graph, x: str, layer: Tree, epsilon: float) -> str:
+    return graph.add("LayerNormalization", x, layer["scale"], layer["bias"], epsilon=epsilon)
 
 
 def _model(design: TransformerDesign, params: Tree, rows: int, columns: int) -> bytes:
-    graph = _Graph()
+    graph = Graph()
     x = graph.add("MatMul", "patches", params["patches"]["kernel"])
     positions = resize_positions(params["positions"], rows, columns)
     x = graph.add("Add", x, positions + params["patches"]["bias"])
     if design.has_class_token:
         x = graph.add("Concat", params["class_token"][None, None], x, axis=1)
     for block in (params[f"block{number}"] for number in range(design.depth)):
-        normed = graph.norm(x, block["attention_norm"], design.epsilon)
-        inputs = [graph.dense(normed, block[name]) for name in ("query", "key", "value")]
-        heads = graph.add(
-            "MultiHeadAttention", *inputs, num_heads=design.heads, domain=_CONTRIBUTED
-        )
-        merged = graph.dense(heads, block["merge"], block.get("attention_scale", 1.0))
+        normed = _norm(graph, x, block["attention_norm"], design.epsilon)
+        inputs = [_dense(graph, normed, block[name]) for name in ("query", "key", "value")]
+        heads = graph.add("MultiHeadAttention", *inputs, num_heads=design.heads, domain=CONTRIBUTED)
+        merged = _dense(graph, heads, block["merge"], block.get("attention_scale", 1.0))
         x = graph.add("Add", x, merged)
-        hidden = graph.dense(graph.norm(x, block["mlp_norm"], design.epsilon), block["expand"])
-        hidden = graph.add("FastGelu" if design.tanh_gelu else "Gelu", hidden, domain=_CONTRIBUTED)
-        x = graph.add("Add", x, graph.dense(hidden, block["contract"], block.get("mlp_scale", 1.0)))
-    ends = "patches", graph.norm(x, params["norm"], design.epsilon)
-    first, last = ([helper.make_tensor_value_info(end, TensorProto.FLOAT, None)] for end in ends)
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "tokens", first, last, graph.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIBUTED, 1)],
-        ir_version=8,
-    )
-    return bytes(model.SerializeToString())
+        hidden = _dense(graph, _norm(graph, x, block["mlp_norm"], design.epsilon), block["expand"])
+        hidden = graph.add("FastGelu" if design.tanh_gelu else "Gelu", hidden, domain=CONTRIBUTED)
+        x = graph.add(
+            "Add", x, _dense(graph, hidden, block["contract"], block.get("mlp_scale", 1.0))
+        )
+    tokens = _norm(graph, x, params["norm"], design.epsilon)
+    return graph.serialised(Port("patches", np.float32), Port(tokens, np.float32))
