@@ -3,8 +3,8 @@
   python -m sbias.predict MODEL IMAGE_OR_FOLDER... [--arm=NAME] [--seed=N] [--KEY=VALUE ...]
                           [--trust_code]
 
-MODEL is a folder that model.save wrote, or the workdir of an audit or a comparison. The flags
-choose among a workdir's models, by the keys of its cells. Folders are searched to any depth.
+MODEL is a folder that model.save wrote, or the workdir of a run. The flags choose
+among a workdir's models, by the keys of its cells. Folders are searched to any depth.
 Python code in the model, or code that the workdir names, runs only with --trust_code.
 """
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from sbias import runner
 from sbias.core.predictor import Predictor, chosen_cell
@@ -84,9 +85,9 @@ def load_model(
     """A model that `Model.save` wrote, or one seed's model in the workdir of a run.
 
     For a comparison, name a method, as in `arm="dfr"`. An audit gives its ERM model, or with
-    `arm="refit"` the refitted one. The seed is the run's first unless given. Opening a workdir
-    reads the run's data. Python code in a saved model, or code that a workdir names, runs only
-    with `trust_code=True`.
+    `arm="refit"` the refitted one. For a study, name enough of a cell to single it out. The seed
+    is the run's first unless given. Opening a workdir reads the run's data. Python code in a saved
+    model, or code that a workdir names, runs only with `trust_code=True`.
     """
     path = local_path(workdir)
     require(not path.is_file(), f"{path} is a file. Give the folder of a saved model or of a run.")
@@ -104,11 +105,6 @@ def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:
 @compute.in_float32()
 def _from_workdir(workdir: Path, seed: int | None, wanted: Cell, trust_code: bool) -> Predictor:
     study = open_study(workdir, trust_code)
-    require(
-        type(study).predictor is not Study.predictor,
-        f"{workdir} holds a run of {study.config.experiment}, and load_model opens runs of audit "
-        "and compare. Open other checkpoints with Orbax, as docs/checkpoints.md shows.",
-    )
     seeds = study.config.seeds
     seed = seeds[0] if seed is None else seed
     require(seed in seeds, f"{workdir} has no seed {seed}; choose from {seeds}.")
@@ -122,7 +118,7 @@ def open_study(workdir: Path, trust_code: bool) -> Study:
     config = migrate.stored_config(manifest)
     trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
     kind = migrate.study_as_trained(runner.study_class(config), manifest)
-    study = runner.load_study(migrate.as_trained(config, manifest), kind)
+    study = runner.load_study(_as_trained(config, manifest), kind)
     code = provenance.code_record(study)
     same_code = all(manifest.get(key, now) == now for key, now in code.items())
     require(
@@ -131,6 +127,16 @@ def open_study(workdir: Path, trust_code: bool) -> Study:
         "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
     )
     return study
+
+
+def _as_trained(config: ConfigDict, manifest: dict[str, Any]) -> ConfigDict:
+    """Only a backbone takes `model.legacy`. Other studies give every field to their network."""
+    if "model" not in config:
+        return config
+    config = migrate.as_trained(config, manifest)
+    if "backbone" not in config.model:
+        del config.model.legacy
+    return config
 
 
 class _OnlyFinished(Listener):

@@ -8,18 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sbias.advice import some
 from sbias.core.backbones import Backbone
 from sbias.data.dataset import Dataset
 from sbias.data.framing import Framing
 from sbias.data.source import Source
 from sbias.errors import require
 from sbias.methods.last_heads import masked_tokens, masks
-from sbias.methods.tunable import Tunable
 from sbias.methods.tuning.standardised import units
 from sbias.models.pretrained import last_heads
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.extraction import Extractor, extractor
-from sbias.training.classifier import Variables
+from sbias.training.classifier import Classifier, Variables
 from sbias.training.jobs import Cell, Outcome, cell_name
 
 
@@ -76,7 +76,7 @@ class Predictor:
     framing: Framing | None  # None for embeddings
     cell: Cell
     seed: int
-    learner: Tunable
+    learner: Classifier  # only a `Tunable` has probabilities other than 0 and 1
     variables: Variables
     head: int = 0  # which of the learner's predictors
     frozen: Frozen | None = None
@@ -89,22 +89,31 @@ class Predictor:
     @classmethod
     def of(cls, source: Source, run: Outcome, failure: str = "", **fields: Any) -> Self:
         """For new examples like those of `source`, which is not encoded."""
-        problem = "It diverged." if run.diverged else failure
-        name = f"Seed {run.seed} of {cell_name(run.cell)}"
-        require(not problem, f"{name} has no model. {problem} Choose another.")
+        require_model(run, failure)
         data = source.dataset(run.seed)
         fields.setdefault("units", units(data.look))
         shape = np.shape(data.images(source.pool, data.train.take(slice(1))))[1:]
-        framing = None
-        if source.has_pixels:
-            framing = source.framing or Framing(shape[0], shape[1], draft=True)
+        framing = (source.framing or stretching(shape)) if source.has_pixels else None
         return cls(source.class_names, shape, framing, seed=run.seed, **fields)
+
+
+def stretching(shape: Sequence[int]) -> Framing:
+    """For images that came without a recipe, as the built-in ones do."""
+    return Framing(shape[0], shape[1], draft=True)
+
+
+def require_model(run: Outcome, failure: str = "") -> None:
+    problem = "It diverged." if run.diverged else failure
+    name = f"Seed {run.seed} of {cell_name(run.cell)}"
+    require(not problem, f"{name} has no model. {problem} Choose another.")
 
 
 def chosen_cell(cells: Sequence[Cell], wanted: Cell) -> Cell:
     """The one cell that has the wanted values."""
+    if wanted in cells:  # even if other cells have these values and more
+        return cells[cells.index(wanted)]
     fitting = [cell for cell in cells if wanted.items() <= cell.items()]
-    names = "; ".join(map(cell_name, fitting or cells))
+    names = some([cell_name(cell) for cell in fitting or cells], 30, "; ")
     asked = cell_name(wanted) or "without a choice"
     require(len(fitting) == 1, f"{len(fitting)} cells match {asked}. Name one of: {names}.")
     return fitting[0]

@@ -8,16 +8,17 @@ from typing import Any, ClassVar
 from ml_collections import ConfigDict
 
 from sbias import defaults
+from sbias.core import classifier_runs
 from sbias.core.builders import Query, View, labelled
 from sbias.core.curves import classifier_curves
 from sbias.core.findings import Curves, Findings
-from sbias.core.predictor import Predictor
+from sbias.core.predictor import Predictor, chosen_cell, require_model
 from sbias.core.task import Request, Task
 from sbias.errors import require
 from sbias.reporting.page import Section
 from sbias.reporting.results import Claim, Row
 from sbias.reporting.rows import describe
-from sbias.training.jobs import Cell, Job, Outcome, by_cell
+from sbias.training.jobs import Cell, Job, Outcome, by_cell, cell_name
 from sbias.training.sweep import Sweep
 
 
@@ -31,6 +32,8 @@ class Study(abc.ABC):
     extends_by_epochs: bool = True
     # What `report_grid` shows of an added cell: a name, and its query in the rows and the curves.
     measure: ClassVar[tuple[str, Query, Query]] = ("Test accuracy", {}, {})
+    # What `load_model` chooses beside the cell, and the values of each. The first is the default.
+    model_options: ClassVar[dict[str, tuple[str, ...]]] = {"selection": ("last", "val")}
 
     def __init__(self, config: ConfigDict, task: Task):
         self.config, self.task = config, task
@@ -128,7 +131,25 @@ class Study(abc.ABC):
 
     def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
         """The model that `load_model` gives. This `sweep` reads finished jobs, and trains none."""
-        raise NotImplementedError
+        cells = self.cells()
+        options = {name: values[0] for name, values in self.model_options.items()}
+        asked = {name: wanted[name] for name in wanted.keys() & options.keys() - cells[0].keys()}
+        for name, value in asked.items():
+            check_list(name, [value], self.model_options[name])
+        cell = chosen_cell(cells, {key: wanted[key] for key in wanted if key not in asked})
+        runs = [run for run in self.finished_runs(sweep, cell, seed) if run.cell == cell]
+        require(runs, f"The study did not train seed {seed} of {cell_name(cell)}. Choose another.")
+        require_model(runs[0])
+        options |= asked
+        return dataclasses.replace(self.model_of(runs[0], options), cell=cell | asked)
+
+    def finished_runs(self, sweep: Sweep, cell: Cell, seed: int) -> list[Outcome]:
+        """Runs of this seed, with that of the cell among them if it was trained."""
+        return [run for run in self.train(sweep) if run.seed == seed]
+
+    def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
+        """`options` has a value for each of `model_options`."""
+        return classifier_runs.predictor(self.task, run, options["selection"])
 
 
 class GridStudy(Study):
@@ -141,6 +162,9 @@ class GridStudy(Study):
         return sweep.run(
             [self.job(cell, seed) for cell in self.cells() for seed in self.config.seeds]
         )
+
+    def finished_runs(self, sweep: Sweep, cell: Cell, seed: int) -> list[Outcome]:
+        return sweep.run([self.job(cell, seed)])
 
 
 def check_list(field: str, values: Sequence[Any], allowed: Iterable[Any] | None = None) -> None:

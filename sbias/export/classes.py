@@ -14,6 +14,7 @@ CLASSES = {
     "Dfr": "sbias.methods.dfr.Dfr",
     "Distrust": "sbias.methods.distrust.Distrust",
     "DivDis": "sbias.methods.divdis.DivDis",
+    "Erasing": "sbias.studies.ours.few_labels.learner.Erasing",
     "GroupBalanced": "sbias.methods.group_balanced.GroupBalanced",
     "GroupDro": "sbias.methods.group_dro.GroupDro",
     "Invariant": "sbias.methods.shared.invariance.Invariant",
@@ -33,8 +34,10 @@ CLASSES = {
     # Networks
     "Block": "sbias.models.pretrained.transformer.Block",
     "CNN": "sbias.models.cnn.CNN",
+    "ColourMLP": "sbias.models.colour_mlp.ColourMLP",
     "Conv": "sbias.models.kernels.convolution.Conv",
     "HiddenLayer": "sbias.methods.lottery.HiddenLayer",
+    "LinearFolds": "sbias.models.linear_folds.LinearFolds",
     "Network": "sbias.models.network.Network",
     "Pretrained": "sbias.models.pretrained.backbone.Pretrained",
     "Readout": "sbias.models.kernels.convolution.Readout",

@@ -14,6 +14,7 @@ from sbias.host import compute
 from sbias.methods.tunable import Tunable
 from sbias.methods.tuning.knobs import Knobs
 from sbias.methods.tuning.standardised import standardise
+from sbias.training.classifier import Classifier
 from sbias.training.learner import Inputs
 
 BATCH_SIZE = 32
@@ -37,7 +38,7 @@ class Predictions(NamedTuple):
 class _Fixed(NamedTuple):
     """What keys a compiled program."""
 
-    learner: Tunable
+    learner: Classifier
     head: int
     classes: int
 
@@ -140,7 +141,11 @@ def _compute(
     learner, head, classes = fixed
     inputs = Inputs(jax.random.key(seed), pool, arrays["data"], Knobs(arrays["knobs"]))
     examples = standardise(examples, arrays["units"])
-    probabilities = learner.probabilities(arrays["variables"], inputs, examples)
+    if isinstance(learner, Tunable):
+        probabilities = learner.probabilities(arrays["variables"], inputs, examples)
+    else:
+        decided = learner.predict(arrays["variables"], inputs, examples)
+        probabilities = jax.nn.one_hot(decided.astype(jnp.int32), classes)
     if probabilities.shape[1:] != (len(examples), classes) or head >= len(probabilities):
         raise ValueError(
             f"shape {probabilities.shape} holds no predictor {head} of {classes} classes"

@@ -11,6 +11,8 @@ CONTRIBUTED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _OPSETS = {"": 18, CONTRIBUTED: 1}
 _IR_VERSION = 8
 
+Branch = Callable[["Graph"], str]
+
 
 class Port(NamedTuple):
     """An input or output of a graph. A word in `shape` names a size that is left open."""
@@ -36,13 +38,7 @@ class Graph:
     def cast(self, x: Any, dtype: Any) -> str:
         return self.add("Cast", x, to=_element(dtype))
 
-    def either(
-        self,
-        condition: str,
-        yes: Callable[["Graph"], str],
-        no: Callable[["Graph"], str],
-        dtype: Any,
-    ) -> str:
+    def either(self, condition: str, yes: Branch, no: Branch, dtype: Any) -> str:
         """Only one of the two branches runs."""
         branches = {}
         for name, branch in (("then_branch", yes), ("else_branch", no)):

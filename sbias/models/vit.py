@@ -71,6 +71,15 @@ class ViT(nn.Module):
         scales = None if head_mask is None else self._head_scales(head_mask)
         return _read_out(weights, self._blocks(weights, tokens, range(self.depth), scales))
 
+    @nn.nowrap
+    def with_mask(self, params: Weights, head_mask: Any) -> Weights:
+        """Parameters that need no mask: a head's output is linear in its value kernel."""
+        blocks = {}
+        for layer, scale in enumerate(self._head_scales(head_mask)):
+            block = params[f"block_{layer}"]
+            blocks[f"block_{layer}"] = block | {"value": block["value"] * scale[:, None, None]}
+        return params | blocks
+
     def head_gradients(
         self, images: jax.Array, layer: int, read: Callable[[jax.Array], jax.Array]
     ) -> tuple[jax.Array, jax.Array]:

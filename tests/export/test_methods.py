@@ -28,9 +28,11 @@ from sbias.runs import migrate, workdir
 from sbias.trained import Model
 from sbias.training.learner import Inputs
 from sbias.training.sweep import Sweep
+from tests.export.runtime import run_file
 from tests.models import torch_names, transformers_names
 
 ROOT = Path(__file__).parents[2]
+ONE_PER_CLASS = {method.learner: name for name, method in METHODS.items()}.values()
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(160) % 2
 PLACES = LABELS ^ (np.arange(160) % 8 < 2)
@@ -59,28 +61,46 @@ def study(vit):
     return runner.load_study(settings.load_config("compare:smoke", fields))
 
 
-@pytest.mark.parametrize(
-    "name", {method.learner: name for name, method in METHODS.items()}.values()
-)
-def test_every_method_is_saved_without_code_or_data(name, study, tmp_path):
+def untrained_model(name, study):
+    """The method's model, some images, and the probabilities that the method gives them."""
     arm, source = study.arm(study.cells()[0] | {"arm": name}), study.task.source()
     job, reads = arm.job(0, 0), arm.method.reads
     inputs = Inputs(jax.random.key(0), job.pool, job.data, job.knobs)
     variables, images = untrained(job.learner, inputs), job.data.images(job.pool, job.data.val)
     expected = jax.jit(job.learner.probabilities)(variables, inputs, images)
     frozen = Frozen.of(study.task.backbone, source, reads is Reads.HEADS)
-    Model(
+    model = Model(
         Predictor(
             *(source.class_names, source.pool.shape[1:], source.framing, arm.cell, 0),
             *(job.learner, variables, len(expected) - 1),
             frozen=None if reads is Reads.PIXELS else frozen,
             units=units(job.data.look),
         )
-    ).save(tmp_path)
+    )
+    return model, IMAGES[job.data.val.row], expected[-1]
+
+
+@pytest.mark.parametrize("name", ONE_PER_CLASS)
+def test_every_method_is_saved_without_code_or_data(name, study, tmp_path):
+    model, images, expected = untrained_model(name, study)
+    model.save(tmp_path)
     assert {file.name for file in tmp_path.iterdir()} == {"model.json", "weights.safetensors"}
-    found = sbias.load_model(tmp_path).predict_proba(IMAGES[job.data.val.row])
-    np.testing.assert_allclose(found, expected[-1], atol=2e-5)
+    found = sbias.load_model(tmp_path).predict_proba(images)
+    np.testing.assert_allclose(found, expected, atol=2e-5)
     assert np.ptp(found[:, 0]) > 1e-4
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in ("dfr", "last_heads") else pytest.param(name, marks=pytest.mark.slow)
+        for name in METHODS
+    ],
+)
+def test_every_method_is_exported(name, study, tmp_path):
+    model, images, expected = untrained_model(name, study)
+    model.export(tmp_path / "model.onnx")
+    np.testing.assert_allclose(run_file(tmp_path / "model.onnx", images), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["resnet", "vit"])

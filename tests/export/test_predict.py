@@ -67,7 +67,7 @@ def test_flags_choose_a_workdirs_model(saved, tmp_path, capsys):
         (["a", "b"], "not a workdir"),
         (["../model", "../model"], "no images"),
         (["../model", "a", "--batch=3"], "0 cells match batch=3"),
-        ([str(RELEASE / "lottery"), "a"], "runs of audit and compare"),
+        ([str(RELEASE / "lottery"), "a"], "cells match without a choice"),
     ],
 )
 def test_mistakes_end_in_a_message(arguments, words, saved, capsys):

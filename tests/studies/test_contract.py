@@ -10,10 +10,13 @@ from matplotlib.text import Text
 
 from sbias import main, runner, settings, show
 from sbias.defaults import PRESETS
+from sbias.errors import UserError
 from sbias.reporting.page import Picture
 from sbias.reporting.results import select
+from sbias.trained import Model
 from sbias.training.jobs import by_cell
 from sbias.training.sweep import Sweep
+from tests.studies.recorded import check_accuracy
 
 CONFIGS = settings.shipped_configs()
 
@@ -66,7 +69,17 @@ def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
 
     study = runner.load_study(settings.load_config(f"{name}:smoke"))
     if type(study).__module__.startswith("sbias.studies."):
-        check_that_added_arms_are_reported(study, study.train(Sweep(tmp_path / "checkpoints")))
+        outcomes = study.train(sweep := Sweep(tmp_path / "checkpoints"))
+        check_that_added_arms_are_reported(study, outcomes)
+        check_that_a_model_opens(study, sweep, outcomes[-1])
+
+
+def check_that_a_model_opens(study, sweep, run):
+    if study.config.experiment.startswith("cartpole"):
+        with pytest.raises(UserError, match="trains an agent"):
+            study.predictor(sweep, run.seed, run.cell)
+    else:
+        check_accuracy(Model(study.predictor(sweep, run.seed, run.cell)), run)
 
 
 def check_that_added_arms_are_reported(study, outcomes):

@@ -15,7 +15,7 @@ from jax.lax import FftType
 
 from sbias.export.onnx.tensors import Untranslatable
 
-_MOVES = ("broadcast_in_dim", "reshape", "slice", "squeeze", "transpose")
+_MOVES = ("broadcast_in_dim", "pad", "reshape", "slice", "squeeze", "transpose")
 
 
 def is_complex(value: Any) -> bool:

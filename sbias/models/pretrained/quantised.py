@@ -58,8 +58,7 @@ def _model(design: TransformerDesign, params: Tree, rows: int, columns: int) -> 
         x = graph.add("Add", x, merged)
         hidden = _dense(graph, _norm(graph, x, block["mlp_norm"], design.epsilon), block["expand"])
         hidden = graph.add("FastGelu" if design.tanh_gelu else "Gelu", hidden, domain=CONTRIBUTED)
-        x = graph.add(
-            "Add", x, _dense(graph, hidden, block["contract"], block.get("mlp_scale", 1.0))
-        )
+        contracted = _dense(graph, hidden, block["contract"], block.get("mlp_scale", 1.0))
+        x = graph.add("Add", x, contracted)
     tokens = _norm(graph, x, params["norm"], design.epsilon)
     return graph.serialised(Port("patches", np.float32), Port(tokens, np.float32))

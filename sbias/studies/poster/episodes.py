@@ -11,10 +11,11 @@ from ml_collections import ConfigDict
 from sbias.core.accuracy import seed_row
 from sbias.core.curves import until_diverged
 from sbias.core.findings import Curves
+from sbias.core.predictor import Predictor
 from sbias.core.study import GridStudy
 from sbias.core.task import DataSummary, Task
 from sbias.core.views import axes_of
-from sbias.errors import require
+from sbias.errors import UserError, require
 from sbias.methods import diversity
 from sbias.models.vit import ViT
 from sbias.reporting.page import Picture
@@ -27,6 +28,7 @@ from sbias.rl.trials import VALIDATION_DOTS
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.learner import Metrics
 from sbias.training.optimizer import Optimizer
+from sbias.training.sweep import Sweep
 
 SOLVED = 180
 SELECTIONS = {"val": "best validation checkpoint", "last": "end of training"}
@@ -128,6 +130,12 @@ class CartPoleStudy(GridStudy):
         )
         learner, epochs = self._learners[setting], self.config.train.epochs
         return Job(cell, seed, learner, epochs, oracle.solve(), knobs=knobs)
+
+    def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
+        raise UserError(
+            "CartPole trains an agent, which values actions and classifies no images. Open its "
+            "checkpoints with Orbax, as docs/checkpoints.md shows."
+        )
 
     def curves(self, outcome: Outcome) -> Curves:
         record = outcome.record

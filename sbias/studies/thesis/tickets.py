@@ -1,6 +1,7 @@
 """Iterative magnitude pruning in stages: each level is a run of its own, saved and resumable."""
 
 import abc
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -133,6 +134,12 @@ class PruningStudy(Study):
             self._finished |= {(cell_name(run.cell), run.seed): run for run in finished}
             outcomes += finished
         return outcomes
+
+    def finished_runs(self, sweep: Sweep, cell: Cell, seed: int) -> list[Outcome]:
+        """A level's job is cut from the levels before it, but from no other seed."""
+        config = copy.deepcopy(self.config)
+        config.seeds = (seed,)
+        return type(self)(config, self.task).train(sweep)
 
     def ticket(self, chain: Chain, level: int, seed: int) -> Ticket:
         """The mask of a level, cut from the trained level before it, with its rewound weights."""

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from sbias.advice import choices, flags, some
 from sbias.core.findings import Curves, Findings
+from sbias.core.predictor import Predictor
 from sbias.core.study import GridStudy
 from sbias.core.task import Request, Task
 from sbias.data.own.fields import NO_ATTRIBUTE
@@ -29,6 +30,7 @@ from sbias.tools.discover import (
     next_steps,
     ranking,
     records,
+    reference,
     regions,
     reliance,
     report,
@@ -145,6 +147,10 @@ class Discover(GridStudy):
         self._seeds.sort(key=lambda seed: not any(self._folder.glob(f"regions/seed-{seed}-*")))
         self._seed_data = {seed: self._seed_data[seed] for seed in self._seeds}
         return super().train(sweep)
+
+    def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
+        folds = sweep.run([self.job(cell, seed) for cell in self.cells()])
+        return reference.predictor(self._seed_data[seed], folds, wanted)
 
     def curves(self, outcome: Outcome) -> Curves:
         curves = outcome.record.curves

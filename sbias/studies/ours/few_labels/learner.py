@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from sbias.data.dataset import Split
 from sbias.methods.distrust import Trust, erase, find_trust, group_members
 from sbias.methods.shared.spectrum import erase_frequencies, trusted_frequencies
+from sbias.methods.tunable import Tunable
 from sbias.training import batches
 from sbias.training.classifier import Classifier, Variables
 from sbias.training.learner import Inputs, stream
@@ -33,18 +34,15 @@ class FewLabels(Classifier):
         trust = find_trust(images, self.members(inputs), inputs.knobs["significance"])
         return trust | {"keep": _scrambled_if_asked(trust["keep"], inputs)}
 
-    def erased(self, trust: Trust, images: jax.Array) -> jax.Array:
-        return erase(trust, images)
-
     def init_variables(self, inputs: Inputs) -> Variables:
         trust = self.trust(inputs, inputs.data.images(inputs.pool, inputs.data.val))
         return {**super().init_variables(inputs), "trust": trust}
 
     def forward(self, variables: Variables, images: jax.Array) -> tuple[jax.Array, Variables]:
-        return super().forward(variables, self.erased(variables["trust"], images))
+        return super().forward(variables, erased(variables["trust"], images))
 
     def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
-        return super().predict(variables, inputs, self.erased(variables["trust"], images))
+        return super().predict(variables, inputs, erased(variables["trust"], images))
 
     def plan(self, inputs: Inputs, round_index: jax.Array) -> tuple[Split, jax.Array]:
         biased, weights = super().plan(inputs, round_index)
@@ -63,8 +61,18 @@ class FewLabelsInSpectrum(FewLabels):
         trust = super().trust(inputs, erase_frequencies(keep, images))
         return trust | {"frequencies": _scrambled_if_asked(keep, inputs)}
 
-    def erased(self, trust: Trust, images: jax.Array) -> jax.Array:
-        return erase(trust, erase_frequencies(trust["frequencies"], images))
+
+class Erasing(Tunable):
+    """What either learner predicts with, as a saved model holds it."""
+
+    def class_logits(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
+        return super().class_logits(variables, inputs, erased(variables["trust"], images))
+
+
+def erased(trust: Trust, images: jax.Array) -> jax.Array:
+    if "frequencies" in trust:
+        images = erase_frequencies(trust["frequencies"], images)
+    return erase(trust, images)
 
 
 def _scrambled_if_asked(keep: jax.Array, inputs: Inputs) -> jax.Array:

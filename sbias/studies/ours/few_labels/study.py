@@ -1,12 +1,13 @@
 """How far a few unbiased labels go, when all the training data is biased."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.core.findings import Findings
+from sbias.core.predictor import Predictor
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import DIGIT_SETS, Request, Task
 from sbias.errors import require
@@ -14,7 +15,7 @@ from sbias.methods.distrust import check_significance, independent
 from sbias.reporting.results import Row
 from sbias.studies.ours.few_labels import report
 from sbias.studies.ours.few_labels.claims import claims
-from sbias.studies.ours.few_labels.learner import FewLabels, FewLabelsInSpectrum
+from sbias.studies.ours.few_labels.learner import Erasing, FewLabels, FewLabelsInSpectrum
 from sbias.training.jobs import Cell, Job, Outcome
 
 
@@ -45,6 +46,8 @@ class FewLabelsStudy(GridStudy):
         "With fully biased training data and a few unbiased examples, how close can a network get "
         "to the accuracy of training without the bias?"
     )
+    # The validation examples are trained on, so they choose no checkpoint.
+    model_options: ClassVar = {"selection": ("last",)}
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
@@ -106,6 +109,12 @@ class FewLabelsStudy(GridStudy):
         }
         learner, epochs = self._learners[name, arm.learner], self.config.train.epochs
         return Job(cell, seed, learner, epochs, source.pool, data, knobs)
+
+    def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
+        found = super().model_of(run, options)
+        if type(found.learner).predict is not FewLabels.predict:  # an added arm
+            return found
+        return dataclasses.replace(found, learner=Erasing(found.learner.model))
 
     def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
         return self.task.rows(seeds, selections=("last",))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import ClassVar
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -9,10 +10,11 @@ from ml_collections import ConfigDict
 from sbias.core.builders import View
 from sbias.core.curves import SPLITS, epochs_axis
 from sbias.core.findings import Curves, Findings
+from sbias.core.predictor import Predictor
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import Request, Task
 from sbias.errors import require
-from sbias.methods import diversity
+from sbias.methods import diversity, head_selection
 from sbias.models.vit import ViT
 from sbias.reporting.results import Row
 from sbias.studies.poster.vit_heads import report
@@ -35,6 +37,9 @@ class VitHeads(GridStudy):
         "digit? Does keeping only those help, and does a loss that pushes heads apart help more?"
     )
     measure = ("Test accuracy", {"heads": "all"}, {})
+    model_options: ClassVar = GridStudy.model_options | {
+        "heads": tuple(name for name, arm in vit_heads_rows.ARMS.items() if not arm.averaged)
+    }
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
@@ -103,6 +108,24 @@ class VitHeads(GridStudy):
         knobs = {"weight": np.float32(cell["weight"]), **knobs}
         learner = self._variants.get(cell["training"], self._learner)
         return Job(cell, seed, learner, self.config.train.epochs, self._images.pool, data, knobs)
+
+    def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
+        found, trained, record = super().model_of(run, options), run.job.learner, run.record
+        found = dataclasses.replace(found, class_names=self._images.class_names)
+        if not isinstance(trained, HeadSelector):  # an added arm
+            return found
+        is_last = options["selection"] == "last"
+        require(
+            is_last or options["heads"] == "best_head",
+            "A run keeps its last epoch, and the epoch of its best single head. Leave out "
+            'selection="val", or add heads="best_head".',
+        )
+        epoch = record.rounds if is_last else record.chosen_round
+        which = vit_heads_rows.shares(record, vit_heads_rows.ARMS[options["heads"]])[epoch].argmax()
+        kept = record.curves["kept"][epoch, which]
+        mask = head_selection.layer_masks(trained.model, kept, trained.layer)
+        params = trained.model.with_mask(found.variables["params"], mask)
+        return dataclasses.replace(found, variables={"params": params}, head=0)
 
     def curves(self, outcome: Outcome) -> Curves:
         record = outcome.record

@@ -1,16 +1,26 @@
 """Evolutionary heads against their controls (§5.1)."""
 
+import dataclasses
+
 import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.core import accuracy
 from sbias.core.curves import SELECTIONS, accuracy_curves, choose, choose_round, classifier_curves
 from sbias.core.findings import Curves, Findings
+from sbias.core.predictor import Predictor
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import DIGIT_SETS, Request, Task
 from sbias.errors import require
 from sbias.methods import evolution
-from sbias.methods.evolution import HEADS, Evolution, EvolvingHeads, FrozenTrunk, Rules
+from sbias.methods.evolution import (
+    HEADS,
+    Evolution,
+    EvolutionaryHeads,
+    EvolvingHeads,
+    FrozenTrunk,
+    Rules,
+)
 from sbias.reporting.results import Row
 from sbias.studies.thesis.evo_heads import report
 from sbias.studies.thesis.evo_heads.claims import claims
@@ -80,6 +90,15 @@ class EvoHeads(GridStudy):
         return self.task.job(
             cell, seed, learner, None if arm == "erm" else _RULES.get(arm, Rules())
         )
+
+    def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
+        """The head that validation data chose."""
+        found, heads = super().model_of(run, options), run.job.learner
+        if not isinstance(heads, EvolvingHeads):
+            return found
+        head = choose(run.record, options["selection"], HEADS).predictor
+        learner = EvolutionaryHeads(heads.model, k=heads.k)
+        return dataclasses.replace(found, learner=learner, head=head)
 
     def curves(self, outcome: Outcome) -> Curves:
         if not isinstance(outcome.job.learner, EvolvingHeads):

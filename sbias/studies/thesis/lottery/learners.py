@@ -112,10 +112,10 @@ class MaskLearner(Classifier):
     def loss(
         self, variables: Variables, batch: Batch, inputs: Inputs[Ticket]
     ) -> tuple[jax.Array, Variables]:
-        return super().loss(_masked(variables, inputs.knobs), batch, inputs)
+        return super().loss(masked(variables, inputs.knobs), batch, inputs)
 
     def _predictions(self, variables: Variables, inputs: Inputs[Ticket], splits: Any) -> Any:
-        return super()._predictions(_masked(variables, inputs.knobs), inputs, splits)
+        return super()._predictions(masked(variables, inputs.knobs), inputs, splits)
 
 
 @jax.jit
@@ -123,7 +123,8 @@ def learned_mask(scores: Mask, like: Mask) -> Mask:
     return jax.tree.map(lambda layer, kept: pruning.top_k(layer, kept.sum()), scores, like)
 
 
-def _masked(variables: Variables, frozen: Ticket) -> Variables:
+def masked(variables: Variables, frozen: Ticket) -> Variables:
+    """The network that a `MaskLearner`'s variables stand for."""
     scores = variables["params"]
     kept = flatten_dict(learned_mask(jax.lax.stop_gradient(scores), frozen.mask))
     params = flatten_dict(frozen.variables["params"])

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from sbias.core import accuracy
 from sbias.core.curves import accuracy_curves, choose, epochs_axis
 from sbias.core.findings import Findings
+from sbias.core.predictor import Predictor
 from sbias.core.study import check_list
 from sbias.core.task import BIAS_ARMS, DIGIT_SETS, Request, Task
 from sbias.errors import UserError, require
@@ -21,7 +22,13 @@ from sbias.reporting.results import Row
 from sbias.studies.thesis import tickets
 from sbias.studies.thesis.lottery import report
 from sbias.studies.thesis.lottery.claims import CONTROLS
-from sbias.studies.thesis.lottery.learners import OrderedTicket, Trial, Untrained
+from sbias.studies.thesis.lottery.learners import (
+    MaskLearner,
+    OrderedTicket,
+    Trial,
+    Untrained,
+    masked,
+)
 from sbias.studies.thesis.lottery.questions import FEW_TICKETS, Guard, Questions
 from sbias.studies.thesis.tickets import Chain, PruningStudy
 from sbias.training.jobs import Cell, Job, Outcome
@@ -132,6 +139,12 @@ class Lottery(PruningStudy):
                 yield Job(cell, seed, learner, rounds, pool, data, ordered)
                 if cell["arm"] == "ticket" and self._untrained:
                     yield Job(cell | {"arm": "untrained"}, seed, untrained, 1, pool, data, ticket)
+
+    def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
+        found = super().model_of(run, options)
+        if not isinstance(run.job.learner, MaskLearner):
+            return found
+        return dataclasses.replace(found, variables=masked(found.variables, run.job.knobs))
 
     def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
         cell, subjects = seeds[0].cell, self.task.units

@@ -1,0 +1,37 @@
+"""The reference model as `load_model` gives it: the mean of all folds, for new images."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from sbias.core.features import Unchanged
+from sbias.core.predictor import Frozen, Predictor, require_model
+from sbias.errors import require
+from sbias.methods.tunable import Tunable
+from sbias.models.linear_folds import LinearFolds
+from sbias.tools.discover import model, seed_data
+from sbias.training.jobs import Cell, Outcome, cell_name
+
+
+def predictor(data: seed_data.SeedData, folds: Sequence[Outcome], wanted: Cell) -> Predictor:
+    require(folds, "This search trained no reference model, so it holds no model.")
+    require(not wanted, f"A search has one model for each seed. Leave out {cell_name(wanted)}.")
+    for run in folds:
+        require_model(run)
+    backbone, source, components = data.task.backbone, data.task.source(), data._principal[0]
+    params = {name: np.float32(array) for name, array in components._asdict().items()}
+    params |= {
+        name: np.stack([run.record.last[name] for run in folds]) for name in ("kernel", "bias")
+    }
+    module, variables = Unchanged(), {"params": params}
+    if not backbone.is_frozen:  # an untrained network
+        module = backbone.on_images(source)
+        drawn = seed_data._initial(module, jax.random.key(data.seed), data.images(np.arange(1)))
+        variables = {name: {"backbone": tree} for name, tree in drawn.items()}
+        variables["params"] = variables.get("params", {}) | params
+    learner = Tunable(LinearFolds(module, len(components.mean) > model._COMPONENTS))
+    frozen = Frozen.of(backbone, source)
+    return Predictor.of(
+        source, folds[0], cell={}, learner=learner, variables=variables, frozen=frozen
+    )
