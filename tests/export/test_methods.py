@@ -171,6 +171,11 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/release_1/compare", "runs/birds")
     Image.fromarray(IMAGES[0]).save("new.jpg")
     manual, names = (ROOT / "docs/models.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    saving, *exporting = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    exec(saving, names)
     assert names["names"] == [("two", "six")[names["probabilities"].argmax()]]
+    exec("".join(exporting), names)
+    assert names["classes"] == ["two", "six"]
+    expected = names["model"].predict_proba(names["image"][None])
+    np.testing.assert_allclose(names["probabilities"], expected, atol=1e-5)
     assert not json.loads(Path("birds-model/model.json").read_text())["runs_own_code"]
