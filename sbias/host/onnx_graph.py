@@ -82,11 +82,11 @@ class Graph:
         return self.add("Loop", count, np.True_, *(start for _, start in states), body=body)
 
     def _proto(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> Any:
-        ends = (
+        first, last = (
             [helper.make_tensor_value_info(name, _element(t), shape) for name, t, shape in ports]
             for ports in (inputs, outputs)
         )
-        return helper.make_graph(self._nodes, self._name("graph"), *ends, self._constants)
+        return helper.make_graph(self._nodes, self._name("graph"), first, last, self._constants)
 
     def _constant(self, array: Any) -> str:
         self._constants.append(numpy_helper.from_array(np.asarray(array), self._name("constant")))

@@ -67,8 +67,9 @@ def _trial_batches(predictor: Predictor) -> list[np.ndarray]:
     random, framing = np.random.RandomState(0), predictor.framing
     if framing is None:
         noise = random.normal(size=(3, *predictor.input_shape))
-        scale, mean = (predictor.units.get(f"feature_{name}") for name in ("scale", "mean"))
-        return [(noise if mean is None else noise * scale + mean).astype(np.float32)]
+        scale = predictor.units.get("feature_scale", 1)
+        mean = predictor.units.get("feature_mean", 0)
+        return [(noise * scale + mean).astype(np.float32)]
 
     def picture(height: int, width: int) -> np.ndarray:
         coarse = Image.fromarray(random.randint(256, size=(5, 5, 3), dtype=np.uint8))

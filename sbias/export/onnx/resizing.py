@@ -48,9 +48,9 @@ _FILTERS: dict[str, tuple[float, Callable[[Number], Number]]] = {
 class _Taps(NamedTuple):
     """Along one axis, the pixels that each pixel of the crop is a weighted sum of."""
 
-    count: str
-    positions: str  # int64 (count, pixels)
-    weights: str  # int32 (count, pixels, 1, 1)
+    number: str
+    positions: str  # int64 (number, pixels)
+    weights: str  # int32 (number, pixels, 1, 1)
 
 
 def framer(graph: Graph, images: str, framing: Framing) -> Callable[[Graph, str], str]:
@@ -155,6 +155,6 @@ def _resampled(graph: Graph, lines: str, taps: _Taps) -> str:
         weights = inner.add("Gather", taps.weights, tap)
         return inner.add("Add", total, inner.add("Mul", inner.cast(pixels, np.int32), weights))
 
-    total = graph.fold(taps.count, add_tap, np.full((1, 1, 1), _ONE // 2, np.int32))
+    total = graph.fold(taps.number, add_tap, np.full((1, 1, 1), _ONE // 2, np.int32))
     levels = graph.add("Div", total, np.int32(_ONE))
     return graph.cast(graph.add("Clip", levels, np.int32(0), np.int32(255)), np.uint8)

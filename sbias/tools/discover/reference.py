@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import flax.linen as nn
 import jax
 import numpy as np
 
@@ -20,11 +21,12 @@ def predictor(data: seed_data.SeedData, folds: Sequence[Outcome], wanted: Cell) 
     for run in folds:
         require_model(run)
     backbone, source, components = data.task.backbone, data.task.source(), data._principal[0]
-    params = {name: np.float32(array) for name, array in components._asdict().items()}
+    params = {name: array.astype(np.float32) for name, array in components._asdict().items()}
     params |= {
         name: np.stack([run.record.last[name] for run in folds]) for name in ("kernel", "bias")
     }
-    module, variables = Unchanged(), {"params": params}
+    module: nn.Module = Unchanged()
+    variables = {"params": params}
     if not backbone.is_frozen:  # an untrained network
         module = backbone.on_images(source)
         drawn = seed_data._initial(module, jax.random.key(data.seed), data.images(np.arange(1)))

@@ -1,7 +1,5 @@
 """The report on a few unbiased labels."""
 
-from typing import cast
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,7 +11,7 @@ from sbias.reporting import figures
 from sbias.reporting.page import Picture, Section
 from sbias.reporting.results import Claim
 from sbias.studies.ours.few_labels.claims import NAMES, metric_of
-from sbias.studies.ours.few_labels.learner import FewLabels
+from sbias.studies.ours.few_labels.learner import erased
 from sbias.training.jobs import Outcome
 
 _ERASING = ("distrust", "spectrum")
@@ -78,7 +76,7 @@ def _erased(task: Task, runs: list[Outcome]) -> Section:
         images = views.group_samples(run.job.data, source.pool, source.group_names, "test", 3)
         samples[source.title] = images
         samples[f"{source.title}, {NAMES[run.cell['arm']]}"] = {
-            group: np.clip(cast(FewLabels, run.job.learner).erased(trust, jnp.asarray(batch)), 0, 1)
+            group: np.clip(erased(trust, jnp.asarray(batch)), 0, 1)
             for group, batch in images.items()
         }
     caption = "Test images of the first seed, before and after. Every image loses the same inputs."
