@@ -10,8 +10,10 @@ _PUBLIC = {
     "run": "sbias.api",
     "audit": "sbias.api",
     "discover": "sbias.api",
+    "mitigate": "sbias.api",
     "compare": "sbias.api",
     "load_model": "sbias.trained",
+    "write_dataset": "sbias.trained",
     "Results": "sbias.reporting.results",
     "UserError": "sbias.errors",
     "from_arrays": "sbias.data.own.arrays",
@@ -31,8 +33,8 @@ _PUBLIC = {
 __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:  # for editors, which do not run __getattr__
-    from sbias.api import audit, compare, discover, run  # noqa: F401
-    from sbias.trained import load_model  # noqa: F401
+    from sbias.api import audit, compare, discover, mitigate, run  # noqa: F401
+    from sbias.trained import load_model, write_dataset  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from sbias.configuration import specs
 from sbias.errors import require
 from sbias.host.files import local_path
 from sbias.reporting.results import Results
+from sbias.runs import repeating
 from sbias.user_code import plugins
 
 Place = str | os.PathLike[str]
@@ -41,6 +42,17 @@ def run(
     by dotted name. Without `workdir`, a run resumes in the folder under runs/ that has the same
     data and settings, or starts in a new folder.
     """
+    return _run(study, preset, seeds, workdir, overrides, trust_code=False)
+
+
+def _run(
+    study: Place | type | ConfigDict,
+    preset: str | None,
+    seeds: Iterable[int] | None,
+    workdir: Place | None,
+    overrides: Overrides | None,
+    trust_code: bool,
+) -> Results:
     folder = None if workdir is None else local_path(workdir)
     require(
         not isinstance(seeds, int),
@@ -52,10 +64,9 @@ def run(
         config = settings.with_overrides(study, fields)
         name, command = config.experiment, ""
     else:
-        spec = _spec(study, preset)
-        config = settings.load_config(spec, fields)
-        values = settings.flatten(config.to_dict())
-        name, command = spec, settings.command(spec, {field: values[field] for field in fields})
+        name = _spec(study, preset)
+        plan = repeating.new_run(name, fields, None, trust_code)
+        config, command = plan.config, plan.command
 
     from sbias import backend, runner
 
@@ -109,6 +120,31 @@ def discover(
     given = _data_fields(data, label=label, **fields)
     given = _joined(overrides, given | {"model.path": _placed(model), "model.backbone": backbone})
     return run("discover", preset=preset, seeds=seeds, workdir=workdir, overrides=given)
+
+
+def mitigate(
+    results: Results | Place,
+    *,
+    backbone: object = None,
+    preset: str | None = None,
+    seeds: Iterable[int] | None = None,
+    workdir: Place | None = None,
+    overrides: Overrides | None = None,
+    trust_code: bool = False,
+) -> Results:
+    """Trains a model without the shortcuts that `discover` or `audit` found.
+
+    `results` are that run's, or its workdir. Its data and preset are used again. `trust_code` lets
+    code run that a workdir's data or backbone names. The rest is as in `audit`.
+    """
+    earlier = results.workdir if isinstance(results, Results) else results
+    require(
+        isinstance(earlier, str | os.PathLike),
+        "mitigate takes the results of sbias.discover or sbias.audit, or their workdir.",
+    )
+    is_own = isinstance(results, Results) and results.is_own
+    given = _joined(overrides, {repeating.SUSPECTS: _placed(earlier), "model.backbone": backbone})
+    return _run(repeating.MITIGATE, preset, seeds, workdir, given, is_own or trust_code)
 
 
 def compare(

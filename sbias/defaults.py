@@ -118,6 +118,8 @@ def compare_config(preset: str) -> ConfigDict:
     config.train.epoch_steps = 8 if preset == "smoke" else 0
     config.train.curve_examples = 256
 
+    add_earlier_suspects(config)  # whose regions the method "edits" removes
+
     config.tuning = ConfigDict()
     config.tuning.trials = by_preset(preset, smoke=2, quick=2, paper=6)
     # Every method tries the same pairs of learning rate and weight decay, in this order.
@@ -141,6 +143,7 @@ def add_own_model(config: ConfigDict) -> None:
     """The fields of a study that can run the user's classifier; see docs/your_model.md."""
     # file.py:name of a function, an ONNX file, a Hugging Face name or folder, or a saved model.
     config.model.path = ""
+    config.model.baseline = ""  # an earlier version to compare it with, given in the same way
     config.model.unseen = False  # True: the model trained on none of the images it is judged on
     # The preprocessing of an ONNX file that sbias did not write.
     config.model.input = ConfigDict()
@@ -159,16 +162,29 @@ def add_search(config: ConfigDict) -> None:
     config.folds = by_preset(preset, smoke=2, quick=4, paper=10)  # of the reference model
     config.probe_l2 = 1.0  # its penalty
 
-    config.regions = ConfigDict()
-    # A ViT, or "pixels". "auto": facebook/dinov2-small if the backbone is pretrained.
-    config.regions.model = "auto"
-    config.regions.edits = by_preset(preset, smoke=50, quick=200, paper=500)  # images, each way
+    add_suspects(config)
 
     config.words = ConfigDict()
     config.words.model = "" if preset == "smoke" else "google/siglip-base-patch16-224"
     config.words.add = ()  # phrases of your own, such as "a chest drain"
 
+
+def add_suspects(config: ConfigDict) -> None:
+    """The fields of a study that tests suspects."""
+    preset = config.preset
+    config.regions = ConfigDict()
+    # A ViT, or "pixels". "auto": facebook/dinov2-small if the backbone is pretrained.
+    config.regions.model = "auto"
+    config.regions.edits = by_preset(preset, smoke=50, quick=200, paper=500)  # images, each way
+
+    config.gate = ConfigDict()
+    config.gate.tolerance = 0.05  # the effect on a model that is accepted: 5 points
+    add_earlier_suspects(config)
+
+
+def add_earlier_suspects(config: ConfigDict) -> None:
     config.suspect = ConfigDict()
+    config.suspect.workdir = ""  # of an earlier run, whose suspects are used
     config.suspect.accept = ()  # ids of suspects that are foreign to the subject
     config.suspect.reject = ()  # and of those that are part of it
 

@@ -1,6 +1,7 @@
 """Finds, measures and mitigates shortcuts (spurious correlations) in image classifiers.
 
   sbias STUDY[:PRESET] [DATA] [--workdir=DIR] [--config.FIELD=VALUE ...]
+  sbias mitigate WORKDIR                            removes the shortcuts that a run found
   sbias --workdir=DIR [--config.FIELD=VALUE ...]    repeats the run that is stored in DIR
 
 STUDY is a name from the lists below, a config file, or your own study as path/to/file.py:Name.
@@ -26,11 +27,11 @@ from sbias import settings
 from sbias.configuration import specs
 from sbias.errors import UserError, require
 from sbias.host.files import local_path
-from sbias.runs import repeating
+from sbias.runs import gate, repeating
 from sbias.runs.exits import exit_codes
 from sbias.training.team import Part
 
-_TOOLS = ("discover", "audit", "compare")
+_TOOLS = ("discover", "audit", "mitigate", "compare")
 _OPTIONS = {
     "config": "STUDY[:PRESET], as a flag",
     "workdir": "the folder that keeps the run (default: runs/STUDY-PRESET)",
@@ -45,6 +46,7 @@ _SWITCHES = {
     "dry_run": "list the fields, the notes on the data and the planned runs; train nothing",
     "tensorboard": "also write the curves to WORKDIR/tensorboard",
     "rebuild": "write a finished run's results and report again",
+    "gate": "exit with 0 (cleared), 3 (relies on a shortcut) or 4 (not settled)",
     "trust_code": "run the Python code that the stored settings of a workdir name",
 }
 
@@ -74,11 +76,13 @@ def parse(arguments: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
     if words and not values.config:
         values["config"].value = words.pop(0)
         if words:
+            is_mitigation = values.config.partition(":")[0] == repeating.MITIGATE
+            field = repeating.SUSPECTS if is_mitigation else "data.path"
             require(
-                "data.path" not in overrides,
-                f"The data is given twice: as {words[0]!r} and by --config.data.path. Keep one.",
+                field not in overrides,
+                f"The data is given twice: as {words[0]!r} and by --config.{field}. Keep one.",
             )
-            overrides = {"data.path": words.pop(0)} | overrides
+            overrides = {field: words.pop(0)} | overrides
     require(
         not words,
         f"Unexpected argument {' '.join(words)!r}. Write sbias STUDY[:PRESET] [DATA], with quotes "
@@ -176,9 +180,8 @@ def plan(values: flags.FlagValues, overrides: dict[str, str]) -> repeating.Plan:
             "data.path" in fields,
             f"{spec} reads no data of yours. Leave out {overrides['data.path']!r}.",
         )
-    if values.data_from:
-        return repeating.same_data(spec, local_path(values.data_from), overrides, trusted)
-    return repeating.Plan(settings.load_config(spec, overrides), settings.command(spec, overrides))
+    data_from = local_path(values.data_from) if values.data_from else None
+    return repeating.new_run(spec, overrides, data_from, trusted)
 
 
 def _has_settings(workdir: Path) -> bool:
@@ -193,6 +196,9 @@ def _execute(arguments: Sequence[str]) -> None:
     shard, process = _part("shard", values.shard), _part("process", values.process)
     _check_division(values)
     asked = plan(values, overrides)
+    if values.gate:
+        require(not (shard or values.dry_run), "--gate needs a whole run, and no shard or dry run.")
+        gate.check(asked.config)
     given = values.workdir or specs.default_workdir(values.config, asked.config.preset)
     workdir = local_path(given).absolute() if asked.folder else local_path(given)
     with asked.in_its_folder():
@@ -228,10 +234,17 @@ def _run(
         print(f"Shard {shard} is finished. When all are, run with --merge in place of --shard.")
         return
     switches = {name: getattr(values, name) for name in ("tensorboard", "rebuild", "merge")}
-    results = runner.run(config, workdir, command=command, team=team, **switches)
+    # Each version of a model gets a folder of its own, so that one command serves them all.
+    gated = {"runs_model": values.gate, "numbered": values.gate and not values.workdir}
+    results = runner.run(config, workdir, command=command, team=team, **switches, **gated)
     if team is None or team.part.number == 0:
         print(terminal.brief_text(results))
-        print(f"\nReport: {workdir / 'report.html'}")
+        print(f"\nReport: {results.report if gated['numbered'] else workdir / 'report.html'}")
+    if values.gate:
+        status, text = gate.outcome(results)
+        print(f"\n{text}")
+        if status:
+            sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from sbias import backend, settings
+from sbias import backend, classifiers, settings
 from sbias.configuration import specs
 from sbias.core.study import GridStudy, Study
 from sbias.errors import require
@@ -39,12 +40,13 @@ def run(
     merge: bool = False,
     team: Team | None = None,
     numbered: bool = False,
+    runs_model: bool = False,
 ) -> Results:
     """Trains what the workdir lacks, writes the report, and returns the results.
 
     With `merge`, nothing is trained: the shards must have finished. `team` comes from
     `cluster.join`. With `numbered`, if the workdir holds another run, WORKDIR-2 is tried next, and
-    so on.
+    so on. With `runs_model`, no stored prediction of the user's model is trusted.
     """
     workdir, team = local_path(workdir), team or Team()
     config = settings.checked(config)
@@ -57,8 +59,15 @@ def run(
             workdir = workdirs.numbered(workdir, manifest, study)
         if merge:
             shards.check_complete(workdir, manifest)
+        rebuild |= runs_model
         again = rebuild or tensorboard
         with workdirs.enter(workdir, manifest, study, "process", part, again) as done:
+            if (
+                runs_model
+                and team.part.number == 0
+                and (stored := workdir / "checkpoints" / classifiers.MODEL).exists()
+            ):
+                shutil.rmtree(stored)
             if part:
                 _check_shared(workdir, team)
             if not done or again:

@@ -4,7 +4,7 @@ A study finds the model of `model.path` in `task.model`, already loaded and chec
 """
 
 from sbias.classifiers.classifier import Classifier
-from sbias.classifiers.judging import Judged, judged
+from sbias.classifiers.judging import MODEL, Judged, judged
 from sbias.classifiers.loading import load
 
-__all__ = ["Classifier", "Judged", "judged", "load"]
+__all__ = ["MODEL", "Classifier", "Judged", "judged", "load"]

@@ -11,6 +11,8 @@ from sbias.data.own.values import SPLITS
 from sbias.data.source import Source
 from sbias.host.store import Store
 
+MODEL = "model"  # the folder among a run's checkpoints for the predictions of the user's models
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Judged:

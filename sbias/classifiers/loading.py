@@ -21,22 +21,33 @@ from sbias.models.pretrained.weights import names_a_file
 from sbias.user_code import lent, plugins
 
 
-def load(model: ConfigDict, source: Source) -> Classifier | None:
-    """None without `model.path`. This runs the model on the probe, to find mistakes early."""
-    if not model.get("path"):
-        return None
-    source.require_pixels("Your model")
-    scorer = _scorer(model.path, Stated.of(model.get("input", {})), source)
-    return _probed(scorer, source, model.get("unseen", False))
+def load(model: ConfigDict, source: Source) -> list[Classifier]:
+    """The models of `model.path` and `model.baseline`, as far as they are set.
+
+    This runs each on the probe, to find mistakes early.
+    """
+    names = list(filter(None, [model.get("path"), model.get("baseline")]))
+    stated = Stated.of(model.get("input", {}))
+    require(
+        model.get("path") or not names,
+        "model.baseline is an earlier version of your model. Name the new one in model.path.",
+    )
+    if names:
+        source.require_pixels("Your model")
+        require(
+            any(map(_is_onnx, names)) or stated == Stated(),
+            "model.input states the preprocessing of an ONNX file, and this model has its own. "
+            "Leave model.input unset.",
+        )
+    unseen = model.get("unseen", False)
+    return [_probed(_scorer(name, stated, source), source, unseen) for name in names]
+
+
+def _is_onnx(name: str) -> bool:
+    return name.lower().endswith(".onnx")
 
 
 def _scorer(name: str, stated: Stated, source: Source) -> Scorer:
-    is_onnx = name.lower().endswith(".onnx")
-    require(
-        is_onnx or stated == Stated(),
-        "model.input states the preprocessing of an ONNX file, and this model has its own. Leave "
-        "model.input unset.",
-    )
     if plugins.is_spec(name):
         # A file runs again, since the weights that it reads may have changed.
         found = lent.find(name) if plugins.is_live(name) else plugins.load_object(name, anew=True)
@@ -52,7 +63,7 @@ def _scorer(name: str, stated: Stated, source: Source) -> Scorer:
         "function, an ONNX file, a Hugging Face name or folder, or a saved sbias model.",
     )
     title = f"your model `{path.resolve().name}`"
-    if is_onnx:
+    if _is_onnx(name):
         return onnx_files.scorer(path, title, stated)
     require(
         path.is_dir(),

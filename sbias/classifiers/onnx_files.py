@@ -80,8 +80,9 @@ def scorer(path: Path, title: str, stated: Stated) -> Scorer:
     )
     declared, names = _declared(inputs[0], path), _class_names(session, path)
     takes_whole = declared[2:] == ((0, 0), 3, False) and declared.dtype is np.uint8
-    if names and takes_whole and inputs[0].name == "image" and not stated.resize:
-        stated = dataclasses.replace(stated, resize="none")  # as sbias exports its models
+    if names and takes_whole and inputs[0].name == "image":
+        # As sbias exports its models. Anything that is stated is about the other of two models.
+        stated = Stated(resize="none")
     prepare = _preprocessing(declared, stated, path.name)
 
     def scores(image: Image.Image) -> np.ndarray:

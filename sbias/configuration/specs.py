@@ -24,7 +24,7 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 PACKAGES = {
     name: f"sbias.{family}.{name}"
     for family, names in {
-        "tools": "discover audit compare",
+        "tools": "discover audit mitigate compare",
         "studies.thesis": "bias_demo depth distance simplicity lottery evo_heads",
         "studies.poster": "vit_heads cartpole cartpole_search",
         "studies.ours": "few_labels irm_cmnist",

@@ -22,7 +22,7 @@ def convert(field: str, value: object, example: object) -> object:
     """`value` in the type of `example`. A user's own method, module or function becomes a spec."""
     if field == "data.channels":  # text, since it may be a word
         return ",".join(str(_plain(item)) for item in _items(field, _plain(value)))
-    if field == "model.path" and not isinstance(value, str | os.PathLike):
+    if field in ("model.path", "model.baseline") and not isinstance(value, str | os.PathLike):
         return lent.spec_of(value)
     if not isinstance(example, tuple):
         return _single(field, value, type(example))

@@ -38,4 +38,4 @@ class Findings:
     notes: Sequence[str] = ()
     suspects: list[dict[str, Any]] | None = None
     steps: list[Step] = dataclasses.field(default_factory=list)
-    files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # more for the workdir
+    files: Mapping[str, str | bytes] = dataclasses.field(default_factory=dict)  # for the workdir

@@ -83,6 +83,7 @@ class Task:
     seeds: Sequence[int] | None = None  # whose examples get frozen features; None: all examples
     weak: "Task | None" = None  # the same rows, for `model.weak_backbone` and in its framing
     model: "classifiers.Classifier | None" = None  # the user's own, from `model.path`
+    baseline: "classifiers.Classifier | None" = None  # an earlier version of that model
 
     @property
     def own(self) -> bool:

@@ -47,6 +47,8 @@ class Source:
     # The names and the order by which a model trained elsewhere may know the classes.
     model_classes: "Callable[[], Classes] | None" = dataclasses.field(default=None, repr=False)
     originals: "Callable[[int], Image.Image] | None" = dataclasses.field(default=None, repr=False)
+    # A hash of each original image.
+    content_keys: Callable[[], np.ndarray] | None = dataclasses.field(default=None, repr=False)
     # The table's columns as text, without those of files, labels, splits, subjects and predictions.
     columns: "pd.DataFrame | None" = dataclasses.field(default=None, repr=False)
     paths: Sequence[Path] = dataclasses.field(default=(), repr=False)  # where images are files
@@ -57,6 +59,8 @@ class Source:
     files: Sequence[str] = dataclasses.field(default=(), repr=False)  # as the user knows them
     label_title: str = ""  # the user's word for the label, such as a column's header
     attribute_title: str = ""
+    # If the pool has edited images after the others: the row that each row was made from.
+    edited_from: np.ndarray | None = dataclasses.field(default=None, repr=False)
     has_pixels: bool = True  # False: the pool is float32 (N, 1, F), and draws as (batch, F)
 
     @property

@@ -27,6 +27,7 @@ class Need(enum.Enum):
     WEAK_BACKBONE = "a weaker backbone"
     CLASS_TOKEN = "a frozen ViT's class token"
     PATCH_MEAN = "a frozen ViT's mean patch token"
+    REGIONS = "regions to edit"
 
 
 class Reads(enum.Enum):
@@ -35,6 +36,7 @@ class Reads(enum.Enum):
     BACKBONE = enum.auto()  # frozen features if there are any, or else pixels
     PIXELS = enum.auto()
     HEADS = enum.auto()  # a pretrained ViT's features, under masks of its last heads
+    EDITED = enum.auto()  # as BACKBONE, but of edited images in training
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +98,11 @@ class Method:
             return "The method needs a frozen ViT with a class token, like facebook/dinov2-small."
         if Need.PATCH_MEAN in self.needs and not problem.has_patch_mean:
             return "The method needs frozen features with a mean patch token, as DINOv2's have."
+        if Need.REGIONS in self.needs and not problem.has_regions:
+            return (
+                "The method needs a region that discover or audit found in your images: name "
+                "that run in suspect.workdir."
+            )
         if data.num_attributes == 1 and "training" in self.attributes_read(problem):
             return "The data name no attribute, so there are no groups or environments."
         if reason := self.learner.obstacle(problem):

@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     has_class_token: bool = False  # of a frozen ViT, whose last heads can be masked
     has_patch_mean: bool = False  # among the frozen features
     units: np.ndarray | None = None  # `Source.units`
+    has_regions: bool = False  # that can be edited out of the images
 
     def fewest_units(self, examples: Split) -> int:
         """The number of independent examples in the class that has the fewest."""

@@ -32,15 +32,21 @@ def located(
     return scores, ndimage.binary_dilation(core, _NEARBY[None, None], _GROWTH, may_join)
 
 
-def completed(packed: np.ndarray, has: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
-    """Masks as bits, (images, bytes). Those at the region's usual place get all of that place.
+def usual_place(packed: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
+    """Where these masks often are, and on over the patches whose pixels are fixed with the region.
 
-    It extends over the patches whose pixels are fixed with the region. An edit that left a part of
-    a mark or a pattern behind would clear a model that relies on it.
+    Masks come and go as bits: (images, bytes), and (bytes,).
     """
     shape = (math.isqrt(len(is_fixed)),) * 2
-    often = np.unpackbits(packed[has][:2000], axis=1).mean(0).reshape(shape) >= _USUAL
-    usual = np.packbits(ndimage.binary_propagation(often, _NEARBY, is_fixed.reshape(shape)))
+    often = np.unpackbits(packed[:2000], axis=1).mean(0).reshape(shape) >= _USUAL
+    return np.packbits(ndimage.binary_propagation(often, _NEARBY, is_fixed.reshape(shape)))
+
+
+def completed(packed: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """A mask that touches the usual place gets all of it.
+
+    An edit that left a part of a mark behind would clear a model that relies on it.
+    """
     return np.asarray(packed | usual * (packed & usual).any(1, keepdims=True), np.uint8)
 
 

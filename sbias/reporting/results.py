@@ -135,12 +135,18 @@ class Results:
         self, *, seed: int | None = None, trust_code: bool = False, **cell: object
     ) -> "Model":
         """One seed's trained model of a cell, as from `sbias.load_model`."""
+        # Only now is JAX imported.
+        trusted = self.is_own or trust_code
+        return sbias.load_model(self._stored(), seed=seed, trust_code=trusted, **cell)
+
+    def write_dataset(self, folder: Path | str, *, trust_code: bool = False) -> Path:
+        """Of `mitigate`: the edited images and their table, as from `sbias.write_dataset`."""
+        return sbias.write_dataset(self._stored(), folder, trust_code=self.is_own or trust_code)
+
+    def _stored(self) -> Path:
         if self.workdir is None:
             raise UserError("These results have no workdir. Read them with Results.read(WORKDIR).")
-        # Only now is JAX imported.
-        return sbias.load_model(
-            self.workdir, seed=seed, trust_code=self.is_own or trust_code, **cell
-        )
+        return self.workdir
 
     def __repr__(self) -> str:
         return terminal.short_text(self)
@@ -171,8 +177,9 @@ class Results:
             "rows": [_row_to_dict(row) for row in self.rows],
         }
         if self.suspects is not None:
-            steps = [dataclasses.asdict(step) for step in self.steps]
-            document |= {"suspects": self.suspects, "steps": steps}
+            document["suspects"] = self.suspects
+        if self.steps or self.suspects is not None:
+            document["steps"] = [dataclasses.asdict(step) for step in self.steps]
         entries = []
         for key, value in document.items():
             if isinstance(value, list) and value:

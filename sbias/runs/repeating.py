@@ -2,6 +2,7 @@
 
 sbias --workdir=DIR                     repeats that run
 sbias --config=NAME --data_from=DIR     runs another study on its data, and the user's model
+sbias mitigate DIR                      takes its data and its suspects
 """
 
 import contextlib
@@ -9,28 +10,37 @@ import dataclasses
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from sbias import settings
-from sbias.defaults import OWN_MODEL
+from sbias.configuration import specs
+from sbias.defaults import OWN_MODEL, backbone_config
 from sbias.errors import require
+from sbias.host.files import local_path
 from sbias.reporting import paths
 from sbias.reporting.results import Results, Step
 from sbias.runs import migrate
 from sbias.runs import workdir as workdirs
 from sbias.user_code import lent, plugins, trust
 
+SUSPECTS, MITIGATE = "suspect.workdir", "mitigate"
 _JOIN, _MODEL = "data.join", "model.path"
-_FOLDERS = ("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar", _MODEL)
+_FOLDERS = (
+    *("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar"),
+    *(_MODEL, "model.baseline", SUSPECTS),
+)
 _FILES = (_JOIN, "data.features", "data.prediction")
 _OF_THE_STUDY = ("data.max_train", "data.max_test", "data.correlation", "data.alpha")
+# A run on earlier suspects takes these fields only if the user had set them.
+_IF_CHOSEN = ("data.max_train", "data.max_test", "data.val_share", "regions.model")
+_NETWORK = tuple(f"model.{field}" for field in backbone_config() if field != "weak_backbone")
 # A run finds the same data without these flags if $SBIAS_DATA_DIR holds it.
 _OF_THE_MACHINE = ("--config.data.dir", "--config.data.photos")
-_IN_THE_WORKDIR = ("--data_from", "--workdir", f"--config.{_JOIN}")
+_IN_THE_WORKDIR = ("--data_from", "--workdir", f"--config.{_JOIN}", f"--config.{SUSPECTS}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +70,40 @@ def same_run(workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> P
     return Plan(settings.with_overrides(config, typed), command, folder)
 
 
-def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code: bool) -> Plan:
+def new_run(
+    spec: str, overrides: Mapping[str, Any], data_from: Path | None, trust_code: bool
+) -> Plan:
+    """A run that takes an earlier run's suspects takes its data too, unless it is given some."""
+    name, colon, _ = spec.partition(":")
+    if Path(name).stem == MITIGATE and specs.is_shipped(spec):
+        overrides = {**({SUSPECTS: data_from} if data_from else {}), **overrides}
+        if overrides.get(SUSPECTS) and not colon:
+            earlier = workdirs.require_manifest(local_path(overrides[SUSPECTS]))
+            spec += f":{earlier['settings']['preset']}"
+        data_from = None
+    if data_from:
+        return _on_data_of(data_from, spec, overrides, trust_code, _with_model)
+    if overrides.get(SUSPECTS) and not overrides.keys() & {"data.path", "dataset", "datasets"}:
+        workdir = local_path(overrides[SUSPECTS])
+        return _on_data_of(workdir, spec, overrides, trust_code, _for_suspects)
+    return _planned(spec, overrides)
+
+
+def _planned(spec: str, fields: Mapping[str, Any]) -> Plan:
+    config = settings.load_config(spec, fields)
+    values = settings.flatten(config.to_dict())
+    # A flag is recorded as it was typed.
+    shown = {f: v if isinstance(v, str) else values[f] for f, v in fields.items()}
+    return Plan(config, settings.command(spec, shown))
+
+
+def _on_data_of(
+    workdir: Path,
+    spec: str,
+    overrides: Mapping[str, Any],
+    trust_code: bool,
+    choose: Callable[[Mapping[str, Any], dict[str, Any], Mapping[str, Any]], dict[str, Any]],
+) -> Plan:
     """A `data.join` among the overrides comes after the tables that the earlier run joined."""
     manifest = workdirs.require_manifest(workdir)
     earlier = settings.flatten(migrate.stored_config(manifest).to_dict())
@@ -69,15 +112,10 @@ def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code
         "data.path" in usual or not earlier.get("data.path"),
         f"{spec} takes no data of your own. Leave out --data_from.",
     )
-    # What was stated of the earlier model does not hold for another.
-    is_other_model = _MODEL in overrides or overrides.get("data.prediction")
-    replaced = ["data.prediction"] if overrides.get(_MODEL) else []
     taken = {
         field: value
-        for field, value in earlier.items()
-        if field.startswith(("data.", "report.", *(() if is_other_model else OWN_MODEL)))
-        and field not in (*_OF_THE_STUDY, *replaced)
-        and (field == _JOIN or field not in overrides)
+        for field, value in choose(manifest, earlier, overrides).items()
+        if (field == _JOIN or field not in overrides)
         and value not in (usual.get(field, value), "auto")  # "auto" is the new study's to decide
     }
     _check_code(workdir, taken, trust_code)
@@ -86,7 +124,36 @@ def same_data(spec: str, workdir: Path, overrides: Mapping[str, str], trust_code
     fields = {**taken, **overrides}
     if taken.get(_JOIN) and overrides.get(_JOIN):
         fields[_JOIN] = f"{taken[_JOIN]}|{overrides[_JOIN]}"
-    return Plan(settings.load_config(spec, fields), settings.command(spec, fields))
+    return _planned(spec, fields)
+
+
+def _with_model(
+    _: Mapping[str, Any], earlier: dict[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    # What was stated of the earlier model does not hold for another.
+    is_other_model = _MODEL in overrides or overrides.get("data.prediction")
+    left = (*_OF_THE_STUDY, *(["data.prediction"] if overrides.get(_MODEL) else []))
+    starts = ("data.", "report.", *(() if is_other_model else OWN_MODEL))
+    return {f: value for f, value in earlier.items() if f.startswith(starts) and f not in left}
+
+
+def _for_suspects(
+    manifest: Mapping[str, Any], earlier: dict[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The same images, and never the model: a check must not judge the earlier one by mistake."""
+    trains = not (overrides.get(_MODEL) or overrides.get("data.prediction"))
+    usual = settings.default_fields(earlier["experiment"], earlier["preset"])
+    left = {*_IF_CHOSEN, *_OF_THE_STUDY, "data.prediction"}
+    fields = {
+        f: v for f, v in earlier.items() if f.startswith(("data.", "report.")) and f not in left
+    }
+    chosen = earlier.keys() & {*_IF_CHOSEN, *(_NETWORK if trains else ())}
+    fields |= {field: earlier[field] for field in sorted(chosen) if earlier[field] != usual[field]}
+    if earlier.get("data.plant") or not earlier.get("data.path"):  # these decide what is drawn
+        fields |= {f: earlier[f] for f in ("dataset", *_OF_THE_STUDY) if f in earlier}
+    if trains and not manifest["data"].get("sizes", {}).get("train"):
+        fields["data.split_column"] = "none"  # its splits suited a model that was trained elsewhere
+    return fields
 
 
 def public_commands(manifest: Mapping[str, Any], workdir: Path) -> tuple[str, Step]:
@@ -113,7 +180,8 @@ def placed(results: Results, workdir: Path) -> Results:
     def place(step: Step) -> Step:
         words = shlex.split(step.command)
         flags = dict(word.partition("=")[::2] for word in words)
-        former = flags.get("--data_from", None if "--config" in flags else flags.get("--workdir"))
+        former = flags.get("--data_from") or flags.get(f"--config.{SUSPECTS}")
+        former = former or (None if "--config" in flags else flags.get("--workdir"))
         if former is None:
             return step
         return Step(step.text, shlex.join(moved(word, former) for word in words))

@@ -47,9 +47,10 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     task = _with_data(empty, backbone, fields, request)
     for source in task.sources.values():
         training.augmentation.check_fits(() if task.backbone.is_frozen else source.pool.shape[1:3])
-    if task.sources and (model := classifiers.load(config.model, task.source())):
-        summary = dataclasses.replace(task.summary, notes=[*task.summary.notes, model.note])
-        task = dataclasses.replace(task, model=model, summary=summary)
+    if task.sources and (models := classifiers.load(config.model, task.source())):
+        notes = [*task.summary.notes, *(model.note for model in models)]
+        summary, baseline = dataclasses.replace(task.summary, notes=notes), [*models, None][1]
+        task = dataclasses.replace(task, model=models[0], baseline=baseline, summary=summary)
     if task.sources:
         # Refuses a bias out of range, and data that cannot be rebalanced.
         task.dataset("", seeds[0], biased=not request.needs_control)

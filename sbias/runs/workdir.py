@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 OUTPUTS = ("results.json", "report.html", "metrics.csv", "figures")
 _MODEL = "your model"
-_OF_THE_REPORT = ("suspect.accept", "suspect.reject", "regions.edits")
+_OF_THE_REPORT = ("suspect.accept", "suspect.reject", "regions.edits", "gate.tolerance")
 # These may differ when a run continues. Those under `data.` say where the data is and how to read
 # it, and the fingerprint of what was read is compared instead. Likewise, a user's model is
 # compared by its outputs.
@@ -51,6 +51,8 @@ _FREE_FIELDS = (
     "data.copies",
     "data.classes",
     "data.prediction",
+    "suspect.workdir",
+    "model.baseline",
     *OWN_MODEL,
     *_OF_THE_REPORT,
 )
@@ -196,6 +198,7 @@ def _has_same_report(stored: dict[str, Any], asked: dict[str, Any]) -> bool:
         and stored["data"].get("names", names) == names  # earlier releases did not record them
         and shows_images(old) == shows_images(new)
         and stored.get("model", {}).get("title") == asked.get("model", {}).get("title")
+        and stored.get("baseline") == asked.get("baseline")
         and old.get("model.unseen", False) == new.get("model.unseen", False)
         and all(old.get(field) == new[field] for field in _OF_THE_REPORT if field in new)
     )
@@ -250,7 +253,7 @@ def _follow_data(workdir: Path, stored: dict[str, Any], asked: dict[str, Any]) -
     moved = {
         field: value
         for field, value in flatten(asked["settings"]).items()
-        if field.startswith(("data.", *OWN_MODEL))
+        if field.startswith(("data.", "suspect.workdir", "model.baseline", *OWN_MODEL))
         and is_free(field)
         and value != before.get(field, value)
     }

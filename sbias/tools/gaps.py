@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from ml_collections import ConfigDict
 from scipy import special
 
+from sbias.errors import require
 from sbias.reporting import verdicts
 from sbias.reporting.results import Claim
 
@@ -21,6 +23,21 @@ MIN_GAP = 0.05  # the smallest loss of accuracy that counts as a shortcut
 SIGNIFICANCE = 0.05
 WEAK_CORRELATION = 0.2  # Cramér's V
 _LEAST_SPREAD = 0.2  # of a class's lifts; a correlation of 0.55 with two classes and attributes
+
+
+def points(share: float) -> str:
+    """Such as "5 points"."""
+    return f"{100 * share:g} point{'' if share == 0.01 else 's'}"
+
+
+def tolerance(config: ConfigDict) -> float:
+    """The effect on a model that is accepted."""
+    share = float(config.gate.tolerance)
+    require(
+        0 < share < 1,
+        f"gate.tolerance is {share:g}. Give a share between 0 and 1, such as 0.05 for 5 points.",
+    )
+    return share
 
 
 def shortcut_claim(statement: str, answer: str, finding: str, rule: str) -> Claim:
@@ -69,13 +86,15 @@ def alignment(train_counts: np.ndarray) -> np.ndarray:
     return signs
 
 
-def hidden_by_the_mean(gaps: np.ndarray, errors: np.ndarray, significance: float) -> np.ndarray:
+def hidden_by_the_mean(
+    gaps: np.ndarray, errors: np.ndarray, significance: float, least: float = MIN_GAP
+) -> np.ndarray:
     """A mask of the classes with a clear gap. It is empty if other classes gain as much.
 
     An attribute value that is just hard causes such gains.
     """
     clear = np.abs(gaps) > special.ndtri(1 - significance / 2 / len(gaps)) * errors
-    return clear & (gaps >= MIN_GAP) & (gaps[clear].sum() >= MIN_GAP * clear.sum())
+    return clear & (gaps >= least) & (gaps[clear].sum() >= least * clear.sum())
 
 
 def alignment_from_predictions(tables: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From `data.path` to a `Source`."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -88,6 +89,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         predictions=found.predictions,
         model_classes=found.model_classes,
         originals=Originals(found.images, framing, found.paths) if framing else None,
+        content_keys=functools.partial(cache.content_keys, found.images) if framing else None,
         columns=found.columns,
         paths=found.paths,
         files=table.names,

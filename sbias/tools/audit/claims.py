@@ -11,28 +11,28 @@ from sbias.reporting.results import OURS, Claim, Results, Row, difference, selec
 from sbias.reporting.rows import NO_SEED
 from sbias.tools.audit import rules
 from sbias.tools.audit.measurements import GAP, Measurements
-from sbias.tools.gaps import MIN_GAP, MODEL_RELIES, reliance_claim, shortcut_claim
+from sbias.tools.gaps import MIN_GAP, MODEL_RELIES, points, reliance_claim, shortcut_claim
 from sbias.tools.wording import attribute, label
 
 CONTROL = "unbiased"  # the arm of the unbiased control
 _GAP_RULE = (
     "The gap is test accuracy on bias-aligned groups minus that on bias-conflicting groups, "
-    "averaged over classes. A shortcut is found if the gap is at least 5 points and its 95% "
+    "averaged over classes. A shortcut is found if the gap is at least {0} and its 95% "
     "interval is above 0. With under 10 examples of either kind, the 99% interval is used. "
 )
 _RULE = _GAP_RULE + (
     "The interval covers the seeds and the size of the test groups, at the last epoch. No shortcut "
     "is found if the training data has no correlation. Otherwise that verdict needs an interval "
-    "below 5 points, a model that beats chance by 5 points, and both kinds of test example in "
+    "below {0}, a model that beats chance by 5 points, and both kinds of test example in "
     "every biased class. It also needs validation and test accuracy to agree. Any other result is "
     "not settled, and so is a run with fewer than 5 seeds."
 )
 _RULE_FOR_PREDICTIONS = _GAP_RULE + (
     "The training rows show which groups are bias-aligned. If they show no correlation, the "
     "predictions on half of the test rows decide that, and the other half measure the gap. No "
-    "shortcut is found if the interval is below 5 points, the model beats chance by 5 points, and "
+    "shortcut is found if the interval is below {0}, the model beats chance by 5 points, and "
     "every class has held-out examples of both kinds. If the predictions decided the groups, the "
-    "interval must also be above -5 points. Any other result is not settled."
+    "interval must also be above -{0}. Any other result is not settled."
 )
 _RULE_FOR_RELIANCE = (
     "Your model relies on the attribute if its gap shows a shortcut, by the rule of the first "
@@ -50,7 +50,9 @@ def claim(measured: Measurements) -> Claim:
     if measured.has_predictions:
         model, rule = "your model", _RULE_FOR_PREDICTIONS
     statement = f"On {source.title}, does {model} use {attribute(source)} as a shortcut?"
-    return shortcut_claim(statement, *rules.verdict(measured), rule)
+    return shortcut_claim(
+        statement, *rules.verdict(measured), rule.format(points(measured.tolerance))
+    )
 
 
 def reliance(measured: Measurements, shortcut: Claim) -> list[Claim]:

@@ -18,15 +18,14 @@ from sbias.errors import require
 from sbias.regions import masks
 from sbias.regions.search import Region, Sample
 from sbias.reporting.results import Claim
-from sbias.tools import gaps
 from sbias.tools.discover import claims, measures, naming, regions
-from sbias.tools.discover.gallery import Edits
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import file_name
 from sbias.tools.discover.regions import Finder, RegionSuspect
 from sbias.tools.discover.study import Discover
-from sbias.tools.discover.suspects import FOUND, UNSETTLED, Evidence, Suspect
+from sbias.tools.discover.suspects import FOUND, NAMED, UNSETTLED, Evidence, Suspect
+from sbias.tools.discover.testing import Edits
 from sbias.tools.discover.thresholds import LARGEST_EDIT, LINK
 from sbias.tools.discover.tokens import GRID
 
@@ -61,6 +60,10 @@ class Hypothesis(Discover):
     def request(cls, config: ConfigDict) -> Request:
         given = " and ".join(f"suspect.{field}" for field in stated(config))
         require(len(stated(config)) == 1, f"An audit tests one hypothesis, and {given} are set.")
+        require(
+            not config.suspect.workdir,
+            f"suspect.workdir gives the suspects of an earlier run. Unset it, or {given}.",
+        )
         require(
             not config.control,
             f"The unbiased control needs an attribute. Unset control or {given}.",
@@ -127,13 +130,21 @@ class Hypothesis(Discover):
         found = ways[stated(self.config)[0]](finder)
         if not found:
             return []
-        foreign, subject = Evidence(FOUND, "You named it."), finder.data.examples.subject
+        foreign, subject = NAMED, finder.data.examples.subject
         if not self.config.suspect.box and found[0].foreign.verdict != FOUND:
             # Examples and phrases fit many things, and the wrong one must not clear a model.
             foreign = Evidence(UNSETTLED, "It fits your hypothesis, but may not be what you mean.")
         tested = found[0].tested & ~np.isin(subject, subject[self._shown])
         region = dataclasses.replace(found[0], tested=tested, alignment=found[0].alignment * tested)
-        return [dataclasses.replace(region, id="region-1", name="region 1", foreign=foreign)]
+        return [
+            dataclasses.replace(
+                region,
+                id="region-1",
+                name="region 1",
+                foreign=foreign,
+                is_accepted=foreign.verdict == FOUND,
+            )
+        ]
 
     def _in_box(self, finder: Finder) -> list[RegionSuspect]:
         """What recurs in the box chooses the images. The edits take the whole box."""
@@ -146,8 +157,8 @@ class Hypothesis(Discover):
         is_linked = measures.link(finder.data.examples, found[0]).size.value >= LINK
         if not is_linked and found[0].foreign.verdict != FOUND:  # any half of the images will do
             region = region._replace(threshold=float(np.median(scores)))
-        packed = np.broadcast_to(np.packbits(mask), found[0].packed.shape)
-        return [dataclasses.replace(finder.suspect(1, region, scores, packed), packed=packed)]
+        pattern = found[0].pattern._replace(parts=[region], usual=np.packbits(mask))
+        return [finder.suspect(1, pattern, scores, masks.completed(found[0].packed, pattern.usual))]
 
     def _in_examples(self, finder: Finder) -> list[RegionSuspect]:
         def sample() -> Sample:
@@ -196,14 +207,10 @@ class Hypothesis(Discover):
         return True
 
     def _claims(self, ranked: Sequence[Result], models: Models) -> list[Claim]:
-        """As in every audit, `shortcut` says whether the model uses the suspect."""
         verdict = UNSETTLED
         finding = f"no region fits suspect.{stated(self.config)[0]}. Point at it in another way."
         if ranked:
             verdict, finding = claims.reliance_on(self._source, ranked, models.judge, "")
             if (foreign := ranked[0].measured.foreign).verdict != FOUND:
                 verdict, finding = UNSETTLED, f"the region is not confirmed. {foreign.reason}"
-        statement = f"Does {models.judge.title} rely on the suspect?"
-        answer = claims.ANSWERS[verdict], finding, claims.RULE_FOR_RELIANCE
-        use = f"On {self._source.title}, does {models.judge.title} use the suspect as a shortcut?"
-        return [gaps.shortcut_claim(use, *answer), gaps.reliance_claim(statement, *answer)]
+        return claims.of_an_audit(self._source, models.judge, Evidence(verdict, finding))

@@ -12,7 +12,7 @@ from sbias.data.source import Source
 from sbias.reporting.results import Row, find
 from sbias.reporting.sampling import Sample
 from sbias.reporting.statistics import Z
-from sbias.tools.gaps import cramers_v
+from sbias.tools.gaps import MIN_GAP, cramers_v
 from sbias.tools.subsets import ALIGNED, CONFLICTING, Subsets
 from sbias.training.jobs import Outcome
 
@@ -37,6 +37,7 @@ class Measurements:
     # If half of the test set decided the alignment: the other half, which measures the gap.
     held_back: Subsets | None = None
     memorised: str = ""  # why the model may have trained on the scored rows, and what to do
+    tolerance: float = MIN_GAP  # the gap that is accepted
 
     @property
     def has_predictions(self) -> bool:

@@ -55,7 +55,7 @@ def verdict(measured: Measurements) -> Verdict:
     if obstacles := list(_obstacles(measured, suspected)):
         return _verdict(UNSETTLED, *obstacles, correlation, gap)
     if suspected:
-        finding = f"the model loses under 5 points of accuracy {when}."
+        finding = f"the model loses under {gaps.points(measured.tolerance)} of accuracy {when}."
         return _verdict(NONE_FOUND, finding, gap, correlation)
     return _verdict(NONE_FOUND, correlation, "So there is no shortcut to learn from it.", gap)
 
@@ -79,11 +79,13 @@ def is_correlated(measured: Measurements) -> bool:
     return bool(measured.alignment.any()) and not is_incidental(measured.counts("train"))
 
 
-def read_gap(mean: float, interval: tuple[float, float], smaller_size: float) -> str:
+def read_gap(
+    mean: float, interval: tuple[float, float], smaller_size: float, tolerance: float = MIN_GAP
+) -> str:
     """The verdict from a gap alone. Its smaller subset has that many test examples or subjects."""
-    if mean >= MIN_GAP and mean > (mean - interval[0]) * (_WIDER if smaller_size < _FEW else 1):
+    if mean >= tolerance and mean > (mean - interval[0]) * (_WIDER if smaller_size < _FEW else 1):
         return FOUND
-    return NONE_FOUND if interval[1] < MIN_GAP else UNSETTLED
+    return NONE_FOUND if interval[1] < tolerance else UNSETTLED
 
 
 def drop_to_test(measured: Measurements) -> str:
@@ -120,10 +122,10 @@ def _verdict_on_gap(measured: Measurements) -> str:
     gap = measured.row(GAP)
     if not measured.has_predictions and len(gap.finite) < MIN_SEEDS:
         return UNSETTLED
-    if measured.held_back and gap.interval[0] <= -MIN_GAP:  # the alignment may be reversed
+    if measured.held_back and gap.interval[0] <= -measured.tolerance:  # a reversed alignment
         return UNSETTLED
     smaller_size = float(np.mean([each.smaller_size() for each in measured.subsets]))
-    return read_gap(gap.mean, gap.interval, smaller_size)
+    return read_gap(gap.mean, gap.interval, smaller_size, measured.tolerance)
 
 
 def _obstacles(measured: Measurements, suspected: bool) -> Iterator[str]:
@@ -166,7 +168,9 @@ def _obstacles_of_the_gap(measured: Measurements) -> Iterator[str]:
             "most groups are too small to tell whether they are bias-aligned. Merge values of "
             f"{attribute(source)}, or add the training rows."
         )
-    elif (hidden := gaps.hidden_by_the_mean(*measured.class_gaps(), SIGNIFICANCE)).any():
+    elif (
+        hidden := gaps.hidden_by_the_mean(*measured.class_gaps(), SIGNIFICANCE, measured.tolerance)
+    ).any():
         yield (
             f"the small mean gap hides a clear loss in {classes(source, hidden)}. Audit the "
             "classes that the model confuses on their own."

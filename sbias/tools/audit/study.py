@@ -20,11 +20,13 @@ from sbias.models.network import Network
 from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.reporting.results import Row
 from sbias.tools import gaps, wording
-from sbias.tools.audit import claims, hypothesis, mistakes, pictures, predictions, probes
+from sbias.tools.audit import claims, follow_up, hypothesis, mistakes, pictures, predictions, probes
 from sbias.tools.audit.measurements import Measurements, counts_of
 from sbias.tools.audit.mistakes import Mistake
 from sbias.tools.audit.probes import Reading
 from sbias.tools.audit.report import Report
+from sbias.tools.discover.recheck import Recheck
+from sbias.tools.discover.seed_data import SeedData
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome, matching
 from sbias.training.sweep import Sweep
@@ -37,11 +39,14 @@ class Audit(GridStudy):
 
     @classmethod
     def for_config(cls, config: ConfigDict) -> type[Study]:
-        return hypothesis.Hypothesis if hypothesis.stated(config) else cls
+        if hypothesis.stated(config):
+            return hypothesis.Hypothesis
+        return Recheck if config.suspect.workdir else cls
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
         require(config.refit_l2 > 0, f"refit_l2 must be above 0; got {config.refit_l2}.")
+        gaps.tolerance(config)
         return Request([config.dataset], takes_features=True, takes_predictions=True)
 
     def __init__(self, config: ConfigDict, task: Task):
@@ -83,11 +88,18 @@ class Audit(GridStudy):
 
     def train(self, sweep: Sweep) -> list[Outcome]:
         if self.task.model:
-            folder = sweep.directory / "model"
+            folder = sweep.directory / classifiers.MODEL
             self._judged = classifiers.judged(self.task.model, self._source, folder)
+        self._folder = sweep.directory
         return super().train(sweep)
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
+        findings, alignment = self._findings(outcomes)
+        data = SeedData(self.task, min(self.config.seeds))
+        return follow_up.added(findings, self.config, data, alignment, self._folder)
+
+    def _findings(self, outcomes: list[Outcome]) -> tuple[Findings, np.ndarray]:
+        """With the alignment of each group."""
         if self.task.model:
             note = f"Evaluating {self.task.model.title} on {self._judged.images}."
             predicted = self._judged.predictions(self._source)
@@ -98,7 +110,8 @@ class Audit(GridStudy):
         outcomes, controls = (matching(outcomes, arm=arm) for arm in ("erm", claims.CONTROL))
         readings = [self._read(run) for run in outcomes]
         alignment = gaps.alignment(counts_of(outcomes, "train", self._source).sum(0))
-        measured = Measurements(self._source, outcomes, alignment)
+        tolerance = gaps.tolerance(self.config)
+        measured = Measurements(self._source, outcomes, alignment, tolerance=tolerance)
         rows = measured.rows + _probe_rows(measured, readings)
         if controls:  # with the biased data's alignment, since unbiased data has none
             rows += Measurements(self._source, controls, alignment).rows
@@ -107,20 +120,21 @@ class Audit(GridStudy):
             self.task.dataset(self._name, outcomes[0].seed),
             self._mistakes(outcomes, readings, measured.worst_groups[0]),
             pictures.curves(self.curves, outcomes, self.task.chance),
-        )
+        ), alignment
 
     def _of_predictions(
         self, predicted: np.ndarray, note: str, memorised: str | None = None
-    ) -> Findings:
+    ) -> tuple[Findings, np.ndarray]:
         source = dataclasses.replace(self._source, predictions=predicted)
         measured = predictions.measure(source, predicted, memorised)
+        measured = dataclasses.replace(measured, tolerance=gaps.tolerance(self.config))
         data = measured.runs[0].job.data
         group = measured.worst_groups[0]
         shown, wrong = predictions.mistakes(data, predicted, group, _MISTAKES_SHOWN)
         if wrong and self._source.has_pixels:
             pairs = zip(wrong, np.asarray(data.images(self._source.pool, shown)), strict=True)
             wrong = [dataclasses.replace(mistake, image=image) for mistake, image in pairs]
-        return Report(measured, measured.rows, note).findings(data, wrong)
+        return Report(measured, measured.rows, note).findings(data, wrong), measured.alignment
 
     def _model(self) -> str:
         backbone = self.task.backbone

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -49,8 +49,16 @@ class Arm:
 class Condition:
     """One data set at one correlation. Costly values are computed on first use, once per seed."""
 
-    def __init__(self, task: Task, tuning: Tuning, name: str, **bias: float):
-        self.task, self._tuning, self._bias = task, tuning, bias
+    def __init__(
+        self,
+        task: Task,
+        tuning: Tuning,
+        name: str,
+        edited: Callable[[int], Source] | None = None,
+        **bias: float,
+    ):
+        """`edited` gives a seed's source with edited training images."""
+        self.task, self._tuning, self._bias, self._edited = task, tuning, bias, edited
         self.source, self.cell = task.source(name), {"dataset": name, **bias}
         self._supplied: dict[tuple[str, int], tuple[object, Dataset, Knobs]] = {}
         self._supplies = functools.cache(self._new_supplies)
@@ -70,6 +78,7 @@ class Condition:
             has_class_token=task.backbone.has_class_token,
             has_patch_mean=task.backbone.patch_columns is not None,
             units=self.source.units,
+            has_regions=edited is not None,
         )
         require(
             tuning.chooser.sets != selection.INFERRED or task.weak or self._problem.has_patch_mean,
@@ -136,7 +145,10 @@ class Condition:
 
     def _new_supplies(self, reads: Reads, seed: int) -> Supplies:
         name, source = self.source.name, self.source
-        if reads is not Reads.PIXELS:
+        if reads is Reads.EDITED:
+            assert self._edited
+            source = self._edited(seed)
+        elif reads is not Reads.PIXELS:
             source = self._masked_tokens if reads is Reads.HEADS else self.task.encoded(name)
         data = self.dataset(seed, source)
         if self._problem.frozen and reads is not Reads.PIXELS and self._tuning.standardises:
@@ -144,9 +156,8 @@ class Condition:
         environments = self.source.environments if self._problem.has_environments else None
         weak = functools.partial(self._weak_features, seed)
         patches, spare = self.task.backbone.patch_columns, self.spare(seed)
-        return Supplies(
-            data, source.pool, seed, spare, environments, weak, patches, self.source.units
-        )
+        given = Supplies(data, source.pool, seed, spare, environments, weak, patches, source.units)
+        return dataclasses.replace(given, edited_from=source.edited_from)
 
     @functools.cached_property
     def _masked_tokens(self) -> Source:

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from sbias.core.findings import Curves, Findings
 from sbias.core.predictor import Predictor, chosen_cell
 from sbias.core.study import GridStudy, check_list
 from sbias.core.task import Request, Task
+from sbias.data.source import Source
 from sbias.errors import UserError, first_line, require
 from sbias.methods.needs import Method
 from sbias.methods.registry import METHODS
@@ -19,6 +21,10 @@ from sbias.tools.compare import chosen, claims, data_checks, ranking, report
 from sbias.tools.compare.entries import entry
 from sbias.tools.compare.plan import Arm, Condition
 from sbias.tools.compare.tuning import Tuning
+from sbias.tools.discover import reuse
+from sbias.tools.discover.reuse import Reuse
+from sbias.tools.discover.seed_data import SeedData
+from sbias.tools.edited import Edited
 from sbias.training import loop
 from sbias.training.jobs import Cell, Job, Outcome, cell_name, matching
 from sbias.training.learner import Inputs, Metrics
@@ -65,7 +71,7 @@ class Compare(GridStudy):
 
         biases = [{"correlation": value} for value in config.correlations]
         self._conditions = [
-            Condition(task, self._tuning, name, **bias)
+            Condition(task, self._tuning, name, self._editing(), **bias)
             for name, source in task.sources.items()
             for bias in (biases if source.planted else [{}])
         ]
@@ -77,6 +83,26 @@ class Compare(GridStudy):
             a.method.name: a for a in self._arms if a.trials and a.method.name in own
         }.values():
             _trace(arm, config.seeds[0])
+
+    def _editing(self) -> Callable[[int], Source] | None:
+        """None unless `suspect.workdir` has a region to remove."""
+        if not self.config.get("suspect", {}).get("workdir"):
+            return None
+        require(
+            self.task.own and not self.task.source().planted,
+            "In compare, suspect.workdir is for your own images, without a planted bias. Unset it.",
+        )
+        earlier = reuse.earlier(self.config, self.task.source())
+        regions = [each for each in earlier.kept if each.is_due and each.is_editable]
+        self.data = self.data.covering(earlier.digest, *(each.suspect.id for each in regions))
+
+        def edited(seed: int) -> Source:
+            data = SeedData(self.task, seed)
+            found = Reuse(data, data.examples, earlier.tokens).regions(regions)
+            versions = Edited(data, found, self._folder / "edited")
+            return versions.source(self.task.dataset("", seed), ["train"])
+
+        return edited if regions else None
 
     def cells(self) -> list[Cell]:
         return [{**arm.cell, "trial": i} for arm in self._arms for i in range(len(arm.trials))]
@@ -92,6 +118,7 @@ class Compare(GridStudy):
         return self.arm(cell).job(cell["trial"], seed)
 
     def train(self, sweep: Sweep) -> list[Outcome]:
+        self._folder = sweep.directory
         for condition, problem in self._problems.items():
             if problem:  # now, since the user may prefer to fix the data first
                 print(

@@ -25,13 +25,6 @@ _RULE = (
     "Intervals are widened for the number of suspects (Bonferroni, 5% in all), and a "
     "suspect gets the verdict of most seeds. “No shortcut found” needs every suspect to be cleared."
 )
-RULE_FOR_RELIANCE = (
-    "For a region, the effect is the change in predictions when the region is pasted or erased, "
-    "less the change under a control edit. For other suspects, it is the gap in accuracy between "
-    "bias-aligned and bias-conflicting images. The model relies on a shortcut if the effect is at "
-    "least 5 points and its interval is above 0. It is cleared if every interval is below 5 "
-    "points, on images that it was not trained on."
-)
 
 
 class Judge(NamedTuple):
@@ -41,6 +34,18 @@ class Judge(NamedTuple):
     note: str
     is_users: bool
     obstacle: str = ""  # why it cannot be cleared, without a capital
+    tolerance: float = gaps.MIN_GAP  # the effect that is accepted
+
+    @property
+    def rule(self) -> str:
+        limit = gaps.points(self.tolerance)
+        return (
+            "For a region, the effect is the change in predictions when the region is pasted or "
+            "erased, less the change under a control edit. For other suspects, it is the gap in "
+            "accuracy between bias-aligned and bias-conflicting images. The model relies on a "
+            f"shortcut if the effect is at least {limit} and its interval is above 0. It is "
+            f"cleared if every interval is below {limit}, on images that it was not trained on."
+        )
 
 
 def too_few(examples: Examples) -> str:
@@ -77,7 +82,15 @@ def shortcut(
 def reliance(source: Source, shown: Sequence[Result], judge: Judge, obstacle: str) -> Claim:
     verdict, finding = reliance_on(source, shown, judge, obstacle)
     statement = f"Does {judge.title} rely on a shortcut?"
-    return gaps.reliance_claim(statement, ANSWERS[verdict], finding, RULE_FOR_RELIANCE)
+    return gaps.reliance_claim(statement, ANSWERS[verdict], finding, judge.rule)
+
+
+def of_an_audit(source: Source, judge: Judge, relies: Evidence) -> list[Claim]:
+    """In every audit, `shortcut` says whether the model uses the suspect."""
+    answer = ANSWERS[relies.verdict], relies.reason, judge.rule
+    use = f"On {source.title}, does {judge.title} use the suspect as a shortcut?"
+    statement = f"Does {judge.title} rely on the suspect?"
+    return [gaps.shortcut_claim(use, *answer), gaps.reliance_claim(statement, *answer)]
 
 
 def reliance_on(source: Source, shown: Sequence[Result], judge: Judge, obstacle: str) -> Evidence:

@@ -1,6 +1,6 @@
 """Each suspect's section of the report, with pictures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,13 +12,12 @@ from sbias.tools.discover import region_pictures, sentences
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import file_name
 from sbias.tools.discover.regions import RegionSuspect
-from sbias.tools.discover.reliance import Editor, Trials
 from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.discover.slices import Slice
 from sbias.tools.discover.suspects import COLUMN, FOUND, PROPERTY
+from sbias.tools.discover.testing import Edits
 from sbias.tools.wording import capitalised
 
-Edits = Mapping[str, tuple[Editor, Sequence[Trials]]]  # by a region's id
 _PER_LINE, _MOST_SECTIONS = 6, 6
 
 
@@ -28,7 +27,7 @@ def sections(ranked: Sequence[Result], data: Sequence[SeedData], edits: Edits) -
     shown = [result for result in ranked if result.is_shown][:_MOST_SECTIONS]
     for result in shown:
         suspect, items = result.suspect, list[Table | Picture]()
-        if isinstance(suspect, RegionSuspect):
+        if isinstance(suspect, RegionSuspect) and len(suspect.present):
             items = _of_region(source, result, suspect, data[result.seed], edits)
         elif source.has_pixels:
             items = _of_groups(source, result, data[result.seed])
@@ -74,7 +73,7 @@ def _of_region(
         region_pictures.spread(source, region, examples),
     ]
     if region.id in edits and effect.label >= 0:
-        editor, trials = edits[region.id]
+        editor, trials, _ = edits[region.id]
         done = (each for each in trials if len(each.images))
         items += [
             region_pictures.edited(

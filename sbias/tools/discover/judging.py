@@ -10,13 +10,15 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from sbias import classifiers
+from sbias.classifiers import Classifier, Judged
 from sbias.core.backbones import Backbone
+from sbias.host.store import hashed
 from sbias.methods.shared.refit import Readout
-from sbias.tools import wording
+from sbias.tools import gaps, wording
 from sbias.tools.discover import model
 from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.examples import TRAIN, Examples
-from sbias.tools.discover.reliance import Editor, Predict
+from sbias.tools.discover.reliance import Editor
 from sbias.tools.discover.seed_data import SeedData
 from sbias.training.jobs import Outcome
 
@@ -28,6 +30,7 @@ class Models(NamedTuple):
     judged: list[Examples]  # with the predictions that the verdicts are about
     reference: list[Examples]  # with those of the reference model; empty if there is none
     editor: Editor | None  # for the first seed; None if the judged model cannot be run
+    baseline: Editor | None = None  # the same for `model.baseline`
 
 
 def models(
@@ -38,25 +41,20 @@ def models(
     source, users = task.source(), task.model
     reference = [_by_reference(data, _readouts(data, runs)) for data in seeds if runs]
 
-    def editor(examples: Examples, predict: Predict, name: str) -> Editor:
-        return Editor(examples, first.picture, predict, folder / name, config.regions.edits)
+    tolerance = gaps.tolerance(config)
 
     if users:
-        ran = classifiers.judged(users, source, folder / "model")
-        judged = [
-            _predicted(
-                data.examples, np.searchsorted(data.examples.row, ran.rows), ran.probabilities
-            )
-            for data in seeds
-        ]
-        judge = Judge("your model", f"Judging {users.title} on {ran.images}.", True, ran.obstacle)
-        edits = editor(judged[0], lambda pictures, _: users.probabilities(pictures), "model")
-        return Models(judge, judged, reference, edits)
+        ran = classifiers.judged(users, source, folder / classifiers.MODEL)
+        judged = [_by_users(data, ran) for data in seeds]
+        note = f"Judging {users.title} on {ran.images}."
+        judge = Judge("your model", note, True, ran.obstacle, tolerance)
+        editor = of_users(users, first, folder / classifiers.MODEL, config.regions.edits)
+        return Models(judge, judged, reference, editor, of_baseline(config, first, folder))
     if source.predictions is not None:
         note, examples = wording.predictions_note(config.data.prediction), first.examples
         is_memorised = (examples.split[examples.scored] == TRAIN).all()
         obstacle = "only training rows have predictions, and a model can memorise those."
-        judge = Judge("your model", note, True, obstacle if is_memorised else "")
+        judge = Judge("your model", note, True, obstacle if is_memorised else "", tolerance)
         return Models(judge, [data.examples for data in seeds], reference, None)
 
     readouts, folds = _readouts(first, runs), first.folds(config.folds)
@@ -64,9 +62,30 @@ def models(
     def predict(pictures: Sequence[Image.Image], positions: np.ndarray) -> np.ndarray:
         return model.probabilities(readouts, first.features_of(pictures), folds[positions])
 
-    judge = Judge("a reference model (not yours)", _reference_note(task.backbone), False)
-    edits = editor(reference[0], predict, f"reference-{first.seed}")
+    judge = Judge(
+        "a reference model (not yours)", _reference_note(task.backbone), False, "", tolerance
+    )
+    own = folder / f"reference-{first.seed}"
+    edits = Editor(reference[0], first.picture, predict, own, config.regions.edits)
     return Models(judge, reference, reference, edits if source.has_pixels else None)
+
+
+def of_users(users: Classifier, data: SeedData, folder: Path, most: int) -> Editor:
+    """With its predictions on the unedited images."""
+    examples = _by_users(data, classifiers.judged(users, data.task.source(), folder))
+    return Editor(examples, data.picture, lambda each, _: users.probabilities(each), folder, most)
+
+
+def of_baseline(config: ConfigDict, data: SeedData, folder: Path) -> Editor | None:
+    if not (earlier := data.task.baseline):
+        return None
+    # Named by its outputs, since a workdir may be compared with one baseline after another.
+    own = folder / classifiers.MODEL / f"baseline-{hashed(earlier.signature.encode()):x}"
+    return of_users(earlier, data, own, config.regions.edits)
+
+
+def _by_users(data: SeedData, ran: Judged) -> Examples:
+    return predicted(data.examples, np.searchsorted(data.examples.row, ran.rows), ran.probabilities)
 
 
 def _readouts(data: SeedData, runs: list[Outcome]) -> Mapping[int, Readout]:
@@ -76,10 +95,10 @@ def _readouts(data: SeedData, runs: list[Outcome]) -> Mapping[int, Readout]:
 def _by_reference(data: SeedData, readouts: Mapping[int, Readout]) -> Examples:
     assert data.features is not None
     chances = model.probabilities(readouts, data.features, data.folds(len(readouts)))
-    return _predicted(data.examples, np.arange(len(chances)), chances)
+    return predicted(data.examples, np.arange(len(chances)), chances)
 
 
-def _predicted(examples: Examples, positions: np.ndarray, chances: np.ndarray) -> Examples:
+def predicted(examples: Examples, positions: np.ndarray, chances: np.ndarray) -> Examples:
     prediction, p_error = np.full(len(examples.row), -1), np.full(len(examples.row), np.nan)
     prediction[positions] = chances.argmax(1)
     p_error[positions] = 1 - chances[np.arange(len(chances)), examples.label[positions]]

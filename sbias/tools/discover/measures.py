@@ -32,6 +32,7 @@ class Gap(NamedTuple):
     label: int = -1  # the class that loses most
     accuracies: tuple[float, float] = (math.nan, math.nan)  # that class: aligned, conflicting
     by_class: Sequence[Estimate] = ()  # of the classes that were compared
+    compared: Sequence[int] = ()  # those classes
 
 
 def cohens_h(first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
@@ -87,6 +88,7 @@ def gap(examples: Examples, alignment: np.ndarray, fixed: np.ndarray | None = No
         int(strata[worst] // values),
         (float(accuracies[ALIGNED]), float(accuracies[CONFLICTING])),
         list(map(Estimate, gaps, errors)),
+        (strata[compared] // values).tolist(),
     )
 
 

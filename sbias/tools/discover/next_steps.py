@@ -11,16 +11,18 @@ from sbias.data.own import categories
 from sbias.data.own.values import key
 from sbias.data.source import Source
 from sbias.reporting.results import Step
+from sbias.tools.discover import thresholds
 from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import EXAMPLES, groups_column
+from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.suspects import COLUMN, FOUND, REGION, UNSETTLED, Suspect
 from sbias.tools.discover.verdicts import GAP
 from sbias.user_code import plugins
 
 _METHODS = ("erm", "group_balanced", "group_dro", "dfr")  # on frozen features, each takes seconds
-_MOST_PLAIN_VALUES = 12  # more numbers than this may be refused as a measure
 _TO_COMPARE = 50  # bias-conflicting units, which compare divides between three splits
+_MOST_PLAIN_VALUES = 12  # more numbers than this may be refused as a measure
 _WITH_MODEL = "Search again with your model, as model= in Python or in the field model.path."
 _START = ("python", "-m", "sbias.main")
 
@@ -63,7 +65,10 @@ def _for_the_first(
         text = f"See your model's accuracy and mistakes in each group of {first.suspect.id}."
         found.append(Step(text, _on_same_data(config, "audit", workdir, groups)))
     if source.pool.shape[-1]:
-        found.append(_mitigation(config, source, first, workdir))
+        found.append(_removal(config, first, workdir))
+        examples, conflicting = first.measured.examples, first.conflicting
+        if examples.units(conflicting) >= _TO_COMPARE and np.ptp(examples.label[conflicting]):
+            found.append(_comparison(config, source, first, workdir))
     return found
 
 
@@ -85,15 +90,28 @@ def _same_run(config: ConfigDict, workdir: Path, text: str, fields: Mapping[str,
     return Step(text, shlex.join([*_START, f"--workdir={workdir}", *_flags(config, fields, True)]))
 
 
-def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path) -> Step:
-    examples, data = first.measured.examples, config.data
-    classes = np.unique(examples.label[first.conflicting])
-    if examples.units(first.conflicting) < _TO_COMPARE or len(classes) < 2:
-        return Step(
-            f"Remove the cause of {first.suspect.id} from all images, or make it equally common in "
-            "all classes, and train again. A group method would need more bias-conflicting images.",
-            "",
-        )
+def mitigation(config: ConfigDict, workdir: Path) -> Step:
+    text = "Train a model without the shortcut."
+    if plugins.is_live(config.data.path):
+        return Step(f"{text} Call sbias.mitigate(results).", "")
+    places = "--config=mitigate", f"--data_from={workdir}", f"--workdir={workdir / 'mitigate'}"
+    return Step(text, shlex.join([*_START, *places, *_flags(config, {}, with_model=False)]))
+
+
+def _removal(config: ConfigDict, first: Result, workdir: Path) -> Step:
+    suspect, conflicting = first.suspect, first.measured.examples.units(first.conflicting)
+    is_editable = isinstance(suspect, RegionSuspect) and suspect.is_editable
+    if is_editable or conflicting >= thresholds.FEWEST_CONFLICTING:
+        return mitigation(config, workdir)
+    return Step(
+        f"Remove the cause of {suspect.id} from all images, or make it equally common in all "
+        "classes, and train again. A group method would need more bias-conflicting images.",
+        "",
+    )
+
+
+def _comparison(config: ConfigDict, source: Source, first: Result, workdir: Path) -> Step:
+    data = config.data
     fields: dict[str, object] = {"arms": _METHODS}  # beyond those that --data_from takes
     if source.planted:
         fields |= {"data.alpha": data.alpha, "correlations": data.correlation}
@@ -109,7 +127,7 @@ def _mitigation(config: ConfigDict, source: Source, first: Result, workdir: Path
     # into examples.csv ignore the groups.
     if not source.sizes["train"] or ("data.join" in fields and source.given_splits is None):
         fields["data.split_column"] = "none"
-    text = f"Train models that ignore {first.suspect.id}, by several methods, and compare them."
+    text = f"Or compare several methods on the groups of {first.suspect.id}."
     return Step(text, _on_same_data(config, "compare", workdir, fields))
 
 

@@ -56,7 +56,7 @@ class Result:
     @property
     def is_shown(self) -> bool:
         is_open = self.shortcut.verdict != CLEARED or self.is_blamed
-        return self.is_asked_for or (is_open and self.same_as is None)
+        return self.is_asked_for or self.measured.is_accepted or (is_open and self.same_as is None)
 
     @property
     def is_blamed(self) -> bool:

@@ -47,6 +47,7 @@ def entry(source: Source, result: Result) -> dict[str, Any]:
         "words": result.words_for(result.label),
         "verdict": result.shortcut.verdict,
         "reason": result.shortcut.reason,
+        "accepted": measured.is_accepted,
         "foreign": measured.foreign.verdict,
         "link": link.size.value,
         "link_interval": bounds(link.size, z, -math.pi, math.pi),
@@ -80,13 +81,17 @@ def bounds(estimate: Estimate, z: float, least: float = -1, most: float = 1) -> 
     return np.clip([estimate.low(z), estimate.high(z)], least, most).tolist()
 
 
+def row(
+    cell: dict[str, str], metric: str, seeds: Sequence[int], estimates: dict[int, Estimate]
+) -> Row:
+    """`estimates` are by the position among the seeds, and may lack some."""
+    values, errors = np.transpose([estimates.get(i, Estimate()) for i in np.argsort(seeds)])
+    margins = tuple((Z * error,) * 2 for error in errors)
+    return Row(cell, metric, "held_out", "last", tuple(sorted(seeds)), values, sampling=margins)
+
+
 def rows(seeds: Sequence[int], examples: Sequence[Examples], ranked: Sequence[Result]) -> list[Row]:
     """`examples` are each seed's. A seed that did not test a suspect has no value for it."""
-
-    def row(cell: dict[str, str], metric: str, estimates: dict[int, Estimate]) -> Row:
-        values, errors = np.transpose([estimates.get(i, Estimate()) for i in np.argsort(seeds)])
-        margins = tuple((Z * error,) * 2 for error in errors)
-        return Row(cell, metric, "held_out", "last", tuple(sorted(seeds)), values, sampling=margins)
 
     def figures(each: SeedResult) -> dict[str, Estimate]:
         return {
@@ -96,13 +101,15 @@ def rows(seeds: Sequence[int], examples: Sequence[Examples], ranked: Sequence[Re
         }
 
     accuracies = dict(enumerate(each.balanced(each.correct, each.scored) for each in examples))
-    found = [row({"kind": "model", "suspect": ""}, "class_mean_accuracy", accuracies)]
+    found = [row({"kind": "model", "suspect": ""}, "class_mean_accuracy", seeds, accuracies)]
     for result in ranked:
         cell = {"kind": result.suspect.kind, "suspect": result.suspect.name}
         by_seed = {seed: figures(each) for seed, each in result.by_seed.items()}
         for metric in (GAP_METRIC, EDIT_METRIC, ALONE_METRIC):
-            found.append(row(cell, metric, {seed: each[metric] for seed, each in by_seed.items()}))
-    return [row for row in found if row.finite]
+            found.append(
+                row(cell, metric, seeds, {seed: each[metric] for seed, each in by_seed.items()})
+            )
+    return [each for each in found if each.finite]
 
 
 def file_name(source: Source, row: int) -> str:
@@ -140,7 +147,8 @@ def regions_csv(source: Source, ranked: Sequence[Result]) -> str:
     for result in ranked:
         if isinstance(region := result.suspect, RegionSuspect):
             boxes = np.full((len(region.value), 4), np.nan)
-            boxes[region.present] = [masks.box_of(region.mask(each)) for each in region.present]
+            for each in region.present:
+                boxes[each] = masks.box_of(region.mask(each))
             table = {
                 "file": [as_text(file_name(source, row)) for row in result.measured.examples.row],
                 "suspect": region.id,

@@ -11,7 +11,8 @@ import numpy as np
 from sbias.host import counting
 from sbias.host.files import write_atomically
 from sbias.host.store import Store, hashed, hashed_each
-from sbias.regions import masks, overlays, search, space
+from sbias.regions import masks, overlays, patterns, search, space
+from sbias.regions.patterns import Pattern
 from sbias.regions.search import Region, Sample
 from sbias.tools import gaps
 from sbias.tools.discover import attributes, measures, thresholds, tokens
@@ -35,9 +36,13 @@ _PLACES = np.array(
 class RegionSuspect(Suspect):
     """Its value is 1 in the images that have the region."""
 
-    region: Region
+    pattern: Pattern
     scores: np.ndarray
     packed: np.ndarray  # each example's mask, as bits
+
+    @property
+    def region(self) -> Region:
+        return self.pattern.parts[0]
 
     def mask(self, positions: np.ndarray | int) -> np.ndarray:
         bits = np.unpackbits(self.packed[positions], axis=-1)
@@ -55,12 +60,12 @@ class RegionSuspect(Suspect):
 
     @property
     def is_editable(self) -> bool:
-        return bool(self.map.mean() <= thresholds.LARGEST_EDIT)
+        return bool(len(self.present) and self.map.mean() <= thresholds.LARGEST_EDIT)
 
     @property
     def place(self) -> str:
         """Such as "at the top left", or "" if it moves."""
-        if self.map.max() < 0.7 or not self.is_editable:
+        if not self.is_editable or self.map.max() < 0.7:
             return ""
         middle = np.argwhere(self.map >= 0.5).mean(0) + 0.5
         return f"at the {_PLACES[tuple((3 * middle // GRID).astype(int))]}"
@@ -166,31 +171,34 @@ class Finder:
         scores, packed = self._located(regions)
         has = scores > np.array([region.threshold for region in regions])
         is_mark = [foreign(region).verdict != CLEARED for region in regions]
-        kept: list[int] = []
+        parts: dict[int, list[int]] = {}  # by the first
         for index in np.flatnonzero(has.any(0) & ~has.all(0)).tolist():
-            alike = np.array([np.corrcoef(has[:, k], has[:, index])[0, 1] for k in kept])
+            alike = np.array([np.corrcoef(has[:, k], has[:, index])[0, 1] for k in parts])
             if is_mark[index] and alike.max(initial=0) >= thresholds.SAME_MARK:
-                packed[has[:, index], kept[alike.argmax()]] |= packed[has[:, index], index]
+                list(parts.values())[alike.argmax()].append(index)
             elif is_mark[index] or abs(alike).max(initial=0) < thresholds.SAME_MARK:
-                kept.append(index)
-        return [
-            self.suspect(number, regions[index], scores[:, index], packed[:, index])
-            for number, index in enumerate(kept, 1)
-        ]
+                parts[index] = [index]
+        found = []
+        for number, (first, members) in enumerate(parts.items(), 1):
+            own, present = [regions[index] for index in members], has[:, first]
+            whole = patterns.joined(own, scores[:, members], packed[:, members])
+            usual = masks.usual_place(whole[present], self._fixed_with(own[0], present))
+            pattern = Pattern(self.space, own, self.within, usual)
+            found.append(
+                self.suspect(number, pattern, scores[:, first], masks.completed(whole, usual))
+            )
+        return found
 
     def _located(self, regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
         centres = np.stack([region.centre for region in regions])
-        limits = np.array([region.threshold for region in regions])
         kind = np.dtype([("score", np.float32), ("mask", np.uint8, GRID**2 // 8)])
 
         def locate(positions: np.ndarray) -> Iterator[np.ndarray]:
             for part in tokens.batches(positions):
                 found = np.zeros((len(part), len(regions)), kind)
-                tokens_of = self.tokens(self.frames(part))
-                found["score"], where = masks.located(
-                    self.space, tokens_of, centres, limits, self.within
+                found["score"], found["mask"] = patterns.each_located(
+                    self.space, regions, self.within, self.tokens(self.frames(part))
                 )
-                found["mask"] = np.packbits(where.reshape(*found.shape, -1), axis=-1)
                 yield found
 
         store = Store.of(self.folder, hashed(centres.tobytes()), (len(regions),), kind)
@@ -199,9 +207,10 @@ class Finder:
         return found["score"], found["mask"]
 
     def suspect(
-        self, number: int, region: Region, scores: np.ndarray, packed: np.ndarray
+        self, number: int, pattern: Pattern, scores: np.ndarray, packed: np.ndarray
     ) -> RegionSuspect:
-        examples, value = self.data.examples, (scores > region.threshold).astype(int)
+        examples, region = self.data.examples, pattern.parts[0]
+        value = (scores > region.threshold).astype(int)
         tested = ~np.isin(examples.subject, examples.subject[self.sampled])
         table = examples.counts(value, 2, examples.training & ~tested)
         signs = gaps.alignment(table)
@@ -218,9 +227,9 @@ class Finder:
             alignment * tested,
             conflict=(1 - alignment) / 2,
             guess=attributes.likeliest_class(table)[value],
-            region=region,
+            pattern=pattern,
             scores=scores,
-            packed=masks.completed(packed, value == 1, self._fixed_with(region, value == 1)),
+            packed=packed,
         )
 
     def _fixed_with(self, region: Region, has: np.ndarray) -> np.ndarray:

@@ -62,8 +62,11 @@ class Editor:
         has = region.value[order] == 1
         can_move = (examples.label[order] != labels[0]) | (len(labels) > 1)
         receivers, marked = order[~has & can_move][: self.most], order[has][: self.most]
-        is_typical = np.isin(examples.label[region.present], labels)
-        donors = np.resize(region.present[is_typical], len(receivers))
+        donors = region.present[np.isin(examples.label[region.present], labels)]
+        # A model may have learnt to ignore the very pieces that it was trained on.
+        donors = donors[np.argsort(~examples.scored[donors], kind="stable")]
+        receivers = receivers if len(donors) else receivers[:0]
+        donors = np.resize(donors, len(receivers))
         return [
             self._run(PASTE, region, receivers, donors),
             self._run(ERASE, region, marked, marked),
@@ -92,13 +95,19 @@ def effect(
     If none is above 0, it is the one that may be largest, which decides whether a model is cleared.
     """
     z = z_among(regions * len(trials) * len(labels))
-    effects = [_effect(examples, each, int(label), z) for each in trials for label in labels]
+    effects = [effect_on(examples, each, int(label), z) for each in trials for label in labels]
     measured = [each for each in effects if each.units >= thresholds.FEWEST_CONFLICTING]
     if not measured:
         return Effect(PASTE)
     clearest = max(measured, key=lambda each: each.size.low(z))
     widest = max(measured, key=lambda each: each.most)
     return clearest._replace(most=widest.most) if clearest.size.low(z) > 0 else widest
+
+
+def classes_drawn_to(region: RegionSuspect, is_linked: bool) -> np.ndarray:
+    """Those in which the region is common; or all, if it is linked to none."""
+    is_common = (region.signs[0, :, 1] > 0) & is_linked
+    return np.flatnonzero(is_common | (not is_common.any()))
 
 
 def moves(examples: Examples, trials: Trials, label: int) -> tuple[np.ndarray, np.ndarray]:
@@ -111,10 +120,17 @@ def moves(examples: Examples, trials: Trials, label: int) -> tuple[np.ndarray, n
     return counted, min(with_region - without, itself, key=lambda moved: moved[counted].sum())
 
 
-def _effect(examples: Examples, trials: Trials, label: int, z: float) -> Effect:
+def effect_on(examples: Examples, trials: Trials, label: int, z: float) -> Effect:
     counted, moved = moves(examples, trials, label)
     if not counted.any():
         return Effect(trials.how)
+    size = mean_move(examples, trials, counted, moved)
+    return Effect(trials.how, size, z, examples.units(trials.images[counted]), label, size.high(z))
+
+
+def mean_move(
+    examples: Examples, trials: Trials, counted: np.ndarray, moved: np.ndarray
+) -> Estimate:
     moved = moved[counted]
     # Trials that share a subject or a donor are not independent.
     squares = max(
@@ -123,5 +139,4 @@ def _effect(examples: Examples, trials: Trials, label: int, z: float) -> Effect:
     )
     units = examples.units(trials.images[counted])
     # With half a further unit moved each way (Agresti and Min 2005), or no move gives no error.
-    size = Estimate(float(moved.mean()), math.sqrt(squares / len(moved) ** 2 + 1 / units**2))
-    return Effect(trials.how, size, z, units, label, size.high(z))
+    return Estimate(float(moved.mean()), math.sqrt(squares / len(moved) ** 2 + 1 / units**2))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -13,7 +13,9 @@ from sbias.core.task import Task
 from sbias.data.dataset import Dataset, Split
 from sbias.data.framing import Framing
 from sbias.data.own.images.decoding import framed
+from sbias.data.own.values import SPLITS
 from sbias.host import counting
+from sbias.host.store import hashed, hashed_each
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.tools.discover import model, properties
@@ -28,6 +30,7 @@ class SeedData:
 
     task: Task
     seed: int
+    splits: tuple[int, ...] = (0, 1, 2)  # that it may see
 
     @functools.cached_property
     def _data(self) -> Dataset:
@@ -36,16 +39,31 @@ class SeedData:
     @functools.cached_property
     def _drawn(self) -> tuple[Split, np.ndarray]:
         """All splits as one, in the order of the image array, and each example's split."""
-        parts = [self._data.train, self._data.val, self._data.test]
+        parts = [getattr(self._data, SPLITS[index]) for index in self.splits]
         drawn = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
         order = np.argsort(drawn.row, kind="stable")
-        return drawn.take(order), np.repeat(np.arange(3), [part.size for part in parts])[order]
+        return drawn.take(order), np.repeat(self.splits, [part.size for part in parts])[order]
 
     @property
     def key(self) -> bytes:
         """Equal for seeds that see the same images."""
         drawn = self._drawn[0]
         return drawn.row.tobytes() + drawn.attribute.tobytes()
+
+    @property
+    def attribute(self) -> np.ndarray:
+        return np.asarray(self._drawn[0].attribute)
+
+    @functools.cached_property
+    def keys(self) -> np.ndarray:
+        """What tells an example in any run: its content and class, and any planted attribute."""
+        source, drawn = self.task.source(), self._drawn[0]
+        if source.content_keys:
+            content = source.content_keys()[drawn.row]
+        else:
+            content = hashed_each(source.pool[row] for row in drawn.row)
+        marks = zip(content, drawn.label, drawn.attribute * source.planted, strict=True)
+        return np.fromiter((hashed(np.array(each, np.uint64).data) for each in marks), np.uint64)
 
     @functools.cached_property
     def examples(self) -> Examples:
@@ -78,21 +96,37 @@ class SeedData:
 
     def features_of(self, pictures: Sequence[Image.Image]) -> np.ndarray:
         """The same for other versions of what `picture` gives."""
+        return self.components(self.extracted(self.framed(pictures)))
+
+    def framed(self, pictures: Iterable[Image.Image]) -> np.ndarray:
+        """As the image array holds them."""
         source = self.task.source()
         framing = source.framing or Framing(*source.pool.shape[1:3])
-        pixels = np.stack([framed(picture, framing) for picture in pictures]) / np.float32(255)
-        return self._principal[0](self._extract(pixels).reshape(len(pixels), -1))
+        return np.stack([framed(picture, framing) for picture in pictures])
 
-    @functools.cached_property
-    def _principal(self) -> tuple[model.Components, np.ndarray]:
+    def extracted(self, pixels: np.ndarray) -> np.ndarray:
+        """The backbone's features of `framed` images."""
+        return self._extract(pixels / np.float32(255)).reshape(len(pixels), -1)
+
+    @property
+    def whole_features(self) -> np.ndarray:
+        """Not kept, since every seed would hold a copy."""
         drawn = self._drawn[0]
         if self.task.backbone.is_frozen:
             pool = self.task.encoded().pool
             features = pool[drawn.row, drawn.attribute % pool.shape[1]]
         else:
             features = np.concatenate(list(map(self._extract, self._batches("Features of images"))))
-        components = model.Components.of(features.reshape(drawn.size, -1), self.seed)
-        return components, components(features.reshape(drawn.size, -1))
+        return np.asarray(features.reshape(drawn.size, -1))
+
+    @property
+    def components(self) -> model.Components:
+        return self._principal[0]
+
+    @functools.cached_property
+    def _principal(self) -> tuple[model.Components, np.ndarray]:
+        components = model.Components.of(features := self.whole_features, self.seed)
+        return components, components(features)
 
     @functools.cached_property
     def _extract(self) -> Extractor:
@@ -103,6 +137,7 @@ class SeedData:
             module, _initial(module, jax.random.key(self.seed), self.images(np.arange(1)))
         )
 
+    @functools.cached_property
     def properties(self) -> pd.DataFrame:
         """Of the images and of their files, where there are any. This reads them all."""
         source, rows, tables = self.task.source(), self.examples.row, [pd.DataFrame()]

@@ -51,6 +51,13 @@ class Slice(Suspect):
 
     pair: tuple[int, int]
     origin: str
+    rule: "_Attribute | None" = None  # for the features that it was found in
+
+    def value_of(self, features: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """For any examples."""
+        assert self.rule
+        z = self.rule.chance(features, (label == self.pair[1]) * 1) > 0.5
+        return np.where(np.isin(label, self.pair), z, 2)
 
 
 class Signs(NamedTuple):
@@ -198,6 +205,7 @@ def _slice(examples: Examples, data: _Pair, fit: _Fit, origin: str) -> Slice:
         conflict=spread(special.expit(4 * (level - 0.5) * (1 - 2 * y)), np.nan, np.float32),
         pair=pair,
         origin=origin,
+        rule=attribute,
     )
 
 

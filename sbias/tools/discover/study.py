@@ -13,38 +13,41 @@ from ml_collections import ConfigDict
 from sbias.advice import choices, flags, some
 from sbias.core.findings import Curves, Findings
 from sbias.core.predictor import Predictor
-from sbias.core.study import GridStudy
+from sbias.core.study import GridStudy, Study
 from sbias.core.task import Request, Task
 from sbias.data.own.fields import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
 from sbias.errors import UserError, require
 from sbias.host import counting
 from sbias.reporting.results import Claim
+from sbias.tools import gaps
 from sbias.tools.discover import (
     attributes,
+    baseline,
     claims,
     gallery,
     judging,
+    kept,
     model,
     naming,
     next_steps,
-    ranking,
     records,
     reference,
     regions,
-    reliance,
     report,
     search,
+    sentences,
     slices,
+    testing,
     tokens,
 )
-from sbias.tools.discover.gallery import Edits
 from sbias.tools.discover.judging import Models
+from sbias.tools.discover.kept import Kept, Suspects
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.regions import Finder, RegionSuspect
 from sbias.tools.discover.seed_data import SeedData
-from sbias.tools.discover.suspects import CLEARED, FOUND, Suspect
-from sbias.tools.discover.verdicts import SeedResult, ShortcutTest
+from sbias.tools.discover.suspects import Suspect
+from sbias.tools.discover.testing import Edits, Tester
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
 
@@ -62,6 +65,12 @@ class Discover(GridStudy):
     extends_by_epochs = False
 
     @classmethod
+    def for_config(cls, config: ConfigDict) -> type[Study]:
+        from sbias.tools.discover.recheck import Recheck  # which extends this class
+
+        return Recheck if config.suspect.workdir else cls
+
+    @classmethod
     def request(cls, config: ConfigDict) -> Request:
         require(config.probe_l2 > 0, f"probe_l2 must be above 0; got {config.probe_l2}.")
         require(2 <= config.folds <= 20, f"folds must lie between 2 and 20; got {config.folds}.")
@@ -73,8 +82,8 @@ class Discover(GridStudy):
             config.regions.edits >= 20,
             f"regions.edits must be at least 20; got {config.regions.edits}.",
         )
-        both = set(config.suspect.accept) & set(config.suspect.reject)
-        require(not both, f"suspect.accept and suspect.reject both name {some(sorted(both), 5)}.")
+        testing.check_answers(config)
+        gaps.tolerance(config)
         return Request(
             [config.dataset],
             takes_features=True,
@@ -96,9 +105,7 @@ class Discover(GridStudy):
         self._seed_data = {seed: SeedData(task, seed) for seed in self._seeds}
         if self._source.has_pixels:
             task.backbone.on_images(self._source)  # refuses one that cannot read these images
-            self._tokens = tokens.named(
-                config.regions.model, task.own and task.backbone.is_pretrained
-            )
+        self._found_by = self._choose_tokens()
         names = self._source.class_names
         require(
             len(names) <= _MOST_CLASSES,
@@ -119,6 +126,15 @@ class Discover(GridStudy):
             "or leave these classes out with data.keep."
             + choices(self._leaving_out(small) if enough else []),
         )
+
+    def _choose_tokens(self) -> Sequence[str]:
+        """The name and digest of the model that regions are found by."""
+        may_download = (
+            self._source.has_pixels and self.task.own and self.task.backbone.is_pretrained
+        )
+        name = self.config.regions.model if self._source.has_pixels else tokens.PIXELS
+        self._tokens = tokens.named(name, may_download)
+        return self._tokens.name, self._tokens.digest
 
     def _leaving_out(self, classes: list[str]) -> list[tuple[str, str]]:
         """The flag that leaves these classes out, if their names are the label column's cells."""
@@ -171,7 +187,7 @@ class Discover(GridStudy):
         if ranked and ranked[0].is_shown:
             summary = claims.headline(source, found, ranked[0], models.judge)
         sections = gallery.sections(ranked, data, edits)
-        return Findings(
+        findings = Findings(
             summary,
             rows,
             [claims.as_primary(found[0], suspects), *found[1:]],
@@ -183,31 +199,27 @@ class Discover(GridStudy):
             files={
                 records.EXAMPLES: records.examples_csv(source, examples[0], ranked),
                 records.REGIONS: records.regions_csv(source, ranked),
+                kept.FILE: self._kept(ranked).to_bytes(),
             },
         )
+        if not models.baseline:
+            return findings
+        changes = list(baseline.of_suspects(source, ranked, edits, models.baseline, examples[0]))
+        return baseline.added(findings, self.task, self._seeds, changes)
+
+    def _kept(self, ranked: Sequence[Result]) -> Suspects:
+        source, data = self._source, list(self._seed_data.values())
+        each = [Kept.of(r, data[r.seed].keys, sentences.short_title(source, r)) for r in ranked]
+        return Suspects(each, source.class_names, kept.columns_of(source), self._found_by)
 
     def ranked(self, models: Models) -> tuple[list[Result], Edits]:
         """Every suspect with its verdicts, the most harmful first; and the edits behind them."""
         found = self._regions(self._finder()) if self._source.has_pixels else []
         by_seed = self._other_suspects(models)
-        answers = self.config.suspect.accept, self.config.suspect.reject
         known = {suspect.id for suspect in itertools.chain(found, *by_seed)}
-        unknown = sorted({*answers[0], *answers[1]} - known)
-        require(
-            not unknown,
-            f"No suspect has the id {some(unknown, 5)}. "
-            f"Choose from: {some(sorted(known, reverse=True), 30)}.",
-        )
-        tests = [
-            ShortcutTest(len(found) + len(each), *answers, not models.judge.obstacle)
-            for each in by_seed
-        ]
-        results = [
-            [test.run(suspect, examples) for suspect in suspects]
-            for test, suspects, examples in zip(tests, by_seed, models.judged, strict=True)
-        ]
-        of_regions, edits = self._test_regions(found, tests[0], models)
-        return ranking.rank([results[0] + of_regions, *results[1:]]), edits
+        testing.check_answers(self.config, known)
+        answers = self.config.suspect.accept, self.config.suspect.reject
+        return Tester(models, *answers, self._edits_all, _MOST_EDITED).ranked(found, by_seed)
 
     def _finder(self) -> Finder:
         """Regions are sought once, among the first seed's examples."""
@@ -224,7 +236,7 @@ class Discover(GridStudy):
         seeds = counting.counted(self._seed_data.values(), "Listing suspects", len(self._seeds))
         for index, (data, examples) in enumerate(zip(seeds, models.judged, strict=True)):
             if data.key != seen:
-                seen, table = data.key, data.properties()
+                seen, table = data.key, data.properties
                 shared = [*search.columns(source, examples), *search.of_images(table, examples)]
             found: list[Suspect] = [attributes.suspect(each, examples) for each in shared]
             if models.reference and data.features is not None:
@@ -236,36 +248,9 @@ class Discover(GridStudy):
             by_seed.append(found)
         return by_seed
 
-    def _test_regions(
-        self, found: Sequence[RegionSuspect], test: ShortcutTest, models: Models
-    ) -> tuple[list[SeedResult], Edits]:
-        """Edits those that may be shortcuts. A user's model may know a mark from elsewhere too."""
-        examples, editor = models.judged[0], models.editor
-        results, edits = [test.run(region, examples) for region in found], {}
-        if editor is None:
-            return results, {}
-        is_linked = [
-            test.linked(result.suspect, result.link).verdict != CLEARED for result in results
-        ]
-        wanted = [
-            index
-            for index, (region, result) in enumerate(zip(found, results, strict=True))
-            if region.is_editable
-            and result.foreign.verdict != CLEARED
-            and (is_linked[index] or (self._edits_all and result.foreign.verdict == FOUND))
-        ]
-        wanted.sort(key=lambda index: (found[index].id not in test.accepted, not is_linked[index]))
-        for index in (wanted := wanted[:_MOST_EDITED]):
-            region, labels = found[index], np.arange(examples.classes)
-            if is_linked[index]:
-                labels = np.flatnonzero(region.signs[0, :, 1] > 0)
-            edits[region.id] = editor, (trials := editor.trials(region, labels))
-            effect = reliance.effect(examples, trials, labels, len(wanted))
-            results[index] = test.run(region, examples, effect)
-        return results, edits
-
     @property
     def _edits_all(self) -> bool:
+        """A user's model may know a mark from other data."""
         return self._is_users
 
     def _claims(self, ranked: Sequence[Result], models: Models) -> list[Claim]:

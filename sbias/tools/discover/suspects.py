@@ -30,6 +30,11 @@ class Evidence(NamedTuple):
     reason: str
 
 
+ACCEPTED = Evidence(FOUND, "You said that it is foreign to the subject.")
+NAMED = Evidence(FOUND, "You named it.")
+REJECTED = Evidence(CLEARED, "You said that it is part of the subject.")
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Suspect:
     """Arrays have an entry per example, unless they say otherwise."""
@@ -49,6 +54,8 @@ class Suspect:
     conflict: np.ndarray  # how bias-conflicting each example is, from 0 to 1; NaN where unknown
     guess: np.ndarray | None = None  # the class, predicted from the value alone
     raw: pd.DataFrame | None = None  # a property before it is cut into ranges: "value" and "text"
+    is_accepted: bool = False  # the user named it, or accepted it in an earlier run
+    linked: Evidence | None = None  # to the class, if an earlier run has decided that
 
     def points_to(self, label: int, half: np.ndarray) -> np.ndarray:
         return np.asarray(self.signs[half, label, self.value] > 0)

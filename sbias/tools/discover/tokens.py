@@ -1,6 +1,7 @@
 """Patch tokens of images: from a pretrained ViT and kept on disk, or else the patches' pixels."""
 
 import functools
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,7 +24,7 @@ _VERSION = 1  # of the tokens' meaning; a new one leaves old caches unused
 class PixelTokens:
     """Needs no download, and cannot tell an overlay from the subject."""
 
-    side, digest, knows_overlays = 4 * GRID, "", False
+    name, side, digest, knows_overlays = PIXELS, 4 * GRID, "", False
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         return pixel_patches(frames, GRID**2) / np.float32(255)
@@ -33,7 +34,10 @@ class NetworkTokens:
     knows_overlays = True
 
     def __init__(self, name: str):
-        self._weights = find_weights(name)
+        self.name, self._weights = (
+            os.path.abspath(name) if os.path.exists(name) else name,
+            find_weights(name),
+        )
         design = self._weights.design
         if not isinstance(design, TransformerDesign):
             raise UserError(f"{name} is no ViT, so it has no patch tokens.")

@@ -18,10 +18,12 @@ from sbias.tools.discover import measures, thresholds
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.measures import Gap, Link
 from sbias.tools.discover.suspects import (
+    ACCEPTED,
     CLEARED,
     COLUMN,
     FOUND,
     PROPERTY,
+    REJECTED,
     UNSETTLED,
     VERDICTS,
     Estimate,
@@ -54,6 +56,7 @@ class SeedResult(NamedTuple):
     foreign: Evidence
     shortcut: Evidence
     relies: Evidence
+    is_accepted: bool
 
 
 def z_among(tests: int) -> float:
@@ -72,6 +75,7 @@ class ShortcutTest:
     accepted: Collection[str] = ()  # ids that the user says are foreign to the subject
     rejected: Collection[str] = ()
     is_unseen: bool = True  # whether the model cannot have memorised the images
+    tolerance: float = MIN_GAP
 
     def run(self, suspect: Suspect, examples: Examples, edits: Effect | None = None) -> SeedResult:
         """Without `edits`, the model's reliance is its gap."""
@@ -89,16 +93,23 @@ class ShortcutTest:
         else:
             reasons = [each.reason for each in (linked, foreign) if each.verdict == verdict]
         shortcut = Evidence(verdict, " ".join(reasons[:1] if verdict == CLEARED else reasons))
-        return SeedResult(suspect, examples, z, link, gap, effect, foreign, shortcut, relies)
+        is_accepted = foreign.verdict == FOUND and (
+            suspect.is_accepted or suspect.id in self.accepted
+        )
+        return SeedResult(
+            suspect, examples, z, link, gap, effect, foreign, shortcut, relies, is_accepted
+        )
 
     def foreign(self, suspect: Suspect) -> Evidence:
         if suspect.id in self.accepted:
-            return Evidence(FOUND, "You said that it is foreign to the subject.")
+            return ACCEPTED
         if suspect.id in self.rejected:
-            return Evidence(CLEARED, "You said that it is part of the subject.")
+            return REJECTED
         return suspect.foreign
 
     def linked(self, suspect: Suspect, link: Link) -> Evidence:
+        if suspect.linked:
+            return suspect.linked
         if not link.size.value >= thresholds.LINK:
             return Evidence(CLEARED, "Its link to any class is weak or absent.")
         if link.size.low(_doubt(suspect) * z_among(self.suspects * link.classes)) > 0:
@@ -112,7 +123,9 @@ class ShortcutTest:
         most = gap.size.high(z)
         if len(gap.by_class) > 2:  # a mean over many classes would hide a loss in a few
             sizes, errors = np.transpose(gap.by_class)
-            hidden = gaps.hidden_by_the_mean(sizes, errors, SIGNIFICANCE / self.suspects)
+            hidden = gaps.hidden_by_the_mean(
+                sizes, errors, SIGNIFICANCE / self.suspects, self.tolerance
+            )
             most = max([most, *sizes[hidden]])
         return Effect(GAP, gap.size, z, gap.conflicting, most=most)
 
@@ -121,12 +134,13 @@ class ShortcutTest:
         images = "bias-conflicting images" if effect.how == GAP else "edited images"
         if effect.units < thresholds.FEWEST_CONFLICTING:
             return Evidence(UNSETTLED, f"There are too few {images}.")
-        if effect.size.value >= MIN_GAP and effect.size.low(doubt * effect.z) > 0:
-            return Evidence(FOUND, f"The {what} is at least 5 points, and clearly above 0.")
-        if not effect.most < MIN_GAP:
+        limit = gaps.points(self.tolerance)
+        if effect.size.value >= self.tolerance and effect.size.low(doubt * effect.z) > 0:
+            return Evidence(FOUND, f"The {what} is at least {limit}, and clearly above 0.")
+        if not effect.most < self.tolerance:
             return Evidence(
-                UNSETTLED, f"There are too few {images} to tell whether the {what} is 5 points."
+                UNSETTLED, f"There are too few {images} to tell whether the {what} is {limit}."
             )
         if not self.is_unseen:
             return Evidence(UNSETTLED, f"The {what} is small, but the model may know the images.")
-        return Evidence(CLEARED, f"The {what} is clearly below 5 points.")
+        return Evidence(CLEARED, f"The {what} is clearly below {limit}.")
