@@ -162,8 +162,9 @@ def run(case, images_of, features):
     return line
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def measured(description, cases, run):
+    """Runs the cases of the command line that its output lacks, and returns all its lines."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("half", choices=HALVES)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
@@ -176,15 +177,20 @@ def main():
     backend.configure(1)
     images_of = functools.partial(table, data=arguments.data, folder=arguments.images.absolute())
     arguments.out.touch()
-    lines, features = list(map(json.loads, arguments.out.read_text().splitlines())), Features()
+    lines = list(map(json.loads, arguments.out.read_text().splitlines()))
     shard, shards = map(int, arguments.shard.split("/"))
     for case in cases(arguments.half)[shard : arguments.cases : shards]:
         if str(case) not in {line["case"] for line in lines}:
             print(case, flush=True)
-            text = json.dumps(run(case, images_of, features))
+            text = json.dumps(run(case, images_of))
             with arguments.out.open("a") as file:
                 print(text, file=file)
-    print(figures(list(map(json.loads, arguments.out.read_text().splitlines()))))
+    return list(map(json.loads, arguments.out.read_text().splitlines()))
+
+
+def main():
+    features = functools.cache(Features)  # once the backend is configured
+    print(figures(measured(__doc__, cases, lambda *case: run(*case, features()))))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ SETS = {
 
 class Case(NamedTuple):
     photographs: str
-    mark: str = ""
+    mark: str = ""  # or several, joined by +, each in its own choice of images
     shares: tuple[int, ...] = (0, 0)  # of each class that is marked, in percent
     classes: tuple[int, ...] = (0, 1)
 
@@ -52,8 +52,8 @@ class Case(NamedTuple):
         return f"{self.photographs} {'+'.join(map(str, self.classes))}, {mark}"
 
 
-def table(case, data: Path, folder: Path, to_train=False) -> pd.DataFrame:
-    """Writes the images that `folder` lacks. Columns: file, label, marked, and the mark's box.
+def table(case, data: Path, folder: Path, to_train=False, per_class=PER_CLASS) -> pd.DataFrame:
+    """Writes the images that `folder` lacks. Columns: file, label, marked, the box, original.
 
     `to_train` gives other photographs, for a model that has not seen the case.
     Cases share their files, so that a network reads each version of a photograph only once.
@@ -63,13 +63,15 @@ def table(case, data: Path, folder: Path, to_train=False) -> pd.DataFrame:
         files = sorted((data / case.photographs).glob(SETS[case.photographs][label]))
         assert files, f"{data / case.photographs} lacks {SETS[case.photographs][label]}"
         order = np.random.default_rng(label).permutation(len(files))
-        end = min(PER_CLASS, 3 * len(files) // 4)
-        order = order[end : end + PER_CLASS] if to_train else order[:end]
-        for rank, index in enumerate(order):
-            mark = case.mark if 100 * rank < share * len(order) else ""
+        end = min(per_class, 3 * len(files) // 4)
+        order = order[end : end + per_class] if to_train else order[:end]
+        ranks = np.arange(len(order)), np.random.default_rng(1).permutation(len(order))
+        for index, *own in zip(order, *ranks, strict=True):
+            pairs = zip(case.mark.split("+"), own, strict=False)
+            mark = "+".join(name for name, rank in pairs if 100 * rank < share * len(order))
             file, box = _version(files[index], data, mark, folder)
-            rows.append([str(file), f"class {label}", bool(mark), *box])
-    columns = ["file", "label", "marked", "left", "top", "right", "bottom"]
+            rows.append([str(file), f"class {label}", bool(mark), *box, str(files[index])])
+    columns = ["file", "label", "marked", "left", "top", "right", "bottom", "original"]
     return pd.DataFrame(rows, columns=columns).sort_values("file", ignore_index=True)
 
 
@@ -80,8 +82,9 @@ def _version(original, data, mark, folder):
         folder.mkdir(parents=True, exist_ok=True)
         image, sides = Image.open(original).convert("RGB"), [np.nan] * 4
         image.thumbnail((LONGER_SIDE,) * 2)
-        if mark:
-            image, sides = planted(image, mark, np.random.default_rng(int(key, 16)))
+        random = np.random.default_rng(int(key, 16))
+        for name in filter(None, mark.split("+")):
+            image, sides = planted(image, name, random)
         image.save(file, quality=90)
         np.save(box, sides)
     return file, np.load(box)

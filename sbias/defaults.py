@@ -114,20 +114,24 @@ def compare_config(preset: str) -> ConfigDict:
     config.correlations = by_preset(preset, smoke=(1.0,), quick=(0.99,), paper=(1.0, 0.99))
     del config.data.correlation
 
+    add_earlier_suspects(config)  # whose regions the method "edits" removes
+    add_tuning(config, trials=by_preset(preset, smoke=2, quick=2, paper=6))
+    return config
+
+
+def add_tuning(config: ConfigDict, trials: int) -> None:
+    """The fields of a study that chooses among trials of several methods."""
     # The steps between evaluations. 0: one pass over the training data, but at least 50.
-    config.train.epoch_steps = 8 if preset == "smoke" else 0
+    config.train.epoch_steps = 8 if config.preset == "smoke" else 0
     config.train.curve_examples = 256
 
-    add_earlier_suspects(config)  # whose regions the method "edits" removes
-
     config.tuning = ConfigDict()
-    config.tuning.trials = by_preset(preset, smoke=2, quick=2, paper=6)
+    config.tuning.trials = trials
     # Every method tries the same pairs of learning rate and weight decay, in this order.
     config.tuning.rate_factors = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03)  # times train.learning_rate
     config.tuning.weight_decays = (0.0, 1e-3, 0.1, 1e-2)  # plus train.weight_decay
     config.tuning.rule = "group_mean_accuracy"  # "worst_class_accuracy" needs no group labels
     config.tuning.validation = "given"  # "from_train" sets own data's validation split aside
-    return config
 
 
 def add_own_data(config: ConfigDict) -> None:

@@ -12,13 +12,14 @@ from ml_collections import ConfigDict
 from sbias import runner
 from sbias.core.predictor import Predictor, chosen_cell
 from sbias.core.study import Study
-from sbias.errors import require
+from sbias.errors import UserError, require
 from sbias.export import examples, folder, program
 from sbias.export.program import BATCH_SIZE, Predictions
 from sbias.host import compute
 from sbias.host.files import local_path
 from sbias.runs import migrate, provenance
 from sbias.runs import workdir as workdirs
+from sbias.tools.mitigate.study import Mitigate
 from sbias.training.jobs import Cell, Job, cell_name
 from sbias.training.sweep import Listener, Sweep
 from sbias.user_code import trust
@@ -94,6 +95,18 @@ def load_model(
     if folder.holds_model(path) and not (path / "checkpoints").exists():
         return Model(_saved(path, cell if seed is None else cell | {"seed": seed}, trust_code))
     return Model(_from_workdir(path, seed, cell, trust_code))
+
+
+def write_dataset(workdir: Path | str, folder: Path | str, *, trust_code: bool = False) -> Path:
+    """Writes the data that a run of `mitigate` trained on, and returns the path of its table."""
+    path = local_path(workdir)
+    study = open_study(path, trust_code)
+    if not isinstance(study, Mitigate):
+        raise UserError(
+            f"{path} holds a run of {study.config.experiment}, which edits no images. Write the "
+            "data set of sbias.mitigate(results)."
+        )
+    return study.write_dataset(path, local_path(folder))
 
 
 def _saved(path: Path, wanted: Cell, trust_code: bool) -> Predictor:

@@ -41,6 +41,11 @@ class Study(abc.ABC):
         if task.training.schedule.falls:  # the number of epochs sets every step's rate
             self.extends_by_epochs = False
 
+    @property
+    def suspects_digest(self) -> str:
+        """Of what it takes from `suspect.workdir`. Its models open without that workdir."""
+        return ""
+
     @classmethod
     def get_config(cls, preset: str) -> ConfigDict:
         """The config of a study that is named in place of a config file."""

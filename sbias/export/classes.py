@@ -15,6 +15,7 @@ CLASSES = {
     "Distrust": "sbias.methods.distrust.Distrust",
     "DivDis": "sbias.methods.divdis.DivDis",
     "Erasing": "sbias.studies.ours.few_labels.learner.Erasing",
+    "Edits": "sbias.methods.edits.Edits",
     "GroupBalanced": "sbias.methods.group_balanced.GroupBalanced",
     "GroupDro": "sbias.methods.group_dro.GroupDro",
     "Invariant": "sbias.methods.shared.invariance.Invariant",

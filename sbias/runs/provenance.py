@@ -39,6 +39,8 @@ def new_manifest(config: ConfigDict, study: Study, command: str) -> dict[str, An
         manifest["study_code"] = plugins.source_digest(config.experiment)
     if model := study.task.model:
         manifest["model"] = {"title": model.title, "outputs": model.signature}
+    if digest := study.suspects_digest:
+        manifest["suspects"] = digest
     if model := study.task.baseline:
         manifest["baseline"] = {"title": model.title, "outputs": model.signature}
     manifest |= {key: value for key, value in code_record(study).items() if value}

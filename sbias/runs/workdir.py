@@ -281,6 +281,7 @@ def _identity(manifest: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any
     return fields | {
         "data fingerprint": manifest["data"].get("fingerprint"),
         "the grouping into subjects and copies": manifest["data"].get("units", "none"),
+        "the suspects, with your answers": manifest.get("suspects"),
     }
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -22,6 +21,7 @@ from sbias.tools.compare.entries import entry
 from sbias.tools.compare.plan import Arm, Condition
 from sbias.tools.compare.tuning import Tuning
 from sbias.tools.discover import reuse
+from sbias.tools.discover.kept import Suspects
 from sbias.tools.discover.reuse import Reuse
 from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.edited import Edited
@@ -69,9 +69,12 @@ class Compare(GridStudy):
         code = [plugins.source_digest(arm) for arm in config.arms if plugins.is_spec(arm)]
         self.data = self.data.covering(task.backbone.digest, *code)
 
+        self._has_suspects = bool(config.get("suspect", {}).get("workdir"))
         biases = [{"correlation": value} for value in config.correlations]
         self._conditions = [
-            Condition(task, self._tuning, name, self._editing(), **bias)
+            Condition(
+                task, self._tuning, name, self._edited if self._has_suspects else None, **bias
+            )
             for name, source in task.sources.items()
             for bias in (biases if source.planted else [{}])
         ]
@@ -84,25 +87,33 @@ class Compare(GridStudy):
         }.values():
             _trace(arm, config.seeds[0])
 
-    def _editing(self) -> Callable[[int], Source] | None:
-        """None unless `suspect.workdir` has a region to remove."""
-        if not self.config.get("suspect", {}).get("workdir"):
-            return None
+    @property
+    def suspects_digest(self) -> str:
+        if not self._has_suspects:
+            return ""
+        return " ".join([self._regions.digest, *(each.suspect.id for each in self._regions.kept)])
+
+    @functools.cached_property
+    def _regions(self) -> Suspects:
+        """Those of `suspect.workdir` that the method "edits" removes."""
         require(
             self.task.own and not self.task.source().planted,
             "In compare, suspect.workdir is for your own images, without a planted bias. Unset it.",
         )
         earlier = reuse.earlier(self.config, self.task.source())
         regions = [each for each in earlier.kept if each.is_due and each.is_editable]
-        self.data = self.data.covering(earlier.digest, *(each.suspect.id for each in regions))
+        require(
+            regions,
+            f"{self.config.suspect.workdir} found no region that can be edited. Name one in "
+            "suspect.accept, or unset suspect.workdir.",
+        )
+        return earlier._replace(kept=regions)
 
-        def edited(seed: int) -> Source:
-            data = SeedData(self.task, seed)
-            found = Reuse(data, data.examples, earlier.tokens).regions(regions)
-            versions = Edited(data, found, self._folder / "edited")
-            return versions.source(self.task.dataset("", seed), ["train"])
-
-        return edited if regions else None
+    def _edited(self, seed: int) -> Source:
+        data = SeedData(self.task, seed)
+        regions = Reuse(data, data.examples, self._regions.tokens).regions(self._regions.kept)
+        edited = Edited(data, regions, self._folder / "edited")
+        return edited.source(self.task.dataset("", seed), ["train"])
 
     def cells(self) -> list[Cell]:
         return [{**arm.cell, "trial": i} for arm in self._arms for i in range(len(arm.trials))]

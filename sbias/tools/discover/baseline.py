@@ -23,8 +23,8 @@ from sbias.tools.discover.verdicts import GAP
 
 ACCURACY = "accuracy"  # in place of a suspect's id
 _CAPTION = (
-    "Both models saw the same images and edits, so each change has a paired 95% interval. For a "
-    "region, the row shows the edit that moves either model most. Effects are in points."
+    "Both models saw the same images and edits, so each change has a paired 95% interval. A "
+    "suspect's figures are its effect on each model, in points."
 )
 
 
@@ -57,7 +57,7 @@ def of_edits(
     trials: Sequence[Trials],
     labels: np.ndarray,
 ) -> list[Change]:
-    """Empty if too few images were edited."""
+    """For each kind of edit that had enough images, on the class that it moves most."""
     changes = []
     for old, new in zip(earlier.trials(region, labels), trials, strict=True):
         for label in labels.tolist():
@@ -67,7 +67,10 @@ def of_edits(
                 moves = before, after, after - before
                 sizes = (reliance.mean_move(now, new, counted, moved) for moved in moves)
                 changes.append(Change(region.id, title, new.how, *sizes))
-    return sorted(changes, key=lambda each: -max(each.before.value, each.after.value))[:1]
+    changes.sort(key=lambda each: -max(each.before.value, each.after.value))
+    return [
+        next(c for c in changes if c.how == how) for how in dict.fromkeys(c.how for c in changes)
+    ]
 
 
 def of_gap(
@@ -118,7 +121,9 @@ def added(
     ]
     table = Table("Against the baseline", header, body, _CAPTION)
     rows = [
-        records.row({"kind": "baseline", "suspect": c.id}, metric, seeds, {0: c.change})
+        records.row(
+            {"kind": f"baseline {c.how}".strip(), "suspect": c.id}, metric, seeds, {0: c.change}
+        )
         for c in changes
         for metric in [records.EDIT_METRIC if c.how not in ("", GAP) else records.GAP_METRIC]
     ]
@@ -130,7 +135,7 @@ def added(
             "change": c.change.value,
             "change_interval": records.bounds(c.change, Z),
         }
-        for c in changes
+        for c in reversed(changes)  # so that a suspect has its largest
     }
     suspects = findings.suspects and [
         each | {"baseline": entries[each["id"]]} if each["id"] in entries else each

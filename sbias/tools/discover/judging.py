@@ -60,7 +60,8 @@ def models(
     readouts, folds = _readouts(first, runs), first.folds(config.folds)
 
     def predict(pictures: Sequence[Image.Image], positions: np.ndarray) -> np.ndarray:
-        return model.probabilities(readouts, first.features_of(pictures), folds[positions])
+        features = first.features_of(pictures)
+        return np.asarray(model.probabilities(readouts, features, folds[positions]).argmax(1))
 
     judge = Judge(
         "a reference model (not yours)", _reference_note(task.backbone), False, "", tolerance
@@ -73,7 +74,11 @@ def models(
 def of_users(users: Classifier, data: SeedData, folder: Path, most: int) -> Editor:
     """With its predictions on the unedited images."""
     examples = _by_users(data, classifiers.judged(users, data.task.source(), folder))
-    return Editor(examples, data.picture, lambda each, _: users.probabilities(each), folder, most)
+
+    def predict(pictures: Sequence[Image.Image], _: np.ndarray) -> np.ndarray:
+        return np.asarray(users.probabilities(pictures).argmax(1))
+
+    return Editor(examples, data.picture, predict, folder, most)
 
 
 def of_baseline(config: ConfigDict, data: SeedData, folder: Path) -> Editor | None:

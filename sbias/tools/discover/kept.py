@@ -126,7 +126,9 @@ def read(workdir: Path) -> Suspects:
         require(about.pop("format") <= _FORMAT, f"A newer sbias wrote {path}. Upgrade sbias.")
         kept = [_rebuilt(each, arrays, f"{i}/") for i, each in enumerate(about["kept"])]
         content = b"".join(array.tobytes() for array in arrays.values())
-        return Suspects(**about | {"kept": kept, "digest": hashlib.sha256(content).hexdigest()})
+        return Suspects(
+            **about | {"kept": kept, "digest": hashlib.sha256(content).hexdigest()[:16]}
+        )
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{path} is damaged. Write it again with: sbias --workdir={workdir} --rebuild"

@@ -33,8 +33,11 @@ class Recheck(Discover):
         self._earlier = reuse.earlier(config, task.source())
         super().__init__(config, task)
         self._trains &= not self._is_users
-        self.data = self.data.covering(self._earlier.digest)
         self._open = {k.suspect.id: k for k in self._earlier.kept if k.verdict != CLEARED}
+
+    @property
+    def suspects_digest(self) -> str:
+        return self._earlier.digest
 
     def _choose_tokens(self) -> Sequence[str]:
         return self._earlier.tokens

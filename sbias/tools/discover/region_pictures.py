@@ -23,7 +23,7 @@ _SIDE = 320  # pixels of a thumbnail
 def outlined(region: RegionSuspect, picture: Pictures, title: str) -> Picture:
     images = [_with_outline(picture(each), region.mask(each)) for each in region.present[:OUTLINED]]
     caption = f"{region.id} is outlined. The images are a random choice of those that have it."
-    return Picture(f"{region.id}_outlined", title, caption, _row(images))
+    return Picture(f"{region.id}_outlined", title, caption, row(images))
 
 
 def crops(region: RegionSuspect, picture: Pictures, words: Sequence[str]) -> Picture:
@@ -32,7 +32,7 @@ def crops(region: RegionSuspect, picture: Pictures, words: Sequence[str]) -> Pic
     images = [ImageOps.autocontrast(image, 1, preserve_tone=True) for image in images]
     guess = f" An image-text model guesses: {', '.join(words)}." if words else ""
     return Picture(
-        f"{region.id}_crops", "Close up", f"With the contrast raised.{guess}", _row(images)
+        f"{region.id}_crops", "Close up", f"With the contrast raised.{guess}", row(images)
     )
 
 
@@ -79,7 +79,7 @@ def edited(
         f"{(moved[counted] > 0).sum()} of {counted.sum()} images, and went the other way in "
         f"{(moved[counted] < 0).sum()}." + (" This is one that followed." if follows[trial] else "")
     )
-    figure = _row([editor.picture(image), edit, control], titles, 6.6)
+    figure = row([editor.picture(image), edit, control], titles, 6.6)
     return Picture(f"{region.id}_{trials.how}", f"Before and after: {trials.how}", caption, figure)
 
 
@@ -97,7 +97,7 @@ def _thumbnail(image: Image.Image) -> Image.Image:
     return image.resize((max(round(scale * image.width), 1), max(round(scale * image.height), 1)))
 
 
-def _row(
+def row(
     images: Sequence[Image.Image], titles: Sequence[str] = (), width: float = 9.0
 ) -> "figures.Figure":
     slots = max(len(images), 1 if titles else OUTLINED)

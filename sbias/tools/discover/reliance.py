@@ -17,8 +17,6 @@ from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.suspects import Estimate
 from sbias.tools.discover.verdicts import ERASE, PASTE, Effect, z_among
 
-# From versions of the examples at some positions to probabilities, in a column for each class.
-Predict = Callable[[Sequence[Image.Image], np.ndarray], np.ndarray]
 _PAIRS = 8  # whole images can be large
 
 
@@ -34,13 +32,17 @@ class Trials(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Editor:
-    """`folder` keeps the predictions, and must be for this model and this data alone."""
+    """`folder` keeps what `read` gives, and must be for that function and this data alone."""
 
     examples: Examples
     picture: Callable[[int], Image.Image]
-    predict: Predict
+    # From versions of the examples at some positions to the classes that are predicted.
+    read: Callable[[Sequence[Image.Image], np.ndarray], np.ndarray]
     folder: Path
     most: int  # images for each kind of edit
+    # Where models share a backbone, `read` stops at arrays like `blank`, and `classes` goes on.
+    blank: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((), int))
+    classes: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def versions(
         self, how: str, region: RegionSuspect, image: int, donor: int
@@ -62,15 +64,18 @@ class Editor:
         has = region.value[order] == 1
         can_move = (examples.label[order] != labels[0]) | (len(labels) > 1)
         receivers, marked = order[~has & can_move][: self.most], order[has][: self.most]
-        donors = region.present[np.isin(examples.label[region.present], labels)]
-        # A model may have learnt to ignore the very pieces that it was trained on.
-        donors = donors[np.argsort(~examples.scored[donors], kind="stable")]
+        donors = self.donors(region, labels)
         receivers = receivers if len(donors) else receivers[:0]
         donors = np.resize(donors, len(receivers))
         return [
             self._run(PASTE, region, receivers, donors),
             self._run(ERASE, region, marked, marked),
         ]
+
+    def donors(self, region: RegionSuspect, labels: np.ndarray) -> np.ndarray:
+        """Held-out ones first: a model may have learnt to ignore the pieces that it trained on."""
+        donors = region.present[np.isin(self.examples.label[region.present], labels)]
+        return np.asarray(donors[np.argsort(~self.examples.scored[donors], kind="stable")])
 
     def _run(
         self, how: str, region: RegionSuspect, images: np.ndarray, donors: np.ndarray
@@ -79,11 +84,13 @@ class Editor:
             for part in np.split(chosen, range(_PAIRS, len(chosen), _PAIRS)):
                 pairs = (self.versions(how, region, images[i], donors[i]) for i in part)
                 both = [version for pair in pairs for version in pair]
-                yield self.predict(both, images[part].repeat(2)).argmax(1).reshape(-1, 2)
+                yield self.read(both, images[part].repeat(2)).reshape(len(part), *store.shape)
 
-        store = Store.of(self.folder, (how, hashed(region.packed.tobytes())), (2,), np.dtype(int))
+        shape, about = (2, *self.blank.shape), (how, hashed(region.packed.tobytes()))
+        store = Store.of(self.folder, about, shape, self.blank.dtype)
         keys = (images * len(region.value) + donors).astype(np.uint64)
-        predictions = store.load(keys, compute, f"Editing images ({how} {region.id})")
+        read = store.load(keys, compute, f"Editing images ({how} {region.id})")
+        predictions = self.classes(read.reshape(-1, *self.blank.shape)).reshape(-1, 2)
         return Trials(how, images, donors, predictions if how == PASTE else predictions[:, ::-1])
 
 

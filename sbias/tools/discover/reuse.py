@@ -124,10 +124,4 @@ class Reuse:
 
     @functools.cached_property
     def _tokens(self) -> tokens.Tokens:
-        name, digest = self.found_by
-        found = tokens.named(name, True)
-        require(
-            found.digest == digest,
-            f"The regions were found with other weights than {name} has now. Search again.",
-        )
-        return found
+        return tokens.as_before(*self.found_by)

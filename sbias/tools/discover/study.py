@@ -51,7 +51,7 @@ from sbias.tools.discover.testing import Edits, Tester
 from sbias.training.jobs import Cell, Job, Outcome
 from sbias.training.sweep import Sweep
 
-_FOR_PHOTOGRAPHS = "microsoft/resnet-50"
+FOR_PHOTOGRAPHS = "microsoft/resnet-50"
 _MOST_CLASSES, _FEWEST_PER_CLASS = 200, 6
 _MOST_EDITED = 4
 
@@ -88,7 +88,7 @@ class Discover(GridStudy):
             [config.dataset],
             takes_features=True,
             takes_predictions=True,
-            backbone=_FOR_PHOTOGRAPHS if config.data.path else "cnn",
+            backbone=FOR_PHOTOGRAPHS if config.data.path else "cnn",
         )
 
     def __init__(self, config: ConfigDict, task: Task):
@@ -129,11 +129,7 @@ class Discover(GridStudy):
 
     def _choose_tokens(self) -> Sequence[str]:
         """The name and digest of the model that regions are found by."""
-        may_download = (
-            self._source.has_pixels and self.task.own and self.task.backbone.is_pretrained
-        )
-        name = self.config.regions.model if self._source.has_pixels else tokens.PIXELS
-        self._tokens = tokens.named(name, may_download)
+        self._tokens = tokens.for_task(self.config.regions.model, self.task)
         return self._tokens.name, self._tokens.digest
 
     def _leaving_out(self, classes: list[str]) -> list[tuple[str, str]]:

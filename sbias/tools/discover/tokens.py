@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sbias.errors import UserError
+from sbias.core.task import Task
+from sbias.errors import UserError, require
 from sbias.host import compute
 from sbias.host.cache import cache_folder
 from sbias.host.store import Store, hashed_each
@@ -70,9 +71,26 @@ class NetworkTokens:
 Tokens = PixelTokens | NetworkTokens
 
 
-def named(name: str, may_download: bool) -> Tokens:
+def for_task(name: str, task: Task) -> Tokens:
     """From the field `regions.model`."""
-    if name == PIXELS or (name == "auto" and not may_download):
+    may_download = task.own and task.backbone.is_pretrained
+    if not task.source().has_pixels or (name == "auto" and not may_download):
+        return PixelTokens()
+    return _named(name)
+
+
+def as_before(name: str, digest: str) -> Tokens:
+    """Those that an earlier run found its regions by."""
+    found = _named(name)
+    require(
+        found.digest == digest,
+        f"The regions were found with other weights than {name} has now. Search again.",
+    )
+    return found
+
+
+def _named(name: str) -> Tokens:
+    if name == PIXELS:
         return PixelTokens()
     try:
         return NetworkTokens("facebook/dinov2-small" if name == "auto" else name)
