@@ -12,7 +12,6 @@ without marks, with its penalty chosen on the same validation images.
 """
 
 import contextlib
-import dataclasses
 import functools
 import io
 import tempfile
@@ -28,7 +27,6 @@ from sklearn.metrics import log_loss
 from sbias import UserError, runner, settings
 from sbias.tools.discover import kept
 from sbias.tools.discover.seed_data import SeedData
-from sbias.tools.mitigate.heads import Head
 from sbias.training.sweep import Sweep
 
 PER_CLASS = 200
@@ -67,21 +65,14 @@ def features(images, folder):
 
 
 def mitigated(images, folder):
-    """The findings, the models before and after, and the images' splits."""
+    """The trained study."""
     # The edits of the search only judge its reference model, so it needs few.
     search = loaded("discover", images, folder, **{"words.model": "", "regions.edits": 20})
     found = search.findings(search.train(Sweep(folder / "search")))
     (folder / kept.FILE).write_bytes(found.files[kept.FILE])
-    study, sweep = (
-        loaded("mitigate", images, folder, **{"suspect.workdir": folder}),
-        Sweep(folder / "checkpoints"),
-    )
-    findings = study.findings(study.train(sweep))
-    for name, content in findings.files.items():
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    predictors = (study.predictor(sweep, 0, {"arm": arm}) for arm in ("erm", "mitigated"))
-    heads = [Head(dataclasses.replace(each, frozen=None)) for each in predictors]
-    return findings, [lambda x, head=head: head.classes(x[:, None]) for head in heads], study
+    study = loaded("mitigate", images, folder, **{"suspect.workdir": folder})
+    study.train(Sweep(folder / "checkpoints"))  # and no report: the test here is a harder one
+    return study
 
 
 def fair(study, marked, unmarked, of_file):
@@ -103,7 +94,7 @@ def run(case, images_of, folder):
     line, marks = {"case": str(case), **case._asdict()}, case.mark.split("+")
     images, unmarked = images_of(case), images_of(case._replace(mark=""))
     try:
-        findings, models, study = mitigated(images, folder)
+        study = mitigated(images, folder)
     except UserError as error:
         return line | {"refused": str(error).partition("\n")[0]}
     # New photographs, in which only class 1 has a mark. So every one goes against the bias.
@@ -112,6 +103,7 @@ def run(case, images_of, folder):
         for m in {"", *marks, case.mark}
     }
     of_file = features(pd.concat([unmarked, *new.values()]).drop_duplicates("file"), folder)
+    models = [lambda x, n=n: study.head(n, 0).classes(x[:, None]) for n in (0, -1)]
     models.append(fair(study, images, unmarked, of_file))
 
     def predicted(model, mark):
@@ -129,8 +121,7 @@ def run(case, images_of, folder):
         }
 
     line |= dict(zip(("erm", "mitigated", "fair"), map(measured, models), strict=True))
-    removed = {each["id"]: each["removed"] for each in findings.suspects if each["removed"]}
-    return line | {"new": len(new[""]), "removed": removed, "verdict": findings.claims[0].answer}
+    return line | {"new": len(new[""]), "removed": study.removed}
 
 
 def figures(lines):

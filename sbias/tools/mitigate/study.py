@@ -123,17 +123,17 @@ class Mitigate(Study):
         bench = self._bench(seen, _VAL)
 
         def searched() -> Suspects:
-            return search.again(known, bench.models(self._head(-1, self.config.seeds[0])))
+            return search.again(known, bench.models(self.head(-1, self.config.seeds[0])))
 
         known = known if self.config.suspect.workdir else searched()
-        self._removed = dict.fromkeys(self._first_removal(known), 1)
+        self.removed = dict.fromkeys(self._first_removal(known), 1)
         for number in range(1, self.config.rounds + 1):
-            self._rounds.append(self._round(sweep, known, list(self._removed)))
+            self._rounds.append(self._round(sweep, known, list(self.removed)))
             known = searched()
-            self._left = removal.further(known.kept, self._removed, self._reuse(known))
+            self._left = removal.further(known.kept, self.removed, self._reuse(known))
             if not self._left or number == self.config.rounds:
                 break
-            self._removed |= dict.fromkeys(self._left, number + 1)
+            self.removed |= dict.fromkeys(self._left, number + 1)
         self._known = known
         return [run for each in self._rounds for run in each.runs]
 
@@ -149,7 +149,8 @@ class Mitigate(Study):
             self._reuse(known), [by_id[i] for i in sorted(removed)], checkpoints / "edited"
         )
 
-    def _head(self, number: int, seed: int) -> Head:
+    def head(self, number: int, seed: int) -> Head:
+        """The chosen model of a round, after `train`. Round 0 is ERM."""
         return Head(candidates.of_run(self.task, self._rounds[number].chosen(seed), {}))
 
     def _bench(self, data: SeedData, split: int) -> Bench:
@@ -166,7 +167,7 @@ class Mitigate(Study):
         bench = dataclasses.replace(
             self._bench(self._whole, _TEST), tolerance=gaps.tolerance(self.config)
         )
-        heads = {seed: [self._head(0, seed), self._head(-1, seed)] for seed in seeds}
+        heads = {seed: [self.head(0, seed), self.head(-1, seed)] for seed in seeds}
         measured = {seed: measures.measure(last.removal, bench, heads[seed]) for seed in seeds}
         models, on_all = bench.models(heads[seeds[0]][1]), self._reuse(known)
         still_open = [each for each in known.kept if each.verdict != CLEARED]
@@ -174,7 +175,7 @@ class Mitigate(Study):
         ranked, _ = Tester(models).ranked(on_all.regions(still_open), [others])
         words = {each.suspect.id: each.words for each in still_open}
         ranked = [dataclasses.replace(each, words=words[each.suspect.id]) for each in ranked]
-        page = report.Report(self.config, self._rounds, self._removed, self._left, known, ranked)
+        page = report.Report(self.config, self._rounds, self.removed, self._left, known, ranked)
         findings = page.findings(measured, claims.reliance(self._source, ranked, models.judge))
         both = dict(zip(ARMS, (self._rounds[0], last), strict=True))
         chosen = {
