@@ -34,9 +34,11 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.arms = ("group_balanced", "group_dro", "leace")  # for suspects that cannot be edited
 
     defaults.add_tuning(config, trials=defaults.by_preset(preset, smoke=1, quick=3, paper=9))
-    config.tuning.rate_factors = (1.0,)
-    config.tuning.weight_decays = (0.01, 0.1, 0.001)
+    config.train.schedule = "cosine"
     config.tuning.rule = "pooled_group_mean_accuracy"
+    config.tuning.rate_factors = (1.0,)
+    config.tuning.weight_decays = (1.0, 3.0, 0.3)  # of a linear layer on frozen features
+    config.end_to_end_decays = (0.0, 1e-3, 1e-2)  # in their place, if the whole network trains
     if smoke:
         config.model.widths, config.arms = (8,), ("group_balanced",)
     return config

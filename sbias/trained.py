@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from sbias import runner
 from sbias.core.predictor import Predictor, chosen_cell
@@ -131,7 +130,7 @@ def open_study(workdir: Path, trust_code: bool) -> Study:
     config = migrate.stored_config(manifest)
     trust.check(workdir, trust.named_code(config.to_dict()), trust_code)
     kind = migrate.study_as_trained(runner.study_class(config), manifest)
-    study = runner.load_study(_as_trained(config, manifest), kind)
+    study = runner.load_study(migrate.as_trained(config, manifest), kind)
     code = provenance.code_record(study)
     same_code = all(manifest.get(key, now) == now for key, now in code.items())
     require(
@@ -140,16 +139,6 @@ def open_study(workdir: Path, trust_code: bool) -> Study:
         "Put it back as it was; for MNIST, set $SBIAS_DATA_DIR as in training.",
     )
     return study
-
-
-def _as_trained(config: ConfigDict, manifest: dict[str, Any]) -> ConfigDict:
-    """Only a backbone takes `model.legacy`. Other studies give every field to their network."""
-    if "model" not in config:
-        return config
-    config = migrate.as_trained(config, manifest)
-    if "backbone" not in config.model:
-        del config.model.legacy
-    return config
 
 
 class _OnlyFinished(Listener):

@@ -64,7 +64,7 @@ def _scorer(name: str, stated: Stated, source: Source) -> Scorer:
     )
     title = f"your model `{path.resolve().name}`"
     if _is_onnx(name):
-        return onnx_files.scorer(path, title, stated)
+        return onnx_files.scorer(path, title, stated, source.framing)
     require(
         path.is_dir(),
         f"sbias cannot run {path.name}, since weights alone do not give the network and its "

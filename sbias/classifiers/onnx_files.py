@@ -69,8 +69,17 @@ class _Input(NamedTuple):
     channels_first: bool
 
 
-def scorer(path: Path, title: str, stated: Stated) -> Scorer:
+def scorer(path: Path, title: str, stated: Stated, framing: Framing | None) -> Scorer:
+    """`framing` is how the run reads the images that it gives the file."""
+    from sbias.export.onnx.pipeline import ADJUSTS, adjusts  # onnx is slow to import
+
     session = _session(path)
+    is_adjusting = ADJUSTS in session.get_modelmeta().custom_metadata_map
+    require(
+        not (is_adjusting and framing and adjusts(framing)),
+        f"{path.name} chooses the bands and scales the levels itself, and this run would too. "
+        "Unset data.channels and set data.levels=255, or give the saved model instead.",
+    )
     inputs, outputs = session.get_inputs(), [each.name for each in session.get_outputs()]
     wanted = outputs if len(outputs) == 1 else [name for name in _OUTPUTS if name in outputs][:1]
     require(

@@ -59,8 +59,9 @@ class Source:
     files: Sequence[str] = dataclasses.field(default=(), repr=False)  # as the user knows them
     label_title: str = ""  # the user's word for the label, such as a column's header
     attribute_title: str = ""
-    # If the pool has edited images after the others: the row that each row was made from.
-    edited_from: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    # If the pool has edited images after the others: for each row, that of the same image's
+    # other edit.
+    other_version: np.ndarray | None = dataclasses.field(default=None, repr=False)
     has_pixels: bool = True  # False: the pool is float32 (N, 1, F), and draws as (batch, F)
 
     @property

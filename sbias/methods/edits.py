@@ -1,8 +1,8 @@
 """Training on edited images, in which a region no longer predicts the class.
 
-Each edited image must also get the logits of its original, as in conditional variance
-regularisation (Heinze-Deml and Meinshausen 2021). That teaches the model about the real region,
-which only the originals show.
+Every image comes in two versions, with the region erased and with it pasted in. Both must get the
+same logits, as in conditional variance regularisation (Heinze-Deml and Meinshausen 2021). Tying
+them to the unedited image too did worse where the classes are hard to tell apart.
 """
 
 from typing import Any
@@ -21,7 +21,7 @@ from sbias.training.learner import Inputs
 
 
 class Edits(GroupBalanced):
-    """L = cross-entropy(z_edited) + λ ‖z_edited − z_original‖², with λ = knobs["pairing"].
+    """L = the versions' mean cross-entropy + λ ‖z_erased − z_pasted‖², with λ = knobs["pairing"].
 
     The logits z are centred over the classes.
     """
@@ -29,17 +29,17 @@ class Edits(GroupBalanced):
     def loss(
         self, variables: Variables, batch: Batch, inputs: Inputs[Knobs]
     ) -> tuple[jax.Array, Variables]:
-        rows = jnp.asarray(inputs.knobs["edited_from"])[batch.examples.row]
-        originals = inputs.data.images(inputs.pool, batch.examples._replace(row=rows))
-        logits, updated = self.forward(variables, jnp.concatenate([batch.images, originals]))
-        edited, original = jnp.split(logits - logits.mean(-1, keepdims=True), 2)
-        pairing = inputs.knobs["pairing"] * jnp.square(edited - original).sum(-1)
-        return batch.mean(cross_entropy(edited, batch.examples.label) + pairing), updated
+        rows = jnp.asarray(inputs.knobs["other_version"])[batch.examples.row]
+        others = inputs.data.images(inputs.pool, batch.examples._replace(row=rows))
+        logits, updated = self.forward(variables, jnp.concatenate([batch.images, others]))
+        both = (logits - logits.mean(-1, keepdims=True)).reshape(2, len(others), -1)
+        pairing = inputs.knobs["pairing"] * jnp.square(both[0] - both[1]).sum(-1)
+        return batch.mean(cross_entropy(both, batch.examples.label).mean(0) + pairing), updated
 
 
 def by_group(given: Supplies) -> dict[str, Any]:
     """For data whose groups are known, which are then drawn equally often."""
-    return {"edited_from": given.edited_from}
+    return {"other_version": given.other_version}
 
 
 def by_class(given: Supplies) -> dict[str, Any]:

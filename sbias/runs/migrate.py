@@ -123,7 +123,8 @@ def as_trained(config: ConfigDict, manifest: Manifest) -> ConfigDict:
     This is the only place that sets `Backbone.legacy` and `Options.legacy`.
     """
     config, data = copy.deepcopy(config).unlock(), manifest["settings"].get("data", {})
-    config.model.legacy = "backbone_reading" not in manifest
+    if "backbone" in config.get("model", ()):
+        config.model.legacy = "backbone_reading" not in manifest
     if data.get("path") and "copies" not in data:
         config.data.legacy = True
         if has_first_scale(manifest):

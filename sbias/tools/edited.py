@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -93,7 +94,7 @@ class Edited:
 
         Such a split holds each example's first version, and then its second.
         """
-        pools, made_from, changed = [self.pool], np.arange(len(self.pool)), {}
+        pools, made_from, changed = [self.pool], np.arange(len(self.pool)), dict[str, Any]()
         for name in splits if self.regions else ():
             examples: Split = getattr(data, name)
             inputs = self.inputs(np.searchsorted(self.data.examples.row, examples.row))
@@ -103,7 +104,7 @@ class Edited:
             changed[name], made_from = both._replace(row=rows), np.r_[made_from, both.row]
         render = render_features if self.data.task.backbone.is_frozen else render_as_is
         data = dataclasses.replace(data, look={}, render=render, planted=False, **changed)
-        source = self.data.task.source()
+        source, own = self.data.task.source(), np.arange(len(self.pool))
         return dataclasses.replace(
             source,
             pool=np.concatenate(pools),
@@ -113,7 +114,7 @@ class Edited:
             sizes={name: getattr(data, name).size for name in source.sizes},
             units=made_from if source.units is None else source.units[made_from],
             environments=None,
-            edited_from=made_from.astype(np.int32),
+            other_version=np.r_[own, len(own) + (np.arange(len(made_from) - len(own)) ^ 1)],
         )
 
 

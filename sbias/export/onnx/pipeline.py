@@ -20,6 +20,7 @@ from sbias.host.onnx_graph import Graph, Port, int64
 from sbias.version import __version__
 
 OUTPUT = "probabilities"
+ADJUSTS = "adjusts_bands_or_levels"  # a key of the metadata
 _LEVELS = np.arange(256, dtype=np.uint8)
 
 
@@ -46,7 +47,14 @@ def serialised(predictor: Predictor) -> bytes:
     count = graph.add("Gather", graph.add("Shape", given.name), int64(0))
     graph.add("Identity", graph.map(count, classify, np.float32, [classes]), output=OUTPUT)
     metadata = {"classes": json.dumps(predictor.class_names), "written_by": f"sbias {__version__}"}
+    if predictor.framing and adjusts(predictor.framing):
+        metadata[ADJUSTS] = "yes"
     return graph.serialised(given, Port(OUTPUT, np.float32, ("n", classes)), metadata)
+
+
+def adjusts(framing: Framing) -> bool:
+    """Whether it reorders the bands of an 8-bit image or scales its levels. Twice is wrong."""
+    return len(set(channels.numbers(framing.channels))) > 1 or framing.white.byte != 255
 
 
 def _preprocessing(graph: Graph, images: str, framing: Framing) -> Callable[[Graph, str], str]:

@@ -24,7 +24,7 @@ class Supplies:
     patch_columns: slice | None = None  # of the features: a ViT's mean patch token
     units: np.ndarray | None = None  # `Source.units`
     unbiased: Split | None = None  # the half of the validation set that the method trains on
-    edited_from: np.ndarray | None = None  # `Source.edited_from`
+    other_version: np.ndarray | None = None  # `Source.other_version`
 
     def units_of(self, examples: Split) -> np.ndarray | None:
         return cuts.units_of(examples.row, self.units)

@@ -157,7 +157,7 @@ class Condition:
         weak = functools.partial(self._weak_features, seed)
         patches, spare = self.task.backbone.patch_columns, self.spare(seed)
         given = Supplies(data, source.pool, seed, spare, environments, weak, patches, source.units)
-        return dataclasses.replace(given, edited_from=source.edited_from)
+        return dataclasses.replace(given, other_version=source.other_version)
 
     @functools.cached_property
     def _masked_tokens(self) -> Source:

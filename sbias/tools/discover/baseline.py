@@ -88,12 +88,12 @@ def of_gap(
 
 def of_accuracy(before: Examples, after: Examples) -> Change:
     where, group = after.scored, np.zeros_like(after.label)
-    sizes = [
+    old, new = (
         dataclasses.replace(each, label=group).balanced(each.correct, where)
         for each in (before, after)
-    ]
+    )
     change = _paired(before, after, where, group, group + 1)
-    return Change(ACCURACY, "Accuracy, %", "", *sizes, change)
+    return Change(ACCURACY, "Accuracy, %", "", old, new, change)
 
 
 def _paired(

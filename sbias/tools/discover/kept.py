@@ -160,4 +160,4 @@ def _rebuilt(about: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) 
         suspect = Slice(**fields | {"pair": tuple(fields["pair"])})
     else:
         suspect = Suspect(**fields)
-    return Kept(**about | {"suspect": suspect, "keys": own["keys"]})
+    return Kept(suspect, own["keys"], *(about[field] for field in Kept._fields[2:]))

@@ -13,7 +13,7 @@ from scipy import special
 from sbias.methods.shared.refit import Readout, fit_readout, logits_of
 from sbias.training.learner import Inputs, Learner, Metrics
 
-_COMPONENTS = 128
+COMPONENTS = 128
 _MOST_FITTED = 10_000  # examples that the components are found from
 
 
@@ -31,7 +31,7 @@ class Components(NamedTuple):
         features = _scaled(features)
         mean = features.mean(0)
         sample = features[:: -(-len(features) // _MOST_FITTED)] - mean
-        axes = randomized_svd(sample, _COMPONENTS, n_iter=2, random_state=seed)[2].T
+        axes = randomized_svd(sample, COMPONENTS, n_iter=2, random_state=seed)[2].T
         return cls(mean, axes / np.sqrt((features @ axes).var(0).sum() + 1e-12))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ class Components(NamedTuple):
 
 def _scaled(features: np.ndarray) -> np.ndarray:
     """An embedding's meaning is in its direction. A few hand-made features keep their scale."""
-    if features.shape[1] <= _COMPONENTS:
+    if features.shape[1] <= COMPONENTS:
         return features
     return np.asarray(features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-12))
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import flax.linen as nn
-import jax
 import numpy as np
 
 from sbias.core.features import Unchanged
@@ -20,7 +19,7 @@ def predictor(data: seed_data.SeedData, folds: Sequence[Outcome], wanted: Cell) 
     require(not wanted, f"A search has one model for each seed. Leave out {cell_name(wanted)}.")
     for run in folds:
         require_model(run)
-    backbone, source, components = data.task.backbone, data.task.source(), data._principal[0]
+    backbone, source, components = data.task.backbone, data.task.source(), data.components
     params = {name: array.astype(np.float32) for name, array in components._asdict().items()}
     params |= {
         name: np.stack([run.record.last[name] for run in folds]) for name in ("kernel", "bias")
@@ -28,11 +27,10 @@ def predictor(data: seed_data.SeedData, folds: Sequence[Outcome], wanted: Cell) 
     module: nn.Module = Unchanged()
     variables = {"params": params}
     if not backbone.is_frozen:  # an untrained network
-        module = backbone.on_images(source)
-        drawn = seed_data._initial(module, jax.random.key(data.seed), data.images(np.arange(1)))
+        module, drawn = data.network
         variables = {name: {"backbone": tree} for name, tree in drawn.items()}
         variables["params"] = variables.get("params", {}) | params
-    learner = Tunable(LinearFolds(module, len(components.mean) > model._COMPONENTS))
+    learner = Tunable(LinearFolds(module, len(components.mean) > model.COMPONENTS))
     frozen = Frozen.of(backbone, source)
     return Predictor.of(
         source, folds[0], cell={}, learner=learner, variables=variables, frozen=frozen

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pandas as pd
@@ -128,14 +130,17 @@ class SeedData:
         components = model.Components.of(features := self.whole_features, self.seed)
         return components, components(features)
 
-    @functools.cached_property
-    def _extract(self) -> Extractor:
+    @property
+    def network(self) -> tuple[nn.Module, dict[str, Any]]:
+        """The backbone, with its pretrained weights or else its initial ones."""
         module = self.task.backbone.on_images(self.task.source())
         if isinstance(module, Pretrained):
-            return extractor(module, module.read_variables())
-        return extractor(
-            module, _initial(module, jax.random.key(self.seed), self.images(np.arange(1)))
-        )
+            return module, module.read_variables()
+        return module, _initial(module, jax.random.key(self.seed), self.images(np.arange(1)))
+
+    @functools.cached_property
+    def _extract(self) -> Extractor:
+        return extractor(*self.network)
 
     @functools.cached_property
     def properties(self) -> pd.DataFrame:

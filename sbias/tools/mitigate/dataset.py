@@ -30,7 +30,7 @@ def write(removal: Removal, folder: Path) -> Path:
         if removal.reuse.data.task.source().has_pixels:
             _write_images(removal, table, staging)
         else:
-            table = table.assign(file=table.source).drop(columns="original")
+            table = table.assign(file=table.source)
         table = table.drop(columns="position").map(
             lambda v: as_text(v) if isinstance(v, str) else v
         )
@@ -51,13 +51,12 @@ def _table(removal: Removal) -> pd.DataFrame:
     groups = np.array(group_names(source.class_names, names))
     table = pd.DataFrame(
         {
-            "file": list(map(_file, split, position, edit)),
+            "file": list(map(_file, split, position.tolist(), edit)),
             "label": np.array(source.class_names)[label],
             "split": split,
             "group": groups[label * len(names) + values[position]],
             "weight": 1.0,
             "edit": edit,
-            "original": [_file(*each, UNEDITED) for each in zip(split, position, strict=True)],
             "subject": examples.subject[position],
             "source": [file_name(source, row) for row in examples.row[position]],
             "position": position,
@@ -76,11 +75,9 @@ def _write_images(removal: Removal, table: pd.DataFrame, folder: Path) -> None:
     """All are PNG, so that no format or compression reveals the class."""
     for split in set(table.split):
         (folder / split).mkdir()
-    by_image = table.groupby("position")
+    by_image, data = table.groupby("position"), removal.reuse.data
     for _, rows in counting.counted(by_image, "Writing images", by_image.ngroups):
         position = int(rows.position.iloc[0])
-        images = {rows.original.iloc[0]: removal.reuse.data.picture(position)}
-        if len(rows) > 1:
-            images |= zip(rows.file, removal.edited.versions(position), strict=True)
-        for file, image in images.items():
+        images = removal.edited.versions(position) if len(rows) > 1 else [data.picture(position)]
+        for file, image in zip(rows.file, images, strict=True):
             image.save(folder / file, compress_level=1)

@@ -94,10 +94,10 @@ class Removal:
             return examples._replace(attribute=values[positions].astype(np.int32))
 
         train, val = map(regrouped, SPLITS[:2])
-        splits = {"train": train, "val": val, "test": val.take(slice(1))}
-        source = self.edited.source(
-            dataclasses.replace(drawn, num_attributes=len(names), **splits), SPLITS[:2]
+        drawn = dataclasses.replace(
+            drawn, train=train, val=val, test=val.take(slice(1)), num_attributes=len(names)
         )
+        source = self.edited.source(drawn, SPLITS[:2])
         groups = group_names(source.class_names, names)
         return dataclasses.replace(source, attribute_names=tuple(names), group_names=groups)
 

@@ -94,7 +94,7 @@ class Report:
         if first.effects:
             most = max(first.effects, key=lambda each: each.before.value).id
             own = [each for each in first.effects if each.id == most]
-            before, after = (100 * max(e[arm].value for e in own) for arm in (3, 4))
+            before, after = 100 * np.max([(e.before.value, e.after.value) for e in own], 0)
             told.append(f"Reliance on {most} goes from {before:z.0f} to {after:z.0f} points.")
         worst, edits = first.edited or first.groups, " on edited images" if first.edited else ""
         told.append(
@@ -185,7 +185,7 @@ class Report:
                 knobs = {k: v for k, v in run.job.knobs.items() if isinstance(v, np.float32)}
                 body.append(
                     [
-                        number or "Before",
+                        str(number or "Before"),
                         METHODS[run.cell["arm"]].title,
                         ", ".join(f"{name}={value:g}" for name, value in knobs.items()),
                         f"{run.record.chosen['val_scores'].max():.1%}",

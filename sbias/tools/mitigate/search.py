@@ -63,7 +63,7 @@ class Search:
     def _new_regions(
         self, old: Sequence[RegionSuspect], known: Sequence[Kept]
     ) -> Iterator[RegionSuspect]:
-        covered = np.bitwise_or.reduce([_present(each) for each in old] or [np.uint8(0)])
+        covered = functools.reduce(np.bitwise_or, map(_present, old), np.zeros((), np.uint8))
         centres = [k.suspect.region.centre for k in known if isinstance(k.suspect, RegionSuspect)]
         numbers = (int(k.suspect.id.split("-")[1]) for k in known if k.suspect.kind == REGION)
         number = max(numbers, default=0)

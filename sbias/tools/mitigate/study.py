@@ -67,6 +67,9 @@ class Mitigate(Study):
             Tuning.of(config),
             SeedData(task, 0),
         )
+        if not task.backbone.is_frozen:
+            decays = tuple(config.end_to_end_decays)
+            self._tuning = dataclasses.replace(self._tuning, weight_decays=decays)
         require(
             self._source.pool.shape[-1],
             "The data has neither images nor features to train on. Add either to its table.",
@@ -181,7 +184,10 @@ class Mitigate(Study):
         chosen = {
             seed: {arm: each.chosen(seed).cell for arm, each in both.items()} for seed in seeds
         }
-        files = {kept.FILE: known.to_bytes(), f"{self._folder.name}/{_CHOSEN}": json.dumps(chosen)}
+        files: dict[str, str | bytes] = {
+            kept.FILE: known.to_bytes(),
+            f"{self._folder.name}/{_CHOSEN}": json.dumps(chosen),
+        }
         return dataclasses.replace(findings, files=files)
 
     def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
