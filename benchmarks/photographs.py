@@ -3,6 +3,7 @@
     python benchmarks/photographs.py DATA
 
 That command writes skin.csv, xray.csv and tomato.csv into DATA: samples of the original files.
+It also writes the folder xrays, which docs/walkthrough.md uses.
 """
 
 import hashlib
@@ -100,8 +101,23 @@ def originals(data: Path, name, patterns, per_class) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["file", "label"])
 
 
+def write_tagged_xrays(data: Path):
+    """From the given splits, with a tag in 95% of the pneumonia images and 5% of the others."""
+    random = np.random.default_rng(0)
+    for split, count in (("train", 300), ("test", 200)):
+        for label, share in (("pneumonia", 0.95), ("normal", 0.05)):
+            chosen = originals(data, "xray", {label: f"{split}/{label.upper()}/*"}, count)
+            (folder := data / "xrays" / split / label).mkdir(parents=True, exist_ok=True)
+            for rank, file in enumerate(chosen.file):
+                image = Image.open(data / file).convert("RGB")
+                image.thumbnail((LONGER_SIDE,) * 2)
+                image = planted(image, "tag", random)[0] if rank < share * count else image
+                image.save(folder / file.name, quality=90)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1])
+    write_tagged_xrays(root)
     diseases = sorted(folder.name for folder in (root / "tomato").glob("Tomato*"))
     for name, patterns, per_class in (
         ("skin", dict(zip(("malignant", "benign"), SETS["skin"], strict=True)), 600),

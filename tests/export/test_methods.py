@@ -19,8 +19,8 @@ from sbias.core.predictor import Frozen, Predictor
 from sbias.data.own.arrays import from_arrays
 from sbias.errors import UserError
 from sbias.export import folder
+from sbias.methods import registry
 from sbias.methods.needs import Reads
-from sbias.methods.registry import METHODS
 from sbias.methods.tuning.standardised import units
 from sbias.models.network import Network
 from sbias.reporting.results import Results, find
@@ -32,6 +32,8 @@ from tests.export.runtime import run_file
 from tests.models import torch_names, transformers_names
 
 ROOT = Path(__file__).parents[2]
+# "edits" needs the regions of a search. tools/test_mitigate.py saves and exports its model.
+METHODS = {name: method for name, method in registry.METHODS.items() if name != "edits"}
 ONE_PER_CLASS = {method.learner: name for name, method in METHODS.items()}.values()
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(160) % 2

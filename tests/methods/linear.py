@@ -51,7 +51,11 @@ def set_up(method, task=None, steps=4, environments=None, **knobs):
         batch_size=BATCH,
         steps_per_round=steps,
     )
-    data, given = method.supply(Supplies(task.data, POOL, 0, environments=environments))
+    data, given = method.supply(
+        Supplies(
+            task.data, POOL, 0, environments=environments, other_version=np.arange(len(POOL)) ^ 1
+        )
+    )
     knobs = Knobs(given | method.settings[0] | knobs)
     return learner, Inputs(jax.random.key(0), POOL, data, knobs)
 

@@ -102,6 +102,17 @@ def test_environments_of_the_datas_own_are_drawn_evenly_and_absent_ones_do_not_c
     assert loss == pytest.approx(np.mean(risks) + np.var(risks), 1e-5)
 
 
+def test_edits_adds_the_distance_between_an_images_two_versions_to_their_mean_loss():
+    learner, inputs = set_up("edits", pairing=0.7)
+    state = random_state(learner, inputs)
+    batch, _, loss = one_step(learner, inputs, state)
+    own, other = (
+        logits_of(state.variables["params"], batch._replace(row=batch.row ^ bit)) for bit in (0, 1)
+    )
+    errors = (errors_of(own, batch.label) + errors_of(other, batch.label)) / 2
+    assert loss == pytest.approx(np.mean(errors + 0.7 * 3 * (own - other).var(1)), 1e-5)
+
+
 def test_inferred_groups_take_the_place_of_the_true_ones():
     def guess(given):
         return given.inferred(np.int32(given.data.train.row % 5 == 0))

@@ -59,8 +59,9 @@ def test_a_box_is_that_of_the_largest_part_and_a_fixed_mask_is_completed():
     assert masks.box_of(whole | masks.of_box((0, 0, 0.05, 0.05), 16)) == (0.25, 0.5, 0.75, 0.625)
     half, elsewhere = masks.of_box((0.25, 0.5, 0.5, 0.625), 16), masks.of_box((0, 0, 0.1, 0.1), 16)
     packed = np.packbits(np.reshape([whole, whole, half, elsewhere], (4, -1)), axis=1)
-    has, row = np.ones(4, bool), masks.of_box((0, 0.5, 1, 0.625), 16)
-    np.testing.assert_array_equal(
-        masks.completed(packed, has, elsewhere.ravel()), packed[[0, 0, 0, 3]]
-    )
-    assert (masks.completed(packed, has, row.ravel())[:3] == np.packbits(row)).all()
+    row = masks.of_box((0, 0.5, 1, 0.625), 16)
+    usual = masks.usual_place(packed, elsewhere.ravel())
+    np.testing.assert_array_equal(masks.completed(packed, usual), packed[[0, 0, 0, 3]])
+    assert (
+        masks.completed(packed, masks.usual_place(packed, row.ravel()))[:3] == np.packbits(row)
+    ).all()

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import sbias
 from sbias import main, runner, settings
@@ -14,32 +13,19 @@ from sbias.regions import edits, search
 from sbias.tools.discover import naming, thresholds
 from sbias.training.sweep import Sweep
 from tests.models import tiny_siglip, transformers_names
+from tests.tools import scans
 
 N = 400
 LABEL = np.arange(N) % 2
 STAMPED = (LABEL == 1) ^ (np.arange(N) % 20 < 2)
 FILES = [f"{'ill' if ill else 'fit'}/{row}.png" for row, ill in enumerate(LABEL)]
-MODELS = """
-import numpy as np
-
-def by_stamp(images):
-    return [[200, np.mean(np.asarray(image)[-4:, -8:, 0])] for image in images]
-
-def by_subject(images):
-    return [[100, np.mean(np.asarray(image)[12:20, 12:20, 1])] for image in images]
-"""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stamps")
-    images = np.random.default_rng(0).integers(40, 140, (N, 32, 32, 3), np.uint8)
-    images[LABEL == 1, 12:20, 12:20, 1] += 40
-    images[STAMPED, -4:, -8:] = 255, 160, 0
-    for file, image in zip(FILES, images, strict=True):
-        (folder / "scans" / file).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(folder / "scans" / file)
-    (folder / "net.py").write_text(MODELS)
+    scans.write(folder / "scans", scans.stamped(scans.unmarked(LABEL), STAMPED), LABEL)
+    (folder / "net.py").write_text(scans.MODELS)
     return folder
 
 

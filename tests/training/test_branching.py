@@ -74,7 +74,9 @@ def method_job(name):
     elif Need.FEATURES in method.needs:
         pool = pool.reshape(len(pool), -1)
     learner = method.learner.build(linear.Flatten(), problem, optimizer=Optimizer("sgd", 0.1, 0))
-    given = Supplies(problem.data, pool, 0, patch_columns=slice(8))
+    given = Supplies(
+        problem.data, pool, 0, patch_columns=slice(8), other_version=np.arange(400) ^ 1
+    )
     data, knobs = method.supply(dataclasses.replace(given, weak=given.features))
     knobs |= {knob: np.float32(value) for knob, value in method.settings[0].items()}
     return Job({}, 0, learner, 1, pool, data, knobs)
