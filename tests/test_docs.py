@@ -65,6 +65,7 @@ def test_no_python_example_is_left_out():
         "docs/pretrained.md",
         "docs/studies/simplicity.md",
         "docs/studies/vit_heads.md",
+        "docs/walkthrough.md",  # in test_walkthrough.py
         "docs/your_model.md",
     }
 
