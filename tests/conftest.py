@@ -38,9 +38,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def shipped_font_type():
-    """Gives the shipped font type, and sets a quicker one: it takes longer than a figure."""
+def draw_pdf():
+    """Gives the function that draws a figure's PDF, and skips it: it is half of a report's time."""
     from sbias.reporting import page
 
-    shipped, page._FONT_TYPE = page._FONT_TYPE, 3
+    shipped, page._pdf = page._pdf, lambda figure: b""
     return shipped

@@ -71,13 +71,14 @@ def test_a_search_names_no_folder_and_its_commands_run_from_its_workdir(
 
     monkeypatch.chdir(workdir)
     *steps, again = pasted(workdir)
-    assert again == ["--workdir=."] and len(steps) == 2
+    assert again == ["--workdir=."] and len(steps) == 3
     main.main(again)
     for step in steps:
         values, overrides = main.parse(step)
         overrides.pop("model.backbone", None)  # which would be downloaded
         config = main.plan(values, overrides).config
-        assert not config.report.images and config.data.join.count("|") == 1
+        assert not config.report.images
+        assert config.data.join.count("|") == (config.experiment != "mitigate")
         assert runner.load_study(config).task.source().attribute_title == "suspect"
 
 
@@ -87,7 +88,7 @@ def test_pictures_go_and_come_back_without_training(data):
     flags = [f"--config.data.{field}={value}" for field, value in flags.items()]
     main.main(["--config=audit:smoke", "--workdir=run", "--config.data.prediction=said", *flags])
     assert not re.search("Jane|pytest", "".join(shared(workdir)))
-    assert pasted(workdir) == [["--workdir=run"]]
+    assert pasted(workdir)[1:] == [["--workdir=run"]]  # after the command that mitigates
 
     def drawn():
         return {path.name for path in workdir.glob("figures/*")}

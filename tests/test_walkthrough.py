@@ -7,7 +7,6 @@ import numpy as np
 
 import sbias
 from sbias import main
-from sbias.reporting import page
 from tests.test_docs import tokens
 from tests.tools import scans
 
@@ -41,7 +40,6 @@ def network():
 
 def test_from_a_folder_to_a_gated_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(page, "_pdf", lambda figure: b"")
     labels = np.arange(400) % 2
     for seed, split in enumerate(("train", "test")):
         images = scans.stamped(scans.unmarked(labels, seed), (labels == 1) ^ (np.arange(400) < 20))

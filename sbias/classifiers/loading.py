@@ -21,26 +21,22 @@ from sbias.models.pretrained.weights import names_a_file
 from sbias.user_code import lent, plugins
 
 
-def load(model: ConfigDict, source: Source) -> list[Classifier]:
-    """The models of `model.path` and `model.baseline`, as far as they are set.
-
-    This runs each on the probe, to find mistakes early.
-    """
-    names = list(filter(None, [model.get("path"), model.get("baseline")]))
-    stated = Stated.of(model.get("input", {}))
+def load(model: ConfigDict, source: Source, field: str = "path") -> Classifier | None:
+    """None if that field is unset. This runs the model on the probe, to find mistakes early."""
+    if not model.get(field):
+        return None
     require(
-        model.get("path") or not names,
+        model.path,
         "model.baseline is an earlier version of your model. Name the new one in model.path.",
     )
-    if names:
-        source.require_pixels("Your model")
-        require(
-            any(map(_is_onnx, names)) or stated == Stated(),
-            "model.input states the preprocessing of an ONNX file, and this model has its own. "
-            "Leave model.input unset.",
-        )
-    unseen = model.get("unseen", False)
-    return [_probed(_scorer(name, stated, source), source, unseen) for name in names]
+    source.require_pixels("Your model")
+    stated = Stated.of(model.get("input", {}))
+    require(
+        _is_onnx(model.path) or _is_onnx(model.get("baseline", "")) or stated == Stated(),
+        "model.input states the preprocessing of an ONNX file, and this model has its own. Leave "
+        "model.input unset.",
+    )
+    return _probed(_scorer(model[field], stated, source), source, model.get("unseen", False))
 
 
 def _is_onnx(name: str) -> bool:

@@ -69,7 +69,7 @@ class _Input(NamedTuple):
     channels_first: bool
 
 
-def scorer(path: Path, title: str, stated: Stated, framing: Framing | None) -> Scorer:
+def scorer(path: Path, title: str, stated: Stated, framing: Framing | None = None) -> Scorer:
     """`framing` is how the run reads the images that it gives the file."""
     from sbias.export.onnx.pipeline import ADJUSTS, adjusts  # onnx is slow to import
 

@@ -10,7 +10,7 @@ from sbias.reporting.tables import WIDTH, printable
 from sbias.reporting.verdicts import NOT_REPRODUCED, REPRODUCED
 
 CLEARED, RELIES, UNSETTLED = 0, 3, 4
-_OPENINGS = {CLEARED: "Gate passed.", RELIES: "Gate failed.", UNSETTLED: "Gate not settled."}
+_OPENINGS = {CLEARED: "Gate passed.", RELIES: "Gate failed.", UNSETTLED: "Gate not passed."}
 
 
 def check(config: ConfigDict) -> None:

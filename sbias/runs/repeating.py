@@ -82,11 +82,15 @@ def new_run(
             spec += f":{earlier['settings']['preset']}"
         data_from = None
     if data_from:
-        return _on_data_of(data_from, spec, overrides, trust_code, _with_model)
+        return same_data(spec, data_from, overrides, trust_code)
     if overrides.get(SUSPECTS) and not overrides.keys() & {"data.path", "dataset", "datasets"}:
         workdir = local_path(overrides[SUSPECTS])
         return _on_data_of(workdir, spec, overrides, trust_code, _for_suspects)
     return _planned(spec, overrides)
+
+
+def same_data(spec: str, workdir: Path, overrides: Mapping[str, Any], trust_code: bool) -> Plan:
+    return _on_data_of(workdir, spec, overrides, trust_code, _with_model)
 
 
 def _planned(spec: str, fields: Mapping[str, Any]) -> Plan:

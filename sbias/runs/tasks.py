@@ -21,6 +21,7 @@ from sbias.methods.tuning.standardised import standardised
 from sbias.user_code import plugins
 
 _BIAS_FIELDS = ("correlation", "alpha")
+_MODELS = ("path", "baseline")
 _FRAMINGS = ("auto", "whole", "stretch")
 _PHOTO_SIZE = 64  # data.photo_size as shipped, for which pretrained weights take their own size
 
@@ -47,11 +48,11 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     task = _with_data(empty, backbone, fields, request)
     for source in task.sources.values():
         training.augmentation.check_fits(() if task.backbone.is_frozen else source.pool.shape[1:3])
-    if task.sources and (models := classifiers.load(config.model, task.source())):
-        notes = [*task.summary.notes, *(model.note for model in models)]
-        summary, baseline = dataclasses.replace(task.summary, notes=notes), [*models, None][1]
-        task = dataclasses.replace(task, model=models[0], baseline=baseline, summary=summary)
     if task.sources:
+        model, baseline = (classifiers.load(config.model, task.source(), f) for f in _MODELS)
+        notes = [*task.summary.notes, *(each.note for each in (model, baseline) if each)]
+        summary = dataclasses.replace(task.summary, notes=notes)
+        task = dataclasses.replace(task, model=model, baseline=baseline, summary=summary)
         # Refuses a bias out of range, and data that cannot be rebalanced.
         task.dataset("", seeds[0], biased=not request.needs_control)
     if not weak.name:

@@ -40,6 +40,7 @@ def handed(method, data, pool):
     """As under a rule without group labels, where nothing else needs the attributes."""
     data = standardised(data, pool)
     given = Supplies(data, pool, 0, patch_columns=slice(8), weak=lambda e: pool[e.row, 0, :, 0] / 9)
+    given = dataclasses.replace(given, other_version=np.arange(len(pool)))
     data, knobs = method.supply(given, by_class="val" not in declared(method))
     knobs.setdefault("selection_sets", given.classes_to_select())
     return data, Knobs(knobs, **jax.tree.map(np.float32, dict(method.settings[0])))
@@ -86,7 +87,7 @@ def peeks_in_training(method):
     knobs = Knobs(sorted(knobs.items()))
     settings = {"batch_size": 4, "steps_per_round": 2, "rule": "worst_class_accuracy"}
     learner = method.learner.build(Flatten(), TASK, optimizer=Optimizer("sgd", 0.1, 0), **settings)
-    shape = {Reads.BACKBONE: (16,), Reads.PIXELS: (4, 4, 1), Reads.HEADS: (2, 8)}[method.reads]
+    shape = {Reads.PIXELS: (4, 4, 1), Reads.HEADS: (2, 8)}.get(method.reads, (16,))
     if isinstance(learner.model, ViT):  # the smallest is the quickest to trace
         learner = dataclasses.replace(learner, model=ViT(2, depth=1, width=4, heads=2, patch=2))
 

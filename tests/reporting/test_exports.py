@@ -60,9 +60,9 @@ def test_the_repr_stays_short():
 
 
 def test_figures_are_also_pdfs_with_truetype_fonts_and_the_same_bytes(
-    tmp_path, monkeypatch, shipped_font_type
+    tmp_path, monkeypatch, draw_pdf
 ):
-    monkeypatch.setattr("sbias.reporting.page._FONT_TYPE", shipped_font_type)
+    monkeypatch.setattr("sbias.reporting.page._pdf", draw_pdf)
 
     def write(name):
         figure, axes = style.new_figure()

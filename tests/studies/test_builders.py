@@ -54,6 +54,7 @@ def test_labels_rename_known_values_and_keep_others():
     }
 
 
+@pytest.mark.slow
 def test_an_arm_added_to_evo_heads_is_in_the_headline_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(NEW_ARM)

@@ -34,6 +34,7 @@ def asked(tmp_path_factory):
     return study, study.train(Sweep(tmp_path_factory.mktemp("questions")))
 
 
+@pytest.mark.slow
 def test_every_listed_cell_is_trained_and_reported(asked):
     study, outcomes = asked
     ran = sorted(cell_name(run.cell) for run in outcomes if run.seed == 0)
@@ -49,6 +50,7 @@ def test_every_listed_cell_is_trained_and_reported(asked):
 
 
 @pytest.mark.parametrize("every", [1, 3, 7])
+@pytest.mark.slow
 def test_a_trial_has_the_batches_of_plain_training(asked, every):
     study, outcomes = asked
     job, rounds = one(outcomes, seed=1, arm="ticket").job, 9
@@ -63,6 +65,7 @@ def test_a_trial_has_the_batches_of_plain_training(asked, every):
         np.testing.assert_array_equal(job.knobs.order[0], order[0][: job.rounds])
 
 
+@pytest.mark.slow
 def test_searches_see_the_few_examples_alone_and_keep_the_tickets_density(asked):
     _, outcomes = asked
     ticket = one(outcomes, arm="ticket")
@@ -84,6 +87,7 @@ def test_searches_see_the_few_examples_alone_and_keep_the_tickets_density(asked)
         assert scores[kept].min() >= scores[~kept].max()
 
 
+@pytest.mark.slow
 def test_a_scores_gradient_is_its_weight_times_the_masked_networks_gradient(asked):
     job = one(asked[1], arm="learned_mask").job
     learner, inputs = job.learner, Inputs(jax.random.key(0), job.pool, job.data, job.knobs)
@@ -100,6 +104,7 @@ def test_a_scores_gradient_is_its_weight_times_the_masked_networks_gradient(aske
     np.testing.assert_allclose(gradient(learner.loss, scores), plain * flat(weights), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_each_guard_does_what_it_says(asked):
     _, outcomes = asked
 

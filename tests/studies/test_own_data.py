@@ -36,6 +36,7 @@ def natural():
     return from_arrays(IMAGES, NAMES, PLACES)
 
 
+@pytest.mark.slow
 def test_three_classes_are_learned_from_a_stream(natural, tmp_path):
     config = configured("bias_demo", natural, **STREAMED)
     assert isinstance(runner.load_study(config).task.sources["own"].pool, StreamedPool)

@@ -14,6 +14,9 @@ def by_stamp(images):
 def by_subject(images):
     return [[100, np.mean(np.asarray(image)[12:20, 12:20, 1])] for image in images]
 
+def broken(images):
+    return [[1.0, 0.0]] * len(images)
+
 def partly(images):  # by the stamp in about a fifth of the images
     is_chosen = [np.asarray(image)[8, 8, 2] % 5 == 0 for image in images]
     return np.where(np.c_[is_chosen], by_stamp(images), by_subject(images))

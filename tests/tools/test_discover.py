@@ -110,8 +110,8 @@ def test_the_next_steps_get_a_numbers_ranges_and_splits_to_train_on():
     table["a"], table["split"] = np.arange(N) // 2 % 2, "test"
     np.save("features.npy", RANDOM.normal(size=(N, 3)))
     findings = searched(table, prediction="said", features="features.npy", names="y 0=ant,a 0=no")
-    assert findings.suspects[0]["name"] == "age" and len(findings.steps) == 2
-    sources = [study_of(step).task.source() for step in findings.steps]
+    assert findings.suspects[0]["name"] == "age" and len(findings.steps) == 3
+    sources = [study_of(step).task.source() for step in findings.steps[::2]]  # audit and compare
     assert sources[0].predictions is not None and sources[1].sizes["train"] > N / 2
     for source in sources:
         assert source.class_names[0] == "ant"

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sbias
@@ -10,7 +11,7 @@ from sbias import main, runner, settings
 from sbias.regions import search
 from sbias.reporting import page
 from sbias.runs import gate
-from sbias.tools.discover import baseline
+from sbias.tools.discover import attributes, baseline, kept
 from sbias.tools.discover.examples import Examples
 from sbias.training.sweep import Sweep
 from tests.tools import scans
@@ -39,7 +40,6 @@ def in_the_folder(folder, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.delattr(search, "regions")  # nothing is searched again
     monkeypatch.setattr(page, "_encode", lambda figure: b"")  # drawing takes longer than the rest
-    monkeypatch.setattr(page, "_pdf", lambda figure: b"")
 
 
 def status(model, workdir, *flags, data="scans"):
@@ -108,6 +108,50 @@ def test_an_audit_of_a_column_is_gated_and_compared(tmp_path):
     assert status("by_stamp", tmp_path, *flags, data=str(path)) == 3
     changes = sbias.Results.read(tmp_path).tables[-1].body
     assert [line[2:4] for line in changes] == [["0.0", "100.0"], ["100.0", "90.0"]]
+
+
+def test_a_column_points_the_same_way_in_data_that_leans_the_other_way(tmp_path):
+    def data(stamped):
+        return str(
+            sbias.from_arrays(scans.stamped(scans.unmarked(LABEL, 5), stamped), LABEL, stamped)
+        )
+
+    assert (
+        status("by_subject", tmp_path / "a", "--config.suspect.workdir=", data=data(STAMPED)) == 4
+    )
+    earlier = f"--config.suspect.workdir={tmp_path / 'a'}"
+    assert status("partly", tmp_path / "b", earlier, data=data(~STAMPED)) == 3
+    assert kept.read(tmp_path / "b").kept[0].is_due and not kept.read(tmp_path / "a").kept[0].is_due
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.linspace(-3, 40, 60).round(2),
+        [f"2020-01-{1 + d % 28:02}" for d in range(60)],
+        ["a to z", "b", ""] * 20,
+    ],
+)
+def test_other_rows_get_the_values_that_a_column_had(values):
+    column = pd.Series(values).astype(str)
+    codes, names = attributes.coded(column)
+    np.testing.assert_array_equal(attributes.recoded(column[7:23], names), codes[7:23])
+    assert names[attributes.recoded(pd.Series(["new"]), names)[0]] == "other"
+
+
+def test_a_column_that_pointed_to_no_class_is_tested_in_both_directions(tmp_path):
+    even = np.arange(N) // 2 % 2 == 1
+    images = scans.stamped(scans.unmarked(LABEL), even)
+    for number, column in enumerate((even, ~even)):
+        data, first = str(sbias.from_arrays(images, LABEL, column)), tmp_path / str(number)
+        status("by_subject", first, "--config.suspect.workdir=", data=data)
+        earlier = f"--config.suspect.workdir={first}"
+        assert status("partly", first / "next", earlier, data=data) in (3, 4)
+
+
+def test_a_model_that_predicts_one_class_is_not_cleared(tmp_path, capsys):
+    assert status("broken", tmp_path) == 4
+    assert "better than chance" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_interval_of_a_paired_gap_covers_the_truth():

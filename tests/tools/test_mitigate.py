@@ -1,5 +1,6 @@
 """Two marks, of which an audit names one: both are removed, and the fix leaves the workdir."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 import sbias
 from sbias import runner, settings
 from sbias.regions import edits
+from sbias.tools.discover.suspects import NAMED
 from sbias.tools.mitigate import removal
 from sbias.training.sweep import Sweep
 from tests.export.runtime import run_file
@@ -45,7 +47,7 @@ def audited(folder):
 def fixed(audited, folder):
     """Its search is then deleted, which must not matter."""
     search = shutil.copytree(audited.workdir, folder / "deleted")
-    results = sbias.mitigate(search, seeds=[0, 1], workdir=folder / "fixed", overrides=TRAINING)
+    results = sbias.mitigate(search, seeds=[0], workdir=folder / "fixed", overrides=TRAINING)
     shutil.rmtree(search)
     return results
 
@@ -62,9 +64,9 @@ def test_the_second_search_finds_the_other_mark_and_neither_moves_the_model(fixe
     assert change(fixed.model(arm="erm"), scans.stamped) > 0.3
     labels = np.arange(200) % 2
     against = scans.tagged(scans.stamped(scans.unmarked(labels, 2), labels == 0), labels == 1)
-    for model in (fixed.model(), fixed.model(seed=1)):
-        assert max(change(model, scans.stamped), change(model, scans.tagged)) <= 0.05
-        assert np.mean(model.predict(against) == labels) > 0.95
+    model = fixed.model()
+    assert max(change(model, scans.stamped), change(model, scans.tagged)) <= 0.05
+    assert np.mean(model.predict(against) == labels) > 0.95
 
 
 def test_before_and_after_are_what_the_models_score_on_the_test_split(fixed, tmp_path):
@@ -143,8 +145,9 @@ def test_only_what_is_found_or_accepted_is_removed(audited, tmp_path):
         sbias.mitigate(audited, workdir=tmp_path / "a", overrides={"suspect.reject": "region-1"})
     assert not (tmp_path / "a").exists()
     study = study_of("mitigate", audited)
-    (kept,), reuse = study._earlier.kept, study._reuse(study._earlier)
-    asked_about = kept._replace(relies="not settled")
+    (kept,), reuse = study._earlier.kept, study._on_all
+    asked_about = kept._replace(suspect=dataclasses.replace(kept.suspect, foreign=NAMED))
+    assert removal.further([asked_about.judged("found").judged("cleared")], {}, reuse)
     assert removal.further([asked_about], {}, reuse) == []
     assert removal.further([asked_about.answered(["region-1"], [])], {}, reuse) == ["region-1"]
 

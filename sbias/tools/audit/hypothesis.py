@@ -23,7 +23,7 @@ from sbias.tools.discover.judging import Models
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import file_name
 from sbias.tools.discover.regions import Finder, RegionSuspect
-from sbias.tools.discover.study import Discover
+from sbias.tools.discover.searching import Searching
 from sbias.tools.discover.suspects import FOUND, NAMED, UNSETTLED, Evidence, Suspect
 from sbias.tools.discover.testing import Edits
 from sbias.tools.discover.thresholds import LARGEST_EDIT, LINK
@@ -52,7 +52,7 @@ def _box(config: ConfigDict) -> masks.Box:
     return left, top, right, bottom
 
 
-class Hypothesis(Discover):
+class Hypothesis(Searching):
     title = "Shortcut audit"
     question = "Does the model rely on what you suspect?"
 

@@ -75,6 +75,18 @@ def coded(column: pd.Series, most_codes: float = _MOST_CODES) -> tuple[np.ndarra
     return codes, [*ranges, *(name or "blank" for name in kept), "other"]
 
 
+def recoded(column: pd.Series, names: Sequence[str]) -> np.ndarray:
+    """Other rows, under the names that `coded` gave. The last name stands for any new value."""
+    known = {name: index for index, name in enumerate(names)}
+    codes = values.looked_up(_texts(column).replace("", "blank"), known).to_numpy() % len(names)
+    ranges = itertools.takewhile(lambda name: " to " in name, names)
+    cuts = numbers_in(pd.Series([name.rpartition(" to ")[2] for name in ranges], dtype=object))
+    if not (len(cuts) and np.isfinite(cuts).all() and names[0].startswith("up to ")):
+        return np.asarray(codes)
+    numbers = numbers_in(column)
+    return np.where(np.isfinite(numbers), np.searchsorted(cuts, numbers), codes)
+
+
 def either(names: Sequence[str]) -> str:
     """Names in the order of `coded`, as a phrase in which ranges that touch are one."""
     joined: list[str] = []

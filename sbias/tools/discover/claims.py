@@ -9,6 +9,7 @@ import numpy as np
 from sbias.data.source import Source
 from sbias.reporting import verdicts
 from sbias.reporting.results import OURS, Claim, Results
+from sbias.reporting.statistics import Z
 from sbias.tools import gaps
 from sbias.tools.discover import sentences, thresholds
 from sbias.tools.discover.examples import Examples
@@ -35,6 +36,7 @@ class Judge(NamedTuple):
     is_users: bool
     obstacle: str = ""  # why it cannot be cleared, without a capital
     tolerance: float = gaps.MIN_GAP  # the effect that is accepted
+    weakness: str = ""  # another such reason, from `near_chance`
 
     @property
     def rule(self) -> str:
@@ -46,6 +48,17 @@ class Judge(NamedTuple):
             f"shortcut if the effect is at least {limit} and its interval is above 0. It is "
             f"cleared if every interval is below {limit}, on images that it was not trained on."
         )
+
+
+def near_chance(examples: Examples) -> str:
+    """Why a model cannot be cleared, as in an audit; or "". No edit moves a broken one."""
+    accuracy = examples.balanced(examples.correct, examples.scored)
+    if accuracy.low(Z) > 1 / len(np.unique(examples.label[examples.scored])) + gaps.MIN_GAP:
+        return ""
+    return (
+        f"its mean accuracy over the classes is {accuracy.value:.0%}, which is not clearly better "
+        "than chance, so it cannot be cleared."
+    )
 
 
 def too_few(examples: Examples) -> str:
@@ -116,7 +129,7 @@ def reliance_on(source: Source, shown: Sequence[Result], judge: Judge, obstacle:
                 "It is foreign to the subject, although this data hardly links it to a class."
             )
         finding = " ".join(filter(None, parts))
-    if verdict != FOUND and (obstacle := judge.obstacle or obstacle):
+    if verdict != FOUND and (obstacle := judge.obstacle or judge.weakness or obstacle):
         verdict, finding = UNSETTLED, f"{finding} {capitalised(obstacle)}"
     return Evidence(verdict, finding)
 

@@ -16,7 +16,7 @@ from sbias.host.store import hashed
 from sbias.methods.shared.refit import Readout
 from sbias.tools import gaps, wording
 from sbias.tools.discover import model
-from sbias.tools.discover.claims import Judge
+from sbias.tools.discover.claims import Judge, near_chance
 from sbias.tools.discover.examples import TRAIN, Examples
 from sbias.tools.discover.reliance import Editor
 from sbias.tools.discover.seed_data import SeedData
@@ -47,14 +47,21 @@ def models(
         ran = classifiers.judged(users, source, folder / classifiers.MODEL)
         judged = [_by_users(data, ran) for data in seeds]
         note = f"Judging {users.title} on {ran.images}."
-        judge = Judge("your model", note, True, ran.obstacle, tolerance)
+        judge = Judge("your model", note, True, ran.obstacle, tolerance, near_chance(judged[0]))
         editor = of_users(users, first, folder / classifiers.MODEL, config.regions.edits)
         return Models(judge, judged, reference, editor, of_baseline(config, first, folder))
     if source.predictions is not None:
         note, examples = wording.predictions_note(config.data.prediction), first.examples
         is_memorised = (examples.split[examples.scored] == TRAIN).all()
         obstacle = "only training rows have predictions, and a model can memorise those."
-        judge = Judge("your model", note, True, obstacle if is_memorised else "", tolerance)
+        judge = Judge(
+            "your model",
+            note,
+            True,
+            obstacle if is_memorised else "",
+            tolerance,
+            near_chance(examples),
+        )
         return Models(judge, [data.examples for data in seeds], reference, None)
 
     readouts, folds = _readouts(first, runs), first.folds(config.folds)

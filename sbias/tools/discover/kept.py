@@ -32,11 +32,12 @@ from sbias.tools.discover.suspects import (
     Evidence,
     Suspect,
 )
+from sbias.tools.discover.verdicts import SeedResult
 
 FILE = "suspects.npz"
 _FORMAT = 1
 _ARRAYS = ("value", "signs", "tested", "alignment", "conflict", "scores", "packed")
-_PLAIN = ("id", "kind", "name", "value_names", "is_accepted", "pair", "origin")
+_PLAIN = ("id", "kind", "name", "value_names", "is_accepted", "is_directed", "pair", "origin")
 
 
 class Kept(NamedTuple):
@@ -56,17 +57,23 @@ class Kept(NamedTuple):
             verdict = measured.foreign
         elif result.is_blamed and verdict.verdict == CLEARED:
             verdict = Evidence(UNSETTLED, "A model relied on it, but it was not linked to a class.")
-        # Without a link, a region's signs are luck, and its edits must try every class.
-        has_signs = (
-            suspect.kind != REGION or suspect.linked or measured.link.size.value >= thresholds.LINK
-        )
+        is_linked = measured.link.size.value >= thresholds.LINK
         suspect = dataclasses.replace(
             suspect,
             foreign=verdict,
             is_accepted=measured.is_accepted,
-            signs=suspect.signs * bool(has_signs),
+            signs=np.stack([_signs(measured)] * 2),
+            is_directed=bool(is_linked or result.relies.verdict == FOUND),
         )
-        return cls(suspect, keys, title, result.relies.verdict, result.words, bool(result.same_as))
+        kept = cls(suspect, keys, title, words=result.words, is_repeat=bool(result.same_as))
+        return kept.judged(result.relies.verdict)
+
+    def judged(self, relies: str) -> "Kept":
+        """With the verdict on another model. To name a suspect in an audit is only to ask."""
+        suspect = self.suspect
+        if suspect.foreign == NAMED and relies == FOUND:
+            suspect = dataclasses.replace(suspect, foreign=Evidence(FOUND, "A model relied on it."))
+        return self._replace(suspect=suspect, relies=relies)
 
     @property
     def verdict(self) -> str:
@@ -74,8 +81,8 @@ class Kept(NamedTuple):
 
     @property
     def is_due(self) -> bool:
-        """Whether to remove it. To name a suspect in an audit is only to ask about it."""
-        return self.relies == FOUND if self.suspect.foreign == NAMED else self.verdict == FOUND
+        """Whether to remove it."""
+        return self.verdict == FOUND and self.suspect.foreign != NAMED
 
     @property
     def is_editable(self) -> bool:
@@ -88,6 +95,18 @@ class Kept(NamedTuple):
         foreign = ACCEPTED if name in accepted else REJECTED
         suspect = dataclasses.replace(self.suspect, foreign=foreign, is_accepted=name in accepted)
         return self._replace(suspect=suspect)
+
+
+def _signs(measured: SeedResult) -> np.ndarray:
+    """(classes, values): which values point to which class, in all later runs."""
+    suspect, label = measured.suspect, measured.examples.label
+    if isinstance(suspect, RegionSuspect) and suspect.is_editable:
+        # Without a link its signs are luck, and its edits must try every class.
+        return np.asarray(suspect.signs[0] * (measured.link.size.value >= thresholds.LINK))
+    # In a balanced test set, it was the model's errors that showed the direction.
+    votes = 0.5 * suspect.signs[0]
+    np.add.at(votes, (label, suspect.value), suspect.alignment)
+    return np.sign(votes).astype(int)
 
 
 class Suspects(NamedTuple):
@@ -117,7 +136,7 @@ def read(workdir: Path) -> Suspects:
         path.is_file(),
         f"{workdir} has no {FILE}. Name the workdir of a finished run of discover, audit or "
         f"mitigate. If an earlier release wrote it, add the file with: sbias --workdir={workdir} "
-        "--rebuild",
+        "--rebuild\nIf that is refused, repeat the run in a new workdir.",
     )
     try:
         with np.load(path) as file:

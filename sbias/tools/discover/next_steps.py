@@ -16,7 +16,7 @@ from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import EXAMPLES, groups_column
 from sbias.tools.discover.regions import RegionSuspect
-from sbias.tools.discover.suspects import COLUMN, FOUND, REGION, UNSETTLED, Suspect
+from sbias.tools.discover.suspects import CLEARED, COLUMN, FOUND, REGION, UNSETTLED, Suspect
 from sbias.tools.discover.verdicts import GAP
 from sbias.user_code import plugins
 
@@ -64,7 +64,8 @@ def _for_the_first(
         groups = _groups(config.data, source, first.suspect, workdir)
         text = f"See your model's accuracy and mistakes in each group of {first.suspect.id}."
         found.append(Step(text, _on_same_data(config, "audit", workdir, groups)))
-    if source.pool.shape[-1]:
+    is_fair = judge.is_users and all(result.relies.verdict == CLEARED for result in shown)
+    if source.pool.shape[-1] and not is_fair:
         found.append(_removal(config, first, workdir))
         examples, conflicting = first.measured.examples, first.conflicting
         if examples.units(conflicting) >= _TO_COMPARE and np.ptp(examples.label[conflicting]):
@@ -77,9 +78,8 @@ def _flags(config: ConfigDict, fields: Mapping[str, object], with_model: bool) -
         f"--config.{field}={','.join(value) if isinstance(value, tuple) else value}"
         for field, value in fields.items()
     ]
-    runs_code = plugins.is_spec(config.data.path) or (
-        with_model and plugins.is_spec(config.model.path)
-    )
+    models = (config.model.path, config.model.baseline) if with_model else ()
+    runs_code = any(map(plugins.is_spec, [config.data.path, *models]))
     return [*flags, "--trust_code"] if runs_code else flags
 
 

@@ -168,10 +168,10 @@ def _stands_for(first: Result, second: Result) -> bool:
         second.suspect.kind == PROPERTY and second.suspect.name in properties.OF_PIXELS
     )
     is_suspected = second.relies.verdict in ((FOUND,) if is_covered else (FOUND, UNSETTLED))
-    return not (is_suspected and first.relies.verdict == CLEARED) and _mark_alike(first, second)
+    return not (is_suspected and first.relies.verdict == CLEARED) and mark_alike(first, second)
 
 
-def _mark_alike(first: Result, second: Result) -> bool:
+def mark_alike(first: Result, second: Result) -> bool:
     """Two strong shortcuts agree through the class alone, so they must agree within classes too."""
     seed = next((seed for seed in second.by_seed if seed in first.by_seed), None)
     if seed is None:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from sbias.core.task import Request, Task
@@ -12,12 +13,12 @@ from sbias.tools.discover.judging import Models
 from sbias.tools.discover.kept import Suspects
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.reuse import Reuse
-from sbias.tools.discover.study import Discover
-from sbias.tools.discover.suspects import CLEARED, REGION
+from sbias.tools.discover.searching import Searching
+from sbias.tools.discover.suspects import CLEARED, REGION, SLICE, UNSETTLED
 from sbias.tools.discover.testing import Edits, Tester
 
 
-class Recheck(Discover):
+class Recheck(Searching):
     title = "Shortcut check"
     question = "Does the model rely on a suspect of the earlier run?"
 
@@ -34,6 +35,14 @@ class Recheck(Discover):
         super().__init__(config, task)
         self._trains &= not self._is_users
         self._open = {k.suspect.id: k for k in self._earlier.kept if k.verdict != CLEARED}
+        keys = self._seed_data[self._seeds[0]].keys
+        for name, kept in list(self._open.items()):
+            if kept.suspect.kind == SLICE and not np.isin(keys, kept.keys).any():
+                note = f"{name} can be tested only on the images that it was found in."
+                if kept.verdict == UNSETTLED or kept.is_repeat:
+                    del self._open[name]
+                    note += " It is left out, since it is not settled or repeats another suspect."
+                self.data = dataclasses.replace(self.data, notes=[*self.data.notes, note])
 
     @property
     def suspects_digest(self) -> str:
@@ -55,7 +64,9 @@ class Recheck(Discover):
         return dataclasses.replace(result, words=self._open[result.suspect.id].words)
 
     def _kept(self, ranked: Sequence[Result]) -> Suspects:
-        return self._earlier
+        relies = {result.suspect.id: result.relies.verdict for result in ranked}
+        kept = [each.judged(relies.get(each.suspect.id, UNSETTLED)) for each in self._earlier.kept]
+        return self._earlier._replace(kept=kept)
 
     def _claims(self, ranked: Sequence[Result], models: Models) -> list[Claim]:
         shown = [result for result in ranked if result.is_shown]

@@ -56,6 +56,7 @@ class Suspect:
     raw: pd.DataFrame | None = None  # a property before it is cut into ranges: "value" and "text"
     is_accepted: bool = False  # the user named it, or accepted it in an earlier run
     linked: Evidence | None = None  # to the class, if an earlier run has decided that
+    is_directed: bool = True  # False if neither that run's data nor its model showed the `signs`
 
     def points_to(self, label: int, half: np.ndarray) -> np.ndarray:
         return np.asarray(self.signs[half, label, self.value] > 0)

@@ -81,7 +81,7 @@ class ShortcutTest:
         """Without `edits`, the model's reliance is its gap."""
         z, foreign = z_among(self.suspects), self.foreign(suspect)
         link, gap = measures.link(examples, suspect), measures.gap(examples, suspect.alignment)
-        effect = edits or self._of_gap(gap)
+        effect = edits or self._of_gap(gap, suspect.is_directed)
         linked = self.linked(suspect, link)
         relies = self._relies(effect, 1 if linked.verdict == FOUND else _doubt(suspect))
         if linked.verdict != FOUND and relies.verdict == FOUND and not examples.has_training:
@@ -118,9 +118,9 @@ class ShortcutTest:
             UNSETTLED, "There are too few images to tell its link to a class from luck."
         )
 
-    def _of_gap(self, gap: Gap) -> Effect:
+    def _of_gap(self, gap: Gap, is_directed: bool) -> Effect:
         z = z_among(self.suspects)
-        most = gap.size.high(z)
+        most = gap.size.high(z) if is_directed else abs(gap.size.value) + z * gap.size.error
         if len(gap.by_class) > 2:  # a mean over many classes would hide a loss in a few
             sizes, errors = np.transpose(gap.by_class)
             hidden = gaps.hidden_by_the_mean(

@@ -9,9 +9,9 @@ import numpy as np
 
 from sbias.core.predictor import Predictor
 from sbias.export import program
-from sbias.tools import edited, gaps
+from sbias.tools import edited
 from sbias.tools.discover import judging, tokens
-from sbias.tools.discover.claims import Judge
+from sbias.tools.discover.claims import Judge, near_chance
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.reliance import Editor
@@ -53,7 +53,7 @@ class Bench:
     pool: np.ndarray  # `Edited.pool`
     folder: Path
     most: int  # images for each kind of edit
-    tolerance: float = gaps.MIN_GAP
+    tolerance: float
 
     def editor(self, head: Head) -> Editor:
         examples = self.data.examples
@@ -71,5 +71,7 @@ class Bench:
 
     def models(self, head: Head) -> Models:
         editor = self.editor(head)
-        judge = Judge("the mitigated model", "", False, "", self.tolerance)
+        judge = Judge(
+            "the mitigated model", "", False, "", self.tolerance, near_chance(editor.examples)
+        )
         return Models(judge, [editor.examples], [], editor)

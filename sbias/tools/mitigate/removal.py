@@ -12,7 +12,7 @@ from sbias.data.own.values import SPLITS
 from sbias.data.source import Source
 from sbias.host.store import hashed
 from sbias.tools.discover import thresholds
-from sbias.tools.discover.kept import Kept
+from sbias.tools.discover.kept import Kept, Suspects
 from sbias.tools.discover.reuse import Reuse
 from sbias.tools.discover.suspects import ACCEPTED, CLEARED, FOUND, Suspect
 from sbias.tools.edited import Edited
@@ -62,6 +62,12 @@ class Removal:
     reuse: Reuse  # on all splits
     removed: Sequence[Kept]
     folder: Path
+
+    @classmethod
+    def of(cls, reuse: Reuse, known: Suspects, ids: Sequence[str], folder: Path) -> "Removal":
+        """In the order of the ids, since that order decides each image's donors."""
+        by_id = {each.suspect.id: each for each in known.kept}
+        return cls(reuse, [by_id[name] for name in sorted(ids)], folder)
 
     @functools.cached_property
     def edited(self) -> Edited:

@@ -18,10 +18,12 @@ from sbias.tools.compare.entries import winner
 from sbias.tools.discover import baseline, records, region_pictures, sentences
 from sbias.tools.discover.kept import Suspects
 from sbias.tools.discover.ranking import Result
+from sbias.tools.discover.suspects import CLEARED
 from sbias.tools.discover.verdicts import ERASE, GAP, PASTE
 from sbias.tools.mitigate import measures, removal
 from sbias.tools.mitigate.measures import ACCURACY, ARMS, WORST, WORST_EDITED, Grouped, Measured
 from sbias.tools.mitigate.removal import Removal, Rounds
+from sbias.tools.wording import capitalised
 from sbias.training.jobs import Outcome
 
 _ARMS = "Before (ERM)", "After"
@@ -37,11 +39,14 @@ _CAPTION = (
     "with the same backbone, on the unedited images. Reliance is in points. For a region, it is "
     "the change in predictions under that edit, less the change under a control edit. For other "
     "suspects, it is the accuracy on bias-aligned images minus that on bias-conflicting ones. "
+    "A group is a class with one value of each removed suspect. "
     "Ordinary accuracy may fall, because the shortcut also helps on a test split that has it."
 )
 _STEPS = [
     Step('Deploy it: sbias.load_model(WORKDIR).export("model.onnx") writes one ONNX file.', ""),
-    Step('Or train your own model on its data: sbias.write_dataset(WORKDIR, "folder").', ""),
+    Step(
+        'Or train your own network on the edited data: sbias.write_dataset(WORKDIR, "folder").', ""
+    ),
 ]
 
 
@@ -69,7 +74,7 @@ class Report:
         groups = [_groups("Groups of the test split", first.groups)]
         groups += [_groups("Groups of its edited images", first.edited)] if first.edited else []
         sections = [
-            Section("", "", [_plot(rows)], opens=True),
+            Section("", "", _plots(rows), opens=True),
             *self._edits(),
             Section("Accuracy by group", "", groups),
             Section("How the model was chosen", self._selection(), [self._candidates()]),
@@ -90,7 +95,10 @@ class Report:
         return self.rounds[-1].removal
 
     def _summary(self, first: Measured, claim: Claim) -> str:
-        told = [f"Removed {' and '.join(self.removed)}."]
+        left = [r.suspect.id for r in self.ranked if r.is_shown and r.relies.verdict != CLEARED]
+        state = f", and is not yet cleared of {' and '.join(left)}" if left else ""
+        removed = " and ".join(self.removed)
+        told = [f"{claim.answer}: the new model was trained without {removed}{state}."]
         if first.effects:
             most = max(first.effects, key=lambda each: each.before.value).id
             own = [each for each in first.effects if each.id == most]
@@ -102,7 +110,8 @@ class Report:
             f"{worst.worst(1).value:.0%}, and ordinary accuracy from "
             f"{first.accuracy.before.value:.0%} to {first.accuracy.after.value:.0%}."
         )
-        return f"{' '.join(told)}\n\n{claim.measured}"
+        why = "" if claim.tone == "good" else claim.measured.removeprefix(f"{claim.answer}: ")
+        return f"{' '.join(told)}\n\n{why and capitalised(why)}".strip()
 
     def _notes(self) -> list[str]:
         backbone, seed = self._last.reuse.data.task.backbone, self.config.seeds[0]
@@ -212,7 +221,7 @@ def _before_and_after(first: Measured) -> Table:
 
     body = [
         [f"Reliance on {e.id}, {_HOW[e.how]}", points(e.before), points(e.after), points(e.change)]
-        for e in first.effects
+        for e in sorted(first.effects, key=lambda e: (e.id, e.how != PASTE))
     ]
     before, after = first.figures(0), first.figures(1)
     for metric, name in _METRICS.items():
@@ -232,16 +241,25 @@ def _groups(title: str, grouped: Grouped) -> Table:
     return Table(title, ["Group", "Images", *_ARMS], body, caption)
 
 
-def _plot(rows: Sequence[Row]) -> Picture:
+def _plots(rows: Sequence[Row]) -> list[Picture]:
     def arms(metric: str, about: str) -> dict[str, Row]:
         found = (select(rows, metric, arm=arm, suspect=about)[0] for arm in ARMS)
         return dict(zip(_ARMS, found, strict=True))
 
     keys = dict.fromkeys((row.metric, row.cell["suspect"]) for row in rows)
     accuracies = {name: arms(m, "") for m, name in _METRICS.items() if (m, "") in keys}
-    caption = (
-        "On the test split. Large dots are means over seeds, and bars are 95% intervals. A group "
-        "is a class with one value of each removed suspect."
+    effects = {
+        f"{about.partition(' ')[0]}, {_HOW[about.partition(' ')[2]]}": arms(metric, about)
+        for metric, about in sorted(keys, key=lambda key: key[1])
+        if about
+    }
+    caption = "On the test split. Large dots are means over seeds, and bars are 95% intervals."
+    shown = (
+        ("reliance", "Reliance before and after", effects, "Reliance"),
+        ("accuracy", "Accuracy before and after", accuracies, "Test accuracy"),
     )
-    figure = figures.interval_plot({"": accuracies}, "Test accuracy", columns=1)
-    return Picture("before_and_after", "Before and after", caption, figure, main=True)
+    return [
+        Picture(name, title, caption, figures.interval_plot({"": lines}, axis, columns=1), True)
+        for name, title, lines, axis in shown
+        if lines
+    ]

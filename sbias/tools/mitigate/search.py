@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbias.tools.discover import attributes, regions, search, sentences, slices
+from sbias.tools.discover import attributes, ranking, regions, search, sentences, slices
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.kept import Kept, Suspects
@@ -16,7 +16,15 @@ from sbias.tools.discover.regions import Finder, RegionSuspect
 from sbias.tools.discover.reuse import Reuse
 from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.discover.slices import Slice
-from sbias.tools.discover.suspects import CLEARED, REGION, Suspect
+from sbias.tools.discover.suspects import (
+    CLEARED,
+    FOUND,
+    REGION,
+    REJECTED,
+    SLICE,
+    UNSETTLED,
+    Suspect,
+)
 from sbias.tools.discover.testing import Tester
 from sbias.tools.discover.tokens import Tokens
 
@@ -34,20 +42,22 @@ class Search:
         """The earlier suspects and any new ones, with the verdicts on this model."""
         examples, known = models.judged[0], {each.suspect.id: each for each in earlier.kept}
         reuse = Reuse(self.seen, examples, earlier.tokens)
-        still_open = [each for each in earlier.kept if each.verdict != CLEARED]
+        retested = [
+            k for k in earlier.kept if k.verdict != CLEARED or k.suspect.foreign == REJECTED
+        ]
         old_regions = reuse.regions(each for each in earlier.kept if each.is_editable)
-        marks = [*reuse.regions(still_open), *self._new_regions(old_regions, earlier.kept)]
-        others = [reuse(each) for each in still_open if each.suspect.kind != REGION]
+        marks = [*reuse.regions(retested), *self._new_regions(old_regions, earlier.kept)]
+        others = [reuse(each) for each in retested if each.suspect.kind != REGION]
         ranked, _ = Tester(models, edits_all=False).ranked(
             marks, [[*others, *self._new(earlier, examples)]]
         )
+        rejected = [result for result in ranked if result.suspect.foreign == REJECTED]
         found = {}
         for result in ranked:
             if old := known.get(name := result.suspect.id):
-                found[name] = old._replace(
-                    relies=result.relies.verdict, is_repeat=bool(result.same_as)
-                )
-            elif result.shortcut.verdict != CLEARED and not result.same_as:
+                old = old._replace(is_repeat=bool(result.same_as))
+                found[name] = old.judged(result.relies.verdict)
+            elif _is_news(result) and not any(ranking.mark_alike(r, result) for r in rejected):
                 found[name] = self._kept(result)
         rest = (each for name, each in known.items() if name not in found)
         return earlier._replace(kept=[*found.values(), *rest])
@@ -102,6 +112,12 @@ class Search:
             found, value=value, alignment=signs, tested=signs != 0, conflict=(1 - signs) / 2
         )
         return kept._replace(suspect=found, keys=self.whole.keys)
+
+
+def _is_news(result: Result) -> bool:
+    """Every model has a worst slice, and the few validation images would leave it open."""
+    verdicts = (FOUND,) if result.suspect.kind == SLICE else (FOUND, UNSETTLED)
+    return result.shortcut.verdict in verdicts and not result.same_as
 
 
 def _present(region: RegionSuspect) -> np.ndarray:

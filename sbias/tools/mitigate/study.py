@@ -20,8 +20,8 @@ from sbias.tools.compare.tuning import Tuning
 from sbias.tools.discover import kept, reuse, tokens
 from sbias.tools.discover.kept import Suspects
 from sbias.tools.discover.reuse import Reuse
+from sbias.tools.discover.searching import FOR_PHOTOGRAPHS
 from sbias.tools.discover.seed_data import SeedData
-from sbias.tools.discover.study import FOR_PHOTOGRAPHS
 from sbias.tools.discover.suspects import CLEARED, REGION
 from sbias.tools.discover.testing import Tester
 from sbias.tools.mitigate import candidates, claims, dataset, measures, removal, report
@@ -99,11 +99,12 @@ class Mitigate(Study):
             return tokens.as_before(*self._earlier.tokens)
         return tokens.for_task(self.config.regions.model, self.task)
 
-    def _reuse(self, suspects: Suspects) -> Reuse:
-        return Reuse(self._whole, self._whole.examples, suspects.tokens)
+    @functools.cached_property
+    def _on_all(self) -> Reuse:
+        return Reuse(self._whole, self._whole.examples, (self._tokens.name, self._tokens.digest))
 
     def _first_removal(self, suspects: Suspects) -> list[str]:
-        on_all = self._reuse(suspects)
+        on_all = self._on_all
         chosen = removal.further(suspects.kept, {}, on_all)
         left = [each for each in suspects.kept if each.verdict != CLEARED][:5]
         reasons = "".join(f"\n  {each.title}. {removal.obstacle(each, on_all)}" for each in left)
@@ -133,7 +134,7 @@ class Mitigate(Study):
         for number in range(1, self.config.rounds + 1):
             self._rounds.append(self._round(sweep, known, list(self.removed)))
             known = searched()
-            self._left = removal.further(known.kept, self.removed, self._reuse(known))
+            self._left = removal.further(known.kept, self.removed, self._on_all)
             if not self._left or number == self.config.rounds:
                 break
             self.removed |= dict.fromkeys(self._left, number + 1)
@@ -141,16 +142,9 @@ class Mitigate(Study):
         return [run for each in self._rounds for run in each.runs]
 
     def _round(self, sweep: Sweep, known: Suspects, removed: list[str]) -> Round:
-        without = self._removal(known, removed, sweep.directory)
+        without = Removal.of(self._on_all, known, removed, sweep.directory / "edited")
         jobs = candidates.jobs(without, self._tuning, self.config.arms, self.config.seeds)
         return Round(without, sweep.run(jobs))
-
-    def _removal(self, known: Suspects, removed: list[str], checkpoints: Path) -> Removal:
-        """In the order of their ids, since that order decides each image's donors."""
-        by_id = {each.suspect.id: each for each in known.kept}
-        return Removal(
-            self._reuse(known), [by_id[i] for i in sorted(removed)], checkpoints / "edited"
-        )
 
     def head(self, number: int, seed: int) -> Head:
         """The chosen model of a round, after `train`. Round 0 is ERM."""
@@ -158,7 +152,9 @@ class Mitigate(Study):
 
     def _bench(self, data: SeedData, split: int) -> Bench:
         pool, folder = self._rounds[0].removal.edited.pool, self._folder / f"edited-{split}"
-        return Bench(data, split, pool, folder, self.config.regions.edits)
+        return Bench(
+            data, split, pool, folder, self.config.regions.edits, gaps.tolerance(self.config)
+        )
 
     def curves(self, outcome: Outcome) -> Curves:
         """No run has seen the test split."""
@@ -167,12 +163,10 @@ class Mitigate(Study):
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
         seeds, last, known = self.config.seeds, self._rounds[-1], self._known
-        bench = dataclasses.replace(
-            self._bench(self._whole, _TEST), tolerance=gaps.tolerance(self.config)
-        )
+        bench = self._bench(self._whole, _TEST)
         heads = {seed: [self.head(0, seed), self.head(-1, seed)] for seed in seeds}
         measured = {seed: measures.measure(last.removal, bench, heads[seed]) for seed in seeds}
-        models, on_all = bench.models(heads[seeds[0]][1]), self._reuse(known)
+        models, on_all = bench.models(heads[seeds[0]][1]), self._on_all
         still_open = [each for each in known.kept if each.verdict != CLEARED]
         others = [on_all(each) for each in still_open if each.suspect.kind != REGION]
         ranked, _ = Tester(models).ranked(on_all.regions(still_open), [others])
@@ -201,7 +195,9 @@ class Mitigate(Study):
     def write_dataset(self, workdir: Path, folder: Path) -> Path:
         """The data of the last round of the finished run in `workdir`."""
         removed = [each["id"] for each in Results.read(workdir).suspects or () if each["removed"]]
-        return dataset.write(self._removal(kept.read(workdir), removed, workdir), folder)
+        known = kept.read(workdir)
+        on_all = Reuse(self._whole, self._whole.examples, known.tokens)
+        return dataset.write(Removal.of(on_all, known, removed, workdir), folder)
 
 
 STUDY = Mitigate
