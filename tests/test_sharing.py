@@ -78,8 +78,12 @@ def test_a_search_names_no_folder_and_its_commands_run_from_its_workdir(
         overrides.pop("model.backbone", None)  # which would be downloaded
         config = main.plan(values, overrides).config
         assert not config.report.images
-        assert config.data.join.count("|") == (config.experiment != "mitigate")
-        assert runner.load_study(config).task.source().attribute_title == "suspect"
+        study = runner.load_study(config)
+        if config.experiment == "mitigate":
+            assert study.suspects_digest
+        else:
+            assert config.data.join.count("|") == 1
+            assert study.task.source().attribute_title == "suspect"
 
 
 def test_pictures_go_and_come_back_without_training(data):

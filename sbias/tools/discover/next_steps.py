@@ -16,6 +16,7 @@ from sbias.tools.discover.claims import Judge
 from sbias.tools.discover.ranking import Result
 from sbias.tools.discover.records import EXAMPLES, groups_column
 from sbias.tools.discover.regions import RegionSuspect
+from sbias.tools.discover.reuse import ATTRIBUTE
 from sbias.tools.discover.suspects import CLEARED, COLUMN, FOUND, REGION, UNSETTLED, Suspect
 from sbias.tools.discover.verdicts import GAP
 from sbias.user_code import plugins
@@ -140,6 +141,8 @@ def _on_same_data(
 
 def _groups(data: ConfigDict, source: Source, suspect: Suspect, workdir: Path) -> dict[str, object]:
     """The fields that make the suspect the attribute, with the values that the search gave it."""
+    if suspect.id == ATTRIBUTE:
+        return {}  # it is the attribute already
     fields: dict[str, object] = {"data.attribute": suspect.name}
     is_plain = _is_as_written(source, suspect)
     if data.names and not (is_plain and suspect.name == source.attribute_title):
