@@ -20,6 +20,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.train.erm_learning_rate = 1e-3
     config.dataset = "color_mnist"
     config.data.test_on_unused = False  # also test on the training digits that a seed leaves out
+    # An arm may also be your own selection rule, as file.py:name; see docs/own_functions.md.
     config.arms = ("evolution", "random_survivors", "frozen_trunk", "erm")
     config.k = (100,)
     if preset == "paper":

@@ -59,6 +59,7 @@ def test_no_python_example_is_left_out():
         "docs/data.md",
         "docs/models.md",  # in saved/test_methods.py
         "docs/own_data.md",
+        "docs/own_functions.md",  # in test_own_functions.py
         "docs/own_methods.md",  # in studies/test_compare.py
         "docs/own_studies.md",  # in test_own_study.py
         "docs/predictions.md",

@@ -103,10 +103,8 @@ class Encoding:
         store = Store.of(folder, about + compute.float32_kind(), shape, np.dtype(np.float32))
         is_streamed = isinstance(pool, StreamedPool)
         hashes = pool.hashes[rows] if is_streamed else hashed_each(pool[row] for row in rows)
-        looks = np.array([self._look(value) for value in range(versions)], np.uint64)
 
-        def extract(positions: np.ndarray) -> Iterator[np.ndarray]:
-            counting.say(f"Computing the features of {len(positions):,} images, once.")
+        def pictures(positions: np.ndarray) -> Iterator[np.ndarray]:
             for start in range(0, len(positions), BATCH_SIZE):
                 which, value = np.divmod(positions[start : start + BATCH_SIZE], versions)
                 pixels = pool[rows[which]]
@@ -115,9 +113,21 @@ class Encoding:
                     "The cache of decoded images is damaged. Delete $SBIAS_CACHE_DIR (default "
                     "~/.cache/sbias/images), and run again.",
                 )
-                yield self._extract(self._drawn(pixels, rows[which], value))
+                yield self._drawn(pixels, rows[which], value)
 
-        return store.load((hashes[:, None] + looks).ravel(), extract, "Features of images")
+        def extract(positions: np.ndarray) -> Iterator[np.ndarray]:
+            counting.say(f"Computing the features of {len(positions):,} images, once.")
+            return (self._extract(batch) for batch in pictures(positions))
+
+        if self._source.has_own_look:  # no one picture tells how the others are drawn
+            batches = pictures(np.arange(len(rows) * versions))
+            keys = np.array(
+                [_hashed(each, each.shape) for batch in batches for each in batch], np.uint64
+            )
+        else:
+            looks = np.array([self._look(value) for value in range(versions)], np.uint64)
+            keys = (hashes[:, None] + looks).ravel()
+        return store.load(keys, extract, "Features of images")
 
     @functools.cached_property
     def _extract(self) -> Extractor:
@@ -132,7 +142,12 @@ class Encoding:
         shape = (1, *self._source.pool.shape[1:])
         noise = np.random.RandomState(0).randint(256, size=shape).astype(np.uint8)
         picture = self._drawn(noise, np.zeros(1), np.full(1, attribute))
-        return hashed(repr(shape).encode() + np.rint(picture * 4096).astype(np.int32).tobytes())
+        return _hashed(picture, shape)
+
+
+def _hashed(picture: np.ndarray, shape: tuple[int, ...]) -> int:
+    """Coarse enough that rounding errors seldom change it."""
+    return hashed(repr(shape).encode() + np.rint(picture * 4096).astype(np.int32).tobytes())
 
 
 def _rows(data: Dataset) -> np.ndarray:

@@ -72,7 +72,8 @@ class DataSummary:
 class Task:
     """`sources` lacks the data sets that are not available, and holds own data alone, as "own".
 
-    All sources have the same classes. A `name` of "" stands for the first.
+    Built-in digits with `data.plant` count as own data. All sources have the same classes.
+    A `name` of "" stands for the first.
     """
 
     sources: Mapping[str, Source] = dataclasses.field(default_factory=dict)

@@ -1,15 +1,17 @@
 """The registry of built-in data sets. A new one is a file with an `Entry`, and a line here."""
 
+import dataclasses
 import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from sbias.data import digit_sets, photo_set
+from sbias.data import digit_sets, photo_set, planting
+from sbias.data.drawing import Drawing
 from sbias.data.entries import Catalog, Choices, Entry
-from sbias.data.source import Source
-from sbias.errors import require
+from sbias.data.source import OWN, Source
+from sbias.errors import UserError, require
 
-__all__ = ["DATASETS", "Catalog", "Source", "load_sources"]
+__all__ = ["DATASETS", "Catalog", "Source", "load_planted", "load_sources"]
 
 DATASETS = {
     "color_mnist": digit_sets.COLOR,
@@ -44,12 +46,52 @@ def load_sources(
     sources = {name: source for part in parts for name, source in part.sources.items()}
     notes = [note for part in parts for note in part.notes]
     require(sources, " ".join(notes))
-    caps = {"training": choices.max_train, "test": choices.max_test}
-    if capped := [f"{count:,} {split}" for split, count in caps.items() if count]:
-        notes.append(f"Each data set is capped at {' and '.join(capped)} examples.")
     return Catalog(
         sources={name: sources[name] for name in names if name in sources},
-        notes=notes,
+        notes=notes + _cap_notes(choices),
         source="; ".join(part.source for part in parts if part.sources),
         fingerprint=hashlib.sha256("".join(p.fingerprint for p in parts).encode()).hexdigest(),
     )
+
+
+def load_planted(
+    names: Sequence[str], bias: planting.Bias | Drawing, directory: str = "", **fields: Any
+) -> Catalog:
+    """The first set of digits in `names`, as the source "own", with `bias` in place of its own.
+
+    Each seed has the same examples and attributes as without `bias`.
+    """
+    digits = [name for name, entry in DATASETS.items() if entry.load is digit_sets.load]
+    name = next((name for name in names if name in digits), None)
+    if name is None:
+        raise UserError(
+            f"data.plant draws on your own data, or on the digits of {', '.join(digits)}, and not "
+            f"on {', '.join(names)}. Choose one of those, or give the images in data.path."
+        )
+    choices = Choices([name], directory, **fields)
+    found = digit_sets.load({OWN: DATASETS[name]._replace(title="MNIST")}, choices)
+    plain = found.sources[OWN]
+    plant = planting.plant(bias, len(plain.class_names), plain.pool)
+    source = dataclasses.replace(
+        plain,
+        title=f"{plain.title} with a planted {plant.title}",
+        attribute_names=plant.names,
+        group_names=tuple(
+            f"{label} {plant.preposition} {attribute}"
+            for label in plain.class_names
+            for attribute in plant.names
+        ),
+        draw=lambda seed, correlation, alpha: plant.into(
+            plain.draw(seed, correlation, alpha), alpha
+        ),
+        has_own_look=isinstance(bias, Drawing),
+    )
+    note = f"The run has one data set: the digits of {name}, with data.plant as their only bias."
+    notes = [note, *found.notes, *_cap_notes(choices)]
+    return dataclasses.replace(found, sources={OWN: source}, notes=notes)
+
+
+def _cap_notes(choices: Choices) -> list[str]:
+    caps = {"training": choices.max_train, "test": choices.max_test}
+    capped = [f"{count:,} {split}" for split, count in caps.items() if count]
+    return [f"Each data set is capped at {' and '.join(capped)} examples."] if capped else []

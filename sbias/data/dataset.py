@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
@@ -71,6 +72,11 @@ def render_as_is(pixels: Any, examples: Split, look: Any) -> Any:
 def render_features(features: Any, examples: Split, look: Any) -> Any:
     """For features of shape (N, 1, F)."""
     return features[:, 0]
+
+
+def as_rgb(images: Any) -> jax.Array:
+    """Built-in digits are stored with one channel."""
+    return jnp.broadcast_to(images, (*images.shape[:-1], 3))
 
 
 def unit_pixels(pixels: Any) -> Any:

@@ -34,8 +34,8 @@ class Drawer:
             part._replace(attribute=hand_out(part.label, self.classes, bias))
             for part, bias in ((train, correlation), (val, None), (test, None))
         )
-        look = {"keep": self.plant.keep, "paint": self.plant.paint, "alpha": np.float32(alpha)}
-        return Dataset(train, val, test, look, planting.render, self.classes, self.classes)
+        plain = Dataset(train, val, test, {}, render_as_is, self.classes, self.classes)
+        return self.plant.into(plain, alpha)
 
     def why_no_control(self) -> str:
         if self.plant:

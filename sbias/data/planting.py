@@ -1,14 +1,16 @@
-"""Our biases on any images, with one attribute for each class."""
+"""A bias on any images, ours or the user's, with one attribute for each class."""
 
 import colorsys
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from sbias.data import backgrounds
-from sbias.data.dataset import Split, unit_pixels
+from sbias.data import backgrounds, drawing
+from sbias.data.dataset import Dataset, Render, Split, as_rgb, unit_pixels
+from sbias.data.drawing import Drawing
 from sbias.errors import require
 
 BIASES = ("color", "shape", "texture", "box")
@@ -27,6 +29,20 @@ class Bias(NamedTuple):
 
 
 class Plant(NamedTuple):
+    """A bias that is ready for the images of one data set."""
+
+    title: str
+    names: tuple[str, ...]  # of the attributes
+    preposition: str  # as in "two on red"
+    render: Render
+    look: dict[str, np.ndarray]
+
+    def into(self, data: Dataset, alpha: float) -> Dataset:
+        look = {**self.look, "alpha": np.float32(alpha)}
+        return dataclasses.replace(data, look=look, render=self.render)
+
+
+class _Masks(NamedTuple):
     """`keep` and `paint` have a row per attribute, which broadcasts against an image."""
 
     keep: np.ndarray  # the share of each pixel that stays
@@ -40,23 +56,35 @@ def render(pixels: Any, examples: Split, look: Any) -> Any:
     image = unit_pixels(pixels)
     keep, paint = (jnp.asarray(look[name])[examples.attribute] for name in ("keep", "paint"))
     kept = keep * image
-    return image + look["alpha"] * (kept + (1 - kept) * paint - image)
+    return as_rgb(image + look["alpha"] * (kept + (1 - kept) * paint - image))
 
 
-def plant(bias: Bias, classes: int, shape: Sequence[int], light: bool) -> Plant:
+def plant(bias: Bias | Drawing, classes: int, pool: Any) -> Plant:
+    if isinstance(bias, Drawing):
+        names = tuple(f"{bias.name} {index}" for index in range(classes))
+        return Plant(bias.name, names, "with", drawing.renderer(bias), {})
+    light = pool[:: -(-len(pool) // 64)].mean() > 255 / 2
+    masks = _masks(bias, classes, pool.shape[1:3], light)
+    look = {"keep": masks.keep, "paint": masks.paint}
+    return Plant(bias.kind, masks.names, masks.preposition, render, look)
+
+
+def _masks(bias: Bias, classes: int, shape: Sequence[int], light: bool) -> _Masks:
     """Colours and stripes lighten dark images, as they do MNIST, and darken `light` ones."""
     require(
         bias.kind in BIASES,
-        f"Unknown bias {bias.kind!r} in data.plant; choose from {', '.join(BIASES)}.",
+        f"Unknown bias {bias.kind!r} in data.plant; choose from {', '.join(BIASES)}, or name "
+        "a function as path/to/file.py:name.",
     )
     one = np.ones((classes, 1, 1, 1))
     if bias.kind == "color":
         colours, names = _colours(bias.colors, classes)
-        made = Plant(colours, 0 * one, names, "on") if light else Plant(one, colours, names, "on")
+        keep, paint = (colours, 0 * one) if light else (one, colours)
+        made = _Masks(keep, paint, names, "on")
     elif bias.kind == "texture":
         stripes, names = _stripes(shape, bias.texture_brightness, classes)
         keep, paint = (1 - stripes, 0 * one) if light else (one, stripes)
-        made = Plant(keep, paint, names, "on")
+        made = _Masks(keep, paint, names, "on")
     elif bias.kind == "shape":
         made = _symbols(shape, bias.symbol_size, bias.symbol_brightness, classes)
     else:
@@ -95,7 +123,7 @@ def _stripes(
     return (brightness * masks * cover.min() / cover)[..., None], names
 
 
-def _symbols(shape: Sequence[int], size: int, brightness: float, count: int) -> Plant:
+def _symbols(shape: Sequence[int], size: int, brightness: float, count: int) -> _Masks:
     """On a black square: the plus, the cross, then other patterns of as many pixels."""
     pair = backgrounds.symbols(shape, size, brightness)
     patterns = {p.tobytes(): p for p in pair.pictures[:, :size, :size, 0].reshape(2, -1)}
@@ -106,10 +134,10 @@ def _symbols(shape: Sequence[int], size: int, brightness: float, count: int) -> 
     keep, paint = np.ones((count, *shape, 1), np.float32), np.zeros((count, *shape, 1), np.float32)
     keep[:, :size, :size] = 0
     paint[:, :size, :size] = np.resize(list(patterns.values()), (count, size, size, 1))
-    return Plant(keep, paint, (*pair.names, *(f"symbol {n + 1}" for n in range(2, count))), "with")
+    return _Masks(keep, paint, (*pair.names, *(f"symbol {n + 1}" for n in range(2, count))), "with")
 
 
-def _boxes(shape: Sequence[int], count: int) -> Plant:
+def _boxes(shape: Sequence[int], count: int) -> _Masks:
     """CI-MNIST's grey box, in a place for each attribute: along the top, and then row by row."""
     side = max(min(shape) // max(8, int(np.ceil(count**0.5))), 1)
     rows, columns = shape[0] // side, shape[1] // side
@@ -120,4 +148,4 @@ def _boxes(shape: Sequence[int], count: int) -> Plant:
     for mask, cell in zip(masks, cells, strict=True):
         top, left = side * (cell // columns % rows), side * (cell % columns)
         mask[top : top + side, left : left + side] = 1
-    return Plant(1 - masks, 0.5 * masks, tuple(f"box {n + 1}" for n in range(count)), "with")
+    return _Masks(1 - masks, 0.5 * masks, tuple(f"box {n + 1}" for n in range(count)), "with")

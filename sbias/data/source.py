@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from sbias.data.own.class_order import Classes
 
-OWN = "own"  # the name of the source that holds a user's data
+OWN = "own"  # the name of the source that holds a user's data, or digits with the user's bias
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ class Source:
     # A seed's unbiased examples from the training images that none of its splits uses, if any.
     spare: Callable[[int], Split] | None = dataclasses.field(default=None, repr=False)
     planted: bool = True  # whether the attribute is drawn into the images
+    has_own_look: bool = False  # a user's function draws it, and may treat each image differently
     control_correlation: float | None = UNBIASED  # what makes `draw` give the unbiased control
     no_control: str = ""  # why there is no unbiased control, if there is none
     framing: Framing | None = None  # how a file becomes such an image; None: by stretching it

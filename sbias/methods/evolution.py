@@ -6,6 +6,7 @@ epoch the heads are replaced by noisy copies of those that did best on unbiased 
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import chex
@@ -58,6 +59,13 @@ class Evolution:
         return heads[parents] + noise
 
 
+@dataclasses.dataclass(frozen=True, eq=False)  # the user's callable need not be hashable
+class OwnRule:
+    """A user's function (key, heads, accuracies) -> heads, in the place of `Evolution`."""
+
+    next_generation: Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+
+
 def combine(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Classes by majority vote and by mean probability, for logits (k, batch).
 
@@ -81,7 +89,7 @@ class EvolvingHeads(Classifier):
 
     k: int = 100
     head_scale: float = 1.0
-    evolution: Evolution = dataclasses.field(default_factory=Evolution)
+    evolution: Evolution | OwnRule = dataclasses.field(default_factory=Evolution)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -33,7 +33,7 @@ _FOLDERS = (
     *("data.path", "data.image_dir", "data.dir", "data.photos", "data.cifar"),
     *(_MODEL, "model.baseline", SUSPECTS),
 )
-_FILES = (_JOIN, "data.features", "data.prediction")
+_FILES = (_JOIN, "data.features", "data.prediction", "data.plant")
 _OF_THE_STUDY = ("data.max_train", "data.max_test", "data.correlation", "data.alpha")
 # A run on earlier suspects takes these fields only if the user had set them.
 _IF_CHOSEN = ("data.max_train", "data.max_test", "data.val_share", "regions.model")

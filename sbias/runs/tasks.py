@@ -8,16 +8,20 @@ from ml_collections import ConfigDict
 
 from sbias import classifiers
 from sbias.core.backbones import Backbone
-from sbias.core.task import DataSummary, Request, Task, control_notes
+from sbias.core.task import DIGIT_SETS, DataSummary, Request, Task, control_notes
 from sbias.core.training import Training
-from sbias.data.catalog import Catalog, load_sources
+from sbias.data.catalog import Catalog, load_planted, load_sources
+from sbias.data.drawing import Drawing
+from sbias.data.entries import Choices
 from sbias.data.framing import Framing
 from sbias.data.own.images.content import check_image_size
 from sbias.data.own.options import Options
+from sbias.data.planting import Bias
 from sbias.data.source import OWN, Source
 from sbias.defaults import OWN_DATA
 from sbias.errors import UserError, first_line, require
 from sbias.methods.tuning.standardised import standardised
+from sbias.runs import own_bias
 from sbias.user_code import plugins
 
 _BIAS_FIELDS = ("correlation", "alpha")
@@ -120,10 +124,12 @@ def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: 
         request.takes_predictions or not fields.get("prediction"),
         "This study trains models of its own. Unset data.prediction, or run audit or discover.",
     )
+    function = own_bias.load(fields.get("plant", ""))
+    drawing = function and Drawing(function.name, function.call)
     if fields.get("path"):
         if backbone.is_frozen:  # pixels are then read once, so they stay on disk
             fields = fields | {"resident_mb": fields.get("resident_mb") or 1}
-        catalog = _load_own(fields, request, frame)
+        catalog = _load_own(fields, request, frame, drawing)
         if not catalog.sources[OWN].has_pixels:
             backbone = _for_given_features(backbone)
             catalog = dataclasses.replace(
@@ -135,21 +141,33 @@ def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: 
             backbone = dataclasses.replace(backbone, digit_size=frame.shape)
             if fields.get("photo_size") == _PHOTO_SIZE:
                 fields = fields | {"photo_size": max(frame.shape)}
-        catalog = _load_built_in(fields, request)
+        catalog = _load_built_in(fields, request, drawing)
     if catalog is None:
         return dataclasses.replace(task, backbone=backbone)
     catalog = dataclasses.replace(catalog, notes=[*catalog.notes, *backbone.notes(catalog.sources)])
     summary = _summary(catalog, request)
+    if function:
+        own_bias.check(function, catalog.sources[OWN])
+        summary = summary.covering(function.digest)
     return dataclasses.replace(task, sources=catalog.sources, summary=summary, backbone=backbone)
 
 
-def _load_built_in(fields: dict[str, Any], request: Request) -> Catalog | None:
+def _load_built_in(
+    fields: dict[str, Any], request: Request, drawing: Drawing | None
+) -> Catalog | None:
     for field, default in OWN_DATA.items():
         require(
-            default != "" or not fields.get(field),
+            default != "" or field == "plant" or not fields.get(field),
             f"data.{field} describes your own data. Name that with --config.data.path.",
         )
     options = {field: value for field, value in fields.items() if field not in OWN_DATA}
+    if plant := fields.get("plant"):
+        choices = {
+            f.name: options[f.name] for f in dataclasses.fields(Choices) if f.name in options
+        }
+        bias = drawing or Bias(plant, *(fields[name] for name in Bias._fields[1:]))
+        # A study that names no data set builds its own, unless it is handed one.
+        return load_planted(request.datasets or DIGIT_SETS, bias, fields["dir"], **choices)
     return (
         load_sources(request.datasets, options.pop("dir"), **options) if request.datasets else None
     )
@@ -169,7 +187,9 @@ def _has_pixels(fields: dict[str, Any], request: Request) -> bool:
     return has_pixels(**_options(fields, request))
 
 
-def _load_own(fields: dict[str, Any], request: Request, frame: Framing | None) -> Catalog:
+def _load_own(
+    fields: dict[str, Any], request: Request, frame: Framing | None, drawing: Drawing | None
+) -> Catalog:
     from sbias.data.own.load import load_own  # pandas is slow to import
 
     require(
@@ -177,7 +197,7 @@ def _load_own(fields: dict[str, Any], request: Request, frame: Framing | None) -
         "data.test_on_unused is for the built-in digits. Leave it off with your own data.",
     )
     options = _options(fields, request)
-    catalog = load_own(frame=frame, **options)
+    catalog = load_own(frame=frame, drawing=drawing, **options)
     source, changes, notes = catalog.sources[OWN], dict[str, Any](), []
     if not request.takes_features:
         source.require_pixels("Unlike audit, compare and discover, this study")
@@ -191,7 +211,7 @@ def _load_own(fields: dict[str, Any], request: Request, frame: Framing | None) -
     if not options["image_size"] and any(side % multiple for side in sides):
         changes["image_size"] = -(-max(sides) // multiple) * multiple
     if changes:
-        catalog = load_own(frame=frame, **options | changes)
+        catalog = load_own(frame=frame, drawing=drawing, **options | changes)
     return dataclasses.replace(catalog, notes=catalog.notes + notes)
 
 

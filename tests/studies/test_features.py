@@ -170,6 +170,25 @@ def test_features_show_a_planted_attribute_and_follow_the_seeds(passed):
         encoded.dataset(0)
 
 
+def test_features_follow_a_function_that_treats_each_image_differently(passed, folder):
+    """The edit changes dark images only, so it does not show on a picture of noise."""
+    for factor in (1, 0.5):
+        (folder / "mine.py").write_text(
+            "import jax\n"
+            "def haze(image, attribute, key):\n"
+            f"    scale = jax.numpy.where(image.mean() < 0.3, {factor}, 1)\n"
+            "    return (image + scale * attribute * jax.random.uniform(key)) / 2\n"
+        )
+        task = load(path="", plant="mine.py:haze", max_train=4, max_test=4, image_size=28)
+        data, encoded = task.dataset("", 0), task.encoded()
+        images = np.asarray(data.images(task.source().pool, data.test))
+        found = encoded.dataset(0).images(encoded.pool, data.test)
+        close(found, torch_names.features(STATES["strong"], images))
+    before = sum(passed)
+    load(path="", plant="mine.py:haze", max_train=4, max_test=4, image_size=28).encoded()
+    assert sum(passed) == before
+
+
 def test_built_in_digits_are_enlarged():
     task = load(path="", max_train=4, max_test=4)
     assert any("Color MNIST whole, at 32×32" in note for note in task.summary.notes)

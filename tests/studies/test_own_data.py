@@ -102,5 +102,5 @@ def test_what_a_method_cannot_do_is_refused_before_training(natural):
     with pytest.raises(UserError, match="cannot be rebalanced"):
         runner.load_study(configured("lottery", confounded))
     assert len(runner.load_study(configured("bias_demo", confounded)).cells()) == 1
-    with pytest.raises(UserError, match=r"data.plant describes your own data"):
-        runner.load_study(configured("bias_demo", "", **{"data.plant": "color"}))
+    with pytest.raises(UserError, match=r"data.label describes your own data"):
+        runner.load_study(configured("bias_demo", "", **{"data.label": "y"}))

@@ -10,6 +10,7 @@ import numpy as np
 from sbias.advice import choices, flags, some
 from sbias.data import planting
 from sbias.data.drawer import Drawer
+from sbias.data.drawing import Drawing
 from sbias.data.entries import Catalog
 from sbias.data.framing import Framing
 from sbias.data.own import categories, examples, fields, limits, rows, units
@@ -31,10 +32,13 @@ def has_pixels(path: str, **settings: Any) -> bool:
     return fields.has_pixels(paths.read(options), options)
 
 
-def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalog:
+def load_own(
+    path: str, frame: Framing | None = None, drawing: Drawing | None = None, **settings: Any
+) -> Catalog:
     """A catalog with the one source "own". `settings` are the fields of `Options`.
 
-    `frame` is how a pretrained backbone wants its images.
+    `frame` is how a pretrained backbone wants its images. `drawing` is the function that
+    `plant` names, if any.
     """
     options = Options(str(path), **settings)
     found = examples.typed(paths.read(options), options)
@@ -52,10 +56,9 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         hashes = np.array([hashed(row.tobytes()) for row in found.features], np.uint64)
         held = f"examples of {pool.shape[2]:,} features" if pool.size else "examples"
     if options.plant:
-        light = pool[:: -(-len(pool) // 64)].mean() > 255 / 2
         look = options.symbol_size, options.symbol_brightness, options.texture_brightness
-        bias = planting.Bias(options.plant, options.colors, *look)
-        plant = planting.plant(bias, len(label.names), pool.shape[1:3], light)
+        bias = drawing or planting.Bias(options.plant, options.colors, *look)
+        plant = planting.plant(bias, len(label.names), pool)
         groups = categories.group_names(label.names, plant.names, f" {plant.preposition} ")
 
     unit = units.of(found, hashes if pool.shape[-1] else None, options)
@@ -69,7 +72,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         _check_splits(found, [part.row for part in parts], unit)
     source = Source(
         name=OWN,
-        title=table.title + (f" with a planted {options.plant}" if plant else ""),
+        title=table.title + (f" with a planted {plant.title}" if plant else ""),
         pool=pool,
         class_names=label.names,
         attribute_names=(plant or attribute).names,
@@ -77,6 +80,7 @@ def load_own(path: str, frame: Framing | None = None, **settings: Any) -> Catalo
         sizes={split: part.size for split, part in zip(SPLITS, parts, strict=True)},
         draw=drawer.draw,
         planted=bool(plant),
+        has_own_look=bool(drawing),
         control_correlation=None,
         no_control=drawer.why_no_control(),
         framing=framing,

@@ -49,7 +49,7 @@ class Options:
     channels: str = ""  # the bands or pages of an image to use
     resident_mb: int = 0  # images beyond this are streamed from disk; 0: by the device's memory
     # A planted bias.
-    plant: str = ""  # color, shape, texture or box
+    plant: str = ""  # color, shape, texture, box, or a function as file.py:name
     colors: Sequence[str] = ("red", "blue")
     symbol_size: int = 5
     symbol_brightness: float = 1.0

@@ -80,8 +80,9 @@ class Dominoes:
 
 class OwnImages:
     def __init__(self, config: ConfigDict, task: Task):
-        _refuse_ci_mnist_fields(config.data, "data.path")
-        require(not config.data.cifar, "Give data.cifar for dominoes or data.path, and not both.")
+        field = "data.path" if config.data.path else "data.plant"
+        _refuse_ci_mnist_fields(config.data, field)
+        require(not config.data.cifar, f"Give data.cifar for dominoes or {field}, and not both.")
         self._source = source = task.source()
         self.pool, self.words, self.text = source.pool, views.words(source), views.data_text(source)
         self.class_names, self.group_names = source.class_names, source.group_names

@@ -45,9 +45,9 @@ def main_k(sizes: Sequence[int]) -> int:
     return min(sizes, key=lambda k: abs(k - 100), default=0)
 
 
-def gain_over(rows: list[Row], k: int, control: str) -> Row:
-    """Evolution minus a control, paired by seed, with head and epoch chosen on validation data."""
-    return difference(_chosen(rows, k, "evolution"), _chosen(rows, k, control))
+def gain_over(rows: list[Row], k: int, control: str, of: str = "evolution") -> Row:
+    """An arm minus a control, paired by seed, with head and epoch chosen on validation data."""
+    return difference(_chosen(rows, k, of), _chosen(rows, k, control))
 
 
 def _chosen(rows: list[Row], k: int, arm: str) -> Row:

@@ -1,5 +1,7 @@
 """The report on evolutionary heads."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from sbias.core import views
@@ -33,9 +35,11 @@ _CHECKPOINTS = by("selection", views.CHECKPOINTS)
 _WITHOUT_TEST_LABELS = by("selection", {s: views.CHECKPOINTS[s] for s in ("val", "last")})
 
 
-def findings(task: Task, view: View, claims: list[Claim]) -> Findings:
+def findings(task: Task, view: View, claims: list[Claim], rules: Sequence[str]) -> Findings:
+    """`rules` names the arms that are the user's selection rules."""
+    described = _ARMS | dict.fromkeys(rules, "your selection rule")
     source, sizes, cells = task.source(), view.distinct("k"), labelled(view.cells)
-    k = main_k([cell["k"] for cell in view.cells if "k" in cell and cell.get("arm") in _ARMS])
+    k = main_k([cell["k"] for cell in view.cells if "k" in cell and cell.get("arm") in described])
     lines = labelled(view.cells, omit=["k"])
     main: dict[str, Query] = {}  # each arm once, with k heads if it has such a cell
     for cell in sorted(view.cells, key=lambda cell: cell.get("k", k) != k):
@@ -65,7 +69,7 @@ def findings(task: Task, view: View, claims: list[Claim]) -> Findings:
             "The arms side by side",
             "An arm is one way of training, and k is its number of heads. All arms share their "
             "seeds, data order and initial convolutions.",
-            [arms, curves],
+            [arms, *_against_k(view, lines), curves],
         ),
         *_every_head(view),
         Section(
@@ -81,11 +85,32 @@ def findings(task: Task, view: View, claims: list[Claim]) -> Findings:
         "evolution and choose the head and epoch. The test set chooses nothing, except where a "
         'result is marked "chosen on test".'
     )
-    text, tables = _summary(task, view, main, claims), _tables(task, view, main)
+    text, tables = _summary(task, view, main, claims, rules), _tables(task, view, main, described)
     return Findings(text, view.rows, claims, tables, sections, [note])
 
 
-def _summary(task: Task, view: View, main: Labelled, claims: list[Claim]) -> str:
+def _against_k(view: View, lines: Labelled) -> list[Picture]:
+    sizes = sorted(view.distinct("k"))
+    if len(sizes) < 2:
+        return []
+    picture = view.curves(
+        "k",
+        "Test accuracy against the number of heads",
+        "The accuracy of one head. A maximum over more heads is higher by luck alone, so choosing "
+        "on the test set flatters a large k.",
+        panels=_CHECKPOINTS,
+        lines=lines,
+        axes=("Heads (k)", "Test accuracy"),
+        against=("k", sizes),
+        log_x=True,
+        levels=list(labelled(cell for cell in view.cells if "k" not in cell)),
+    )
+    return [picture]
+
+
+def _summary(
+    task: Task, view: View, main: Labelled, claims: list[Claim], rules: Sequence[str]
+) -> str:
     accuracy = task.words.test_accuracy.lower()
     if not (method := main.get("evolution")):
         each = (f"{view.mean(c, _CHOSEN)} for {CONTROLS.get(a, a)}" for a, c in main.items())
@@ -104,24 +129,32 @@ def _summary(task: Task, view: View, main: Labelled, claims: list[Claim]) -> str
             f"{_COMPARISON[verdict]} {CONTROLS[arm]}, which scores {view.text(main[arm], _CHOSEN)}."
         )
 
+    def own_rule(arm: str) -> str:
+        gain = gain_over(view.rows, k, "evolution", of=arm)
+        return (
+            f"Your rule {arm} scores {view.text(main[arm], _CHOSEN)}. Paired by seed, its gain "
+            f"over evolution is {gain.text()}."
+        )
+
     return summary(
         f"Evolution with {k} heads reaches {view.mean(method, _CHOSEN)} {accuracy}, against "
         f"{against or '50% for chance'}.",
         "The head and the epoch are chosen on validation data, and chance is 50%.",
         *(comparison(arm) for arm in CONTROLS if arm in main),
+        *map(own_rule, rules),
         f"If chosen on test data, evolution peaks at "
         f"{view.text(method, {'selection': 'oracle'})}. Its average head ends at "
         f"{view.text(method, {'metric': 'mean_head_accuracy'})}.",
     )
 
 
-def _tables(task: Task, view: View, main: Labelled) -> list[Table]:
+def _tables(task: Task, view: View, main: Labelled, described: Mapping[str, str]) -> list[Table]:
     cells, vote = labelled(view.cells), {"metric": "vote_accuracy"}
     headline = view.table(
         f"{task.words.test_accuracy} on {task.source().title}",
         "Arm",
         main,
-        {"What it does": lambda c: _ARMS.get(c.get("arm", ""), ""), "Accuracy": _CHOSEN},
+        {"What it does": lambda c: described.get(c.get("arm", ""), ""), "Accuracy": _CHOSEN},
         "Means over seeds with 95% intervals. Head and epoch are chosen on validation data.",
     )
     single = view.table(

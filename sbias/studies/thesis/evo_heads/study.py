@@ -19,13 +19,15 @@ from sbias.methods.evolution import (
     EvolutionaryHeads,
     EvolvingHeads,
     FrozenTrunk,
+    OwnRule,
     Rules,
 )
 from sbias.reporting.results import Row
-from sbias.studies.thesis.evo_heads import report
+from sbias.studies.thesis.evo_heads import own_rules, report
 from sbias.studies.thesis.evo_heads.claims import claims
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Cell, Job, Outcome
+from sbias.user_code import plugins
 
 _RULES = {
     "evolution": Rules(),
@@ -33,6 +35,7 @@ _RULES = {
     "no_evolution": Rules(replace_heads=False),
     "frozen_trunk": Rules(),
 }
+_BUILT_IN = (*_RULES, "erm")
 _OF_ALL_HEADS = ("mean_head_accuracy", "vote_accuracy", "mean_probability_accuracy")
 
 
@@ -45,7 +48,9 @@ class EvoHeads(GridStudy):
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
-        check_list("arms", config.arms, [*_RULES, "erm"])
+        check_list("arms", config.arms)
+        for arm in (arm for arm in config.arms if not plugins.is_spec(arm)):
+            check_list("arms", [arm], [*_BUILT_IN, "path/to/file.py:name"])
         check_list("k", config.k)
         check_list("dataset", [config.dataset], DIGIT_SETS)
         heads = config.heads
@@ -74,9 +79,21 @@ class EvoHeads(GridStudy):
             for kind in (EvolvingHeads, FrozenTrunk)
             for k in config.k
         }
+        rules = {arm: own_rules.load(arm) for arm in config.arms if plugins.is_spec(arm)}
+        self._arms = [rules[arm].name if arm in rules else arm for arm in config.arms]
+        self._own: dict[str, OwnRule] = {}
+        for rule in rules.values():
+            require(
+                rule.name not in (*_BUILT_IN, *self._own),
+                f"{rule.role} has the name of another arm, {rule.name}. Rename the function.",
+            )
+            for k in config.k:
+                own_rules.check(rule, k, heads.features)
+            self._own[rule.name] = OwnRule(rule.call)
+            self.data = self.data.covering(rule.digest)
 
     def cells(self) -> list[Cell]:
-        arms = self.config.arms
+        arms = self._arms
         cells = [{"arm": arm, "k": k} for k in self.config.k for arm in arms if arm != "erm"]
         return [*cells, {"arm": "erm"}] if "erm" in arms else cells
 
@@ -85,11 +102,12 @@ class EvoHeads(GridStudy):
 
     def job(self, cell: Cell, seed: int) -> Job:
         arm = cell["arm"]
-        kind = FrozenTrunk if arm == "frozen_trunk" else EvolvingHeads
-        learner = self._erm if arm == "erm" else self._learners[kind, cell["k"]]
-        return self.task.job(
-            cell, seed, learner, None if arm == "erm" else _RULES.get(arm, Rules())
-        )
+        if arm == "erm":
+            return self.task.job(cell, seed, self._erm)
+        learner = self._learners[FrozenTrunk if arm == "frozen_trunk" else EvolvingHeads, cell["k"]]
+        if arm in self._own:
+            learner = dataclasses.replace(learner, evolution=self._own[arm])
+        return self.task.job(cell, seed, learner, _RULES.get(arm, Rules()))
 
     def model_of(self, run: Outcome, options: dict[str, str]) -> Predictor:
         """The head that validation data chose."""
@@ -115,7 +133,7 @@ class EvoHeads(GridStudy):
     def findings(self, outcomes: list[Outcome]) -> Findings:
         view = self.view(outcomes)
         judged = [] if self.task.own else claims(view.rows, self.config.arms, self.config.k)
-        return report.findings(self.task, view, judged)
+        return report.findings(self.task, view, judged, list(self._own))
 
     def cell_rows(self, seeds: list[Outcome]) -> list[Row]:
         names, subjects = self.source.group_names, self.source.units
