@@ -37,6 +37,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.model.mlp_width = 0  # 0: 2 × width
     config.model.patch = 8
     config.model.last_residual = False
+    config.model.exact_gelu = False  # the follow-up's code has True
 
     config.heads = ConfigDict()
     config.heads.layer = -1  # where the loss applies and heads are selected
@@ -45,6 +46,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.loss = ConfigDict()
     config.loss.normalise = True  # the poster's formula has False
     config.loss.top = "logit"  # the poster's formula has "probability"
+    config.loss.exact_cosine = False  # the follow-up's code has True
     # λ of one more arm, in the poster's formula; 0: none. Chosen on another seed's validation data.
     config.loss.poster_weight = 1e5 if preset == "paper" else 0.0
 

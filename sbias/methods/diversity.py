@@ -13,6 +13,9 @@ from sbias.models.vit import ViT
 
 # Added to squared lengths, so that a zero gradient has cosine 0 and a finite derivative.
 _TINY = 1e-16
+# A head that attends sharply has gradients below 1e-8 at many tokens, and `_TINY` shrinks their
+# cosines. `exact_cosine` keeps them down to this length, as the code of arXiv 2308.16274 does.
+_SHORTEST = 1e-12
 
 
 def head_gradients(
@@ -34,12 +37,17 @@ def head_gradients(
 
 
 def head_similarity(
-    gradients: jax.Array, *, normalise: bool = True, weights: jax.Array | None = None
+    gradients: jax.Array,
+    *,
+    normalise: bool = True,
+    exact_cosine: bool = False,
+    weights: jax.Array | None = None,
 ) -> jax.Array:
     """The mean of c(n, i, j)² over examples and tokens n, as a (heads, heads) matrix.
 
     c is the dot product of the gradients of heads i and j at token n, or with `normalise` their
-    cosine. `weights` (batch,) weigh the examples, such as 0 for padding.
+    cosine. The cosine fades to 0 for gradients shorter than 1e-8, or with `exact_cosine` 1e-12.
+    `weights` (batch,) weigh the examples, such as 0 for padding.
     """
     # Two layouts, because XLA does not vectorise the product of one buffer with itself.
     products = contract(
@@ -47,19 +55,27 @@ def head_similarity(
     )
     if normalise:
         lengths = jnp.stack([products[head, head] for head in range(len(products))])
-        inverse = jax.lax.rsqrt(lengths + _TINY)
+        floored = jnp.maximum(lengths, _SHORTEST**2) if exact_cosine else lengths + _TINY
+        inverse = jax.lax.rsqrt(floored)
         products *= inverse[:, None] * inverse
     return jnp.average((products**2).mean(2), -1, weights)
 
 
 def diversity_loss(
-    gradients: jax.Array, *, normalise: bool = True, weights: jax.Array | None = None
+    gradients: jax.Array,
+    *,
+    normalise: bool = True,
+    exact_cosine: bool = False,
+    weights: jax.Array | None = None,
 ) -> jax.Array:
     """(1/N) Σₙ Σ_{i≠j} c(n, i, j)², averaged over the batch, from `head_gradients`.
 
-    The poster has `normalise=False`; the code of arXiv 2308.16274 has `normalise=True`.
+    The poster has `normalise=False`. The code of arXiv 2308.16274 has `normalise=True` and
+    `exact_cosine=True`.
     """
-    similarity = head_similarity(gradients, normalise=normalise, weights=weights)
+    similarity = head_similarity(
+        gradients, normalise=normalise, exact_cosine=exact_cosine, weights=weights
+    )
     return (similarity * (1 - jnp.eye(len(similarity)))).sum()
 
 

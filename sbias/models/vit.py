@@ -29,6 +29,7 @@ class ViT(nn.Module):
     mlp_width: int | None = None  # 2 × width unless given
     # Without this residual, all that the outputs know has passed through the last block's heads.
     last_residual: bool = False
+    exact_gelu: bool = False  # PyTorch's default; stored models have the tanh approximation
 
     def __post_init__(self) -> None:
         for name in ("outputs", "depth", "width", "heads", "head_dim", "mlp_width"):
@@ -174,7 +175,7 @@ class ViT(nn.Module):
         mixed = layers.dense(block["output"], heads.reshape(-1, *heads.shape[2:]))
         if layer < self.depth - 1 or self.last_residual:
             mixed += tokens[:, : mixed.shape[1]]
-        return mixed + layers.mlp(block, mixed)
+        return mixed + layers.mlp(block, mixed, self.exact_gelu)
 
 
 def _read_out(weights: Weights, tokens: jax.Array) -> jax.Array:

@@ -66,8 +66,9 @@ def norm(weights: Weights, x: jax.Array) -> jax.Array:
     return (flat * weights["scale"][:, None] + weights["bias"][:, None]).reshape(x.shape)
 
 
-def mlp(block: Weights, x: jax.Array) -> jax.Array:
-    return dense(block["mlp_out"], jax.nn.gelu(dense(block["mlp_in"], norm(block["mlp_norm"], x))))
+def mlp(block: Weights, x: jax.Array, exact_gelu: bool) -> jax.Array:
+    hidden = dense(block["mlp_in"], norm(block["mlp_norm"], x))
+    return dense(block["mlp_out"], jax.nn.gelu(hidden, approximate=not exact_gelu))
 
 
 def attend(block: Weights, x: jax.Array) -> tuple[jax.Array, PullBack]:

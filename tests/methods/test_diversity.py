@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -38,14 +39,26 @@ def test_orthogonal_heads_cost_nothing_and_parallel_ones_one_per_ordered_pair():
     assert diversity_loss(parallel) == pytest.approx(6, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("length", "exact_cosine", "squared_cosine"),
+    [(1e-8, False, 0.5), (1e-8, True, 1), (2e-12, True, 1), (1e-13, True, 0.01)],
+)
+def test_the_cosine_of_a_short_gradient_fades(length, exact_cosine, squared_cosine):
+    parallel = np.float32([length, 1]).reshape(1, 2, 1, 1)
+    loss = diversity_loss(parallel, exact_cosine=exact_cosine)
+    assert loss == pytest.approx(2 * squared_cosine, rel=1e-4)
+
+
+@pytest.mark.parametrize("exact_cosine", [False, True])
 @pytest.mark.parametrize("scale", [0.0, 1e-30, 1e-12, 1e-8])
-def test_vanishing_gradients_give_no_nan(scale):
+def test_vanishing_gradients_give_no_nan(scale, exact_cosine):
     gradients = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
     gradients[:, :2] *= scale
-    loss, derivative = jax.jit(jax.value_and_grad(diversity_loss))(gradients)
+    penalty = functools.partial(diversity_loss, exact_cosine=exact_cosine)
+    loss, derivative = jax.jit(jax.value_and_grad(penalty))(gradients)
     assert np.isfinite(derivative).all()
     assert 0 <= loss <= 6
-    assert scale > 1e-20 or loss == 0
+    assert scale > 1e-20 or loss < 1e-30
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 from sbias.errors import UserError
 from sbias.models.vit import ViT
@@ -53,7 +53,10 @@ def textbook(model, variables, images, mask, inputs_of=None, xp=np):
         mixed = dense(block["output"], xp.concatenate(heads, -1))
         tokens = mixed + tokens * (layer < model.depth - 1 or model.last_residual)
         hidden = dense(block["mlp_in"], norm(block["mlp_norm"], tokens))
-        hidden *= (1 + xp.tanh(np.sqrt(2 / np.pi) * (hidden + 0.044715 * hidden**3))) / 2
+        if model.exact_gelu:
+            hidden *= ndtr(hidden)
+        else:
+            hidden *= (1 + xp.tanh(np.sqrt(2 / np.pi) * (hidden + 0.044715 * hidden**3))) / 2
         tokens += dense(block["mlp_out"], hidden)
     return dense(params["readout"], norm(params["final_norm"], tokens[:, 0])), maps
 
@@ -84,6 +87,17 @@ def test_masked_outputs_and_attention_match_a_textbook_vit(model, batch):
     expected, maps = textbook(model, variables, images, mask)
     np.testing.assert_allclose(outputs, expected, atol=1e-4)
     np.testing.assert_allclose(attention, np.stack(maps[: model.heads], 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("exact_gelu", [False, True])
+def test_each_gelu_is_the_one_asked_for(exact_gelu):
+    model = ViT(3, depth=1, width=6, heads=2, patch=2, exact_gelu=exact_gelu)
+    images = draw_images(2).astype(float)
+    with jax.enable_x64():  # the two differ by less than other tests' tolerance
+        variables = jax.tree.map(np.float64, random_variables(model, images))
+        outputs = jax.jit(model.apply)(variables, images)
+    expected, _ = textbook(model, variables, images, np.ones((1, 2)))
+    np.testing.assert_allclose(outputs, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("layer", [0, -1])

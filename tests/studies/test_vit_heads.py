@@ -144,6 +144,13 @@ def test_variants_change_one_thing_and_the_poster_formula_shares_the_control():
         assert job.knobs["weight"] == weight
 
 
+@pytest.mark.parametrize("fields", [{}, {"model.exact_gelu": True, "loss.exact_cosine": True}])
+def test_the_follow_ups_arithmetic_is_used_only_when_asked_for(fields):
+    asked = study(**fields)
+    learner = asked.job(asked.cells()[1], 0).learner
+    assert learner.model.exact_gelu == learner.exact_cosine == bool(fields)
+
+
 def test_a_gain_that_comes_from_the_rate_is_told_from_one_of_the_loss():
     accuracies = {
         ("biased", 0.0): 0.8,

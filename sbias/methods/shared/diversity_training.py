@@ -23,6 +23,7 @@ class DiverseClassifier(Classifier):
     layer: int = -1
     normalise: bool = True
     top: str = "logit"
+    exact_cosine: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,7 +40,10 @@ class DiverseClassifier(Classifier):
             self.model, variables, batch.images, layer=self.layer, top=self.top
         )
         penalty = diversity.diversity_loss(
-            gradients, normalise=self.normalise, weights=batch.weights
+            gradients,
+            normalise=self.normalise,
+            exact_cosine=self.exact_cosine,
+            weights=batch.weights,
         )
         labels = jax.nn.one_hot(batch.examples.label, logits.shape[-1])
         error = batch.mean(optax.softmax_cross_entropy(logits, labels))

@@ -67,7 +67,7 @@ class HeadSelector(DiverseClassifier):
         everyone = jnp.ones(data.train.size, bool)
         return flips | {
             "train_shares": evaluation.count_by_group(data, data.train, everyone) / len(everyone),
-            "similarity": diversity.head_similarity(gradients),
+            "similarity": diversity.head_similarity(gradients, exact_cosine=self.exact_cosine),
             "attention": jnp.asarray(attention)[:SAMPLES],
         }
 

@@ -72,7 +72,7 @@ class VitHeads(GridStudy):
             self.question = _OWN_QUESTION
         model = model.clone(outputs=len(self._images.class_names))
         model.grid(*self._images.pool.shape[1:3])
-        form = {"normalise": config.loss.normalise, "top": config.loss.top}
+        form = {name: config.loss[name] for name in ("normalise", "top", "exact_cosine")}
         self._learner = main = HeadSelector(
             model, **task.training.settings(), **config.heads, **form
         )
