@@ -72,6 +72,7 @@ def test_alpha_blends_the_drawn_frame_into_the_digit(framed):
     np.testing.assert_allclose(images[:, -1, 5], expected, atol=1e-6)
     blend = 0.75 * digits + 0.25 * images
     np.testing.assert_allclose(faint.images(framed.pool, faint.val), blend, atol=1e-6)
+    assert full.images(framed.pool, full.val.take(slice(0))).shape == (0, 28, 28, 3)
 
 
 def test_a_key_belongs_to_the_image_alone(framed):
@@ -210,11 +211,15 @@ def test_the_command_of_a_bias(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_command_of_a_rule():
-    spec, fields = as_documented(1, {"k": "30,10"})
+    spec, fields = as_documented(1, {"k": "30,10,5", "seeds": "0,1,2"})
     results = sbias.run(spec, workdir="run", overrides=fields)
-    assert {row.cell["k"] for row in select(results.rows, arm="elitist")} == {10, 30}
+    assert {row.cell["k"] for row in select(results.rows, arm="elitist")} == {5, 10, 30}
     assert Path("run/figures/k.png").is_file()
-    assert "Your rule elitist scores" in Path("run/report.html").read_text(encoding="utf-8")
+    assert "Your rule elitist scores" in results.summary
+    ours, theirs = (
+        find(results.rows, selection="val", arm=arm, k=30).mean for arm in ("elitist", "evolution")
+    )
+    assert f"gain over evolution is {100 * (ours - theirs):+.1f} points" in results.summary
     results.model(arm="elitist", k=10).save("model")
     assert sbias.load_model("model").class_names == ("two", "six")
 

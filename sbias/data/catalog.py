@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sbias.data import digit_sets, photo_set, planting
 from sbias.data.drawing import Drawing
 from sbias.data.entries import Catalog, Choices, Entry
@@ -55,11 +57,16 @@ def load_sources(
 
 
 def load_planted(
-    names: Sequence[str], bias: planting.Bias | Drawing, directory: str = "", **fields: Any
+    names: Sequence[str],
+    bias: planting.Bias | Drawing,
+    directory: str = "",
+    side_multiple: int = 1,
+    **fields: Any,
 ) -> Catalog:
     """The first set of digits in `names`, as the source "own", with `bias` in place of its own.
 
-    Each seed has the same examples and attributes as without `bias`.
+    Each seed has the same examples and attributes as without `bias`. The digits are padded with
+    black until their sides are multiples of `side_multiple`.
     """
     digits = [name for name, entry in DATASETS.items() if entry.load is digit_sets.load]
     name = next((name for name in names if name in digits), None)
@@ -71,10 +78,13 @@ def load_planted(
     choices = Choices([name], directory, **fields)
     found = digit_sets.load({OWN: DATASETS[name]._replace(title="MNIST")}, choices)
     plain = found.sources[OWN]
-    plant = planting.plant(bias, len(plain.class_names), plain.pool)
+    lacking = (-side % side_multiple for side in plain.pool.shape[1:3])
+    pool = np.pad(plain.pool, [(0, 0), *((n // 2, n - n // 2) for n in lacking), (0, 0)])
+    plant = planting.plant(bias, len(plain.class_names), pool)
     source = dataclasses.replace(
         plain,
         title=f"{plain.title} with a planted {plant.title}",
+        pool=pool,
         attribute_names=plant.names,
         group_names=tuple(
             f"{label} {plant.preposition} {attribute}"
@@ -86,7 +96,7 @@ def load_planted(
         ),
         has_own_look=isinstance(bias, Drawing),
     )
-    note = f"The run has one data set: the digits of {name}, with data.plant as their only bias."
+    note = f"The only data set is {source.title}: the examples of {name}, without their usual bias."
     notes = [note, *found.notes, *_cap_notes(choices)]
     return dataclasses.replace(found, sources={OWN: source}, notes=notes)
 

@@ -19,6 +19,8 @@ def renderer(drawing: Drawing) -> Render:
 
     @jax.jit  # reports and frozen features draw outside the training loop
     def render(pixels: Any, examples: Split, look: Any) -> jax.Array:
+        if not len(pixels):  # a report samples every group, also an empty one
+            return as_rgb(pixels.astype(jnp.float32))
         images, keys = arguments(pixels)
         drawn = jax.vmap(drawing.draw)(images, examples.attribute, keys).astype(jnp.float32)
         return images + look["alpha"] * (jnp.clip(drawn, 0, 1) - images)

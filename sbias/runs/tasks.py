@@ -167,7 +167,8 @@ def _load_built_in(
         }
         bias = drawing or Bias(plant, *(fields[name] for name in Bias._fields[1:]))
         # A study that names no data set builds its own, unless it is handed one.
-        return load_planted(request.datasets or DIGIT_SETS, bias, fields["dir"], **choices)
+        names = request.datasets or DIGIT_SETS
+        return load_planted(names, bias, fields["dir"], request.side_multiple, **choices)
     return (
         load_sources(request.datasets, options.pop("dir"), **options) if request.datasets else None
     )

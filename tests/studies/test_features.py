@@ -170,6 +170,7 @@ def test_features_show_a_planted_attribute_and_follow_the_seeds(passed):
         encoded.dataset(0)
 
 
+@pytest.mark.slow
 def test_features_follow_a_function_that_treats_each_image_differently(passed, folder):
     """The edit changes dark images only, so it does not show on a picture of noise."""
     for factor in (1, 0.5):

@@ -105,6 +105,8 @@ def _against_k(view: View, lines: Labelled) -> list[Picture]:
         log_x=True,
         levels=list(labelled(cell for cell in view.cells if "k" not in cell)),
     )
+    for ax in views.axes_of(picture):
+        ax.set_xticks(sizes, [str(k) for k in sizes])
     return [picture]
 
 
