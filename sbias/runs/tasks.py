@@ -125,7 +125,7 @@ def _with_data(task: Task, backbone: Backbone, fields: dict[str, Any], request: 
         "This study trains models of its own. Unset data.prediction, or run audit or discover.",
     )
     function = own_bias.load(fields.get("plant", ""))
-    drawing = function and Drawing(function.name, function.call)
+    drawing = Drawing(function.name, function.call) if function else None
     if fields.get("path"):
         if backbone.is_frozen:  # pixels are then read once, so they stay on disk
             fields = fields | {"resident_mb": fields.get("resident_mb") or 1}
