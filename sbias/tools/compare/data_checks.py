@@ -71,7 +71,7 @@ def _unmeasured(
     fixes = ["add such validation examples"]
     if condition.source.given_splits is not None and (condition.source.given_splits == 1).any():
         fixes.append("cut new splits with --config.data.split_column=none")
-    elif condition.task.own:
+    elif condition.source.labels is not None:  # the user's own examples
         fixes.append("raise --config.data.val_share")
     data = condition.dataset(seeds[0])
     if rule.sets == selection.GROUPS and data.num_attributes > 2:

@@ -80,20 +80,20 @@ def _flags(config: ConfigDict, fields: Mapping[str, object], with_model: bool) -
         for field, value in fields.items()
     ]
     models = (config.model.path, config.model.baseline) if with_model else ()
-    runs_code = any(map(plugins.is_spec, [config.data.path, *models]))
+    runs_code = any(map(plugins.is_spec, [config.data.path, config.data.plant, *models]))
     return [*flags, "--trust_code"] if runs_code else flags
 
 
 def _same_run(config: ConfigDict, workdir: Path, text: str, fields: Mapping[str, object]) -> Step:
     """Nothing is computed again."""
-    if plugins.is_live(config.model.path) or plugins.is_live(config.data.path):
+    if any(map(plugins.is_live, (config.model.path, config.data.path, config.data.plant))):
         return Step(f"{text} repeat your call with overrides={fields}.", "")
     return Step(text, shlex.join([*_START, f"--workdir={workdir}", *_flags(config, fields, True)]))
 
 
 def mitigation(config: ConfigDict, workdir: Path) -> Step:
     text = "Train a model without the shortcut."
-    if plugins.is_live(config.data.path):
+    if plugins.is_live(config.data.path) or plugins.is_live(config.data.plant):
         return Step(f"{text} Call sbias.mitigate(results).", "")
     places = "--config=mitigate", f"--data_from={workdir}", f"--workdir={workdir / 'mitigate'}"
     return Step(text, shlex.join([*_START, *places, *_flags(config, {}, with_model=False)]))
