@@ -65,7 +65,8 @@ def _for_the_first(
         groups = _groups(config.data, source, first.suspect, workdir)
         text = f"See your model's accuracy and mistakes in each group of {first.suspect.id}."
         found.append(Step(text, _on_same_data(config, "audit", workdir, groups)))
-    is_fair = judge.is_users and all(result.relies.verdict == CLEARED for result in shown)
+    verdicts = [result.relies.verdict for result in shown]
+    is_fair = judge.is_users and verdicts[0] == CLEARED and FOUND not in verdicts
     if source.pool.shape[-1] and not is_fair:
         found.append(_removal(config, first, workdir))
         examples, conflicting = first.measured.examples, first.conflicting

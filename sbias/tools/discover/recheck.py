@@ -63,6 +63,9 @@ class Recheck(Searching):
     def _named(self, result: Result) -> Result:
         return dataclasses.replace(result, words=self._open[result.suspect.id].words)
 
+    def _summary(self, found: Sequence[Claim], ranked: Sequence[Result], models: Models) -> str:
+        return found[1].measured  # what the data holds is known already
+
     def _kept(self, ranked: Sequence[Result]) -> Suspects:
         relies = {result.suspect.id: result.relies.verdict for result in ranked}
         kept = [each.judged(relies.get(each.suspect.id, UNSETTLED)) for each in self._earlier.kept]

@@ -173,12 +173,10 @@ class Searching(GridStudy):
         except UserError as error:  # the search is done, and is useful without names
             notes.append(f"Suspects have pictures but no names. {error}")
         found, rows = self._claims(ranked, models), records.rows(self._seeds, examples, ranked)
-        suspects, summary = [records.entry(source, result) for result in ranked], found[0].measured
-        if ranked and ranked[0].is_shown:
-            summary = claims.headline(source, found, ranked[0], models.judge)
+        suspects = [records.entry(source, result) for result in ranked]
         sections = gallery.sections(ranked, data, edits)
         findings = Findings(
-            summary,
+            self._summary(found, ranked, models),
             rows,
             [claims.as_primary(found[0], suspects), *found[1:]],
             [report.table(source, ranked)],
@@ -196,6 +194,11 @@ class Searching(GridStudy):
             return findings
         changes = list(baseline.of_suspects(source, ranked, edits, models.baseline, examples[0]))
         return baseline.added(findings, self.task, self._seeds, changes)
+
+    def _summary(self, found: Sequence[Claim], ranked: Sequence[Result], models: Models) -> str:
+        if ranked and ranked[0].is_shown:
+            return claims.headline(self._source, found, ranked[0], models.judge)
+        return found[0].measured
 
     def _kept(self, ranked: Sequence[Result]) -> Suspects:
         source, data = self._source, list(self._seed_data.values())

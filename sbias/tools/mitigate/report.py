@@ -255,7 +255,7 @@ def _plots(rows: Sequence[Row]) -> list[Picture]:
     }
     caption = "On the test split. Large dots are means over seeds, and bars are 95% intervals."
     shown = (
-        ("reliance", "Reliance before and after", effects, "Reliance"),
+        ("reliance", "Reliance before and after", effects, "Reliance, points"),
         ("accuracy", "Accuracy before and after", accuracies, "Test accuracy"),
     )
     return [
