@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 _WARNING = re.compile(r"^Warning|diverged|figures do not apply")
 # Notes on the user's data are shown unless they are listed here, so that a new one is never missed.
 _ROUTINE = re.compile(
-    r"^(Images by |Model: |The model is a strongly |Each seed cuts |Correlation and α "
-    r"|Every method gets |The published claims )| sees the images of "
+    r"^(Images by |Model: |The model is a strongly |Each seed cuts |All seeds cut "
+    r"|Correlation and α |Every method gets |The published claims )| sees the images of "
 )
 
 

@@ -18,7 +18,7 @@ from sbias.tools.compare.entries import winner
 from sbias.tools.discover import baseline, records, region_pictures, sentences
 from sbias.tools.discover.kept import Suspects
 from sbias.tools.discover.ranking import Result
-from sbias.tools.discover.suspects import CLEARED
+from sbias.tools.discover.suspects import CLEARED, FOUND, UNSETTLED
 from sbias.tools.discover.verdicts import ERASE, GAP, PASTE
 from sbias.tools.mitigate import measures, removal
 from sbias.tools.mitigate.measures import ACCURACY, ARMS, WORST, WORST_EDITED, Grouped, Measured
@@ -35,15 +35,23 @@ _METRICS = {
 _HOW = {PASTE: "pasted in", ERASE: "erased", GAP: "accuracy gap"}
 _MOST_GROUPS, _MOST_SHOWN = 16, 2
 _CAPTION = (
-    "On the test split, which no round saw, with 95% intervals. Before is standard training (ERM) "
+    "Of the first seed, on the test split, with 95% intervals. Before is standard training (ERM) "
     "with the same backbone, on the unedited images. Reliance is in points. For a region, it is "
-    "the change in predictions under that edit, less the change under a control edit. For other "
-    "suspects, it is the accuracy on bias-aligned images minus that on bias-conflicting ones. "
-    "A group is a class with one value of each removed suspect. "
-    "Ordinary accuracy may fall, because the shortcut also helps on a test split that has it."
+    "how far that edit moves predictions towards the region's class, less the same for a control "
+    "edit beside the region. Below 0, the control moved them further, and that is no reliance. "
+    "For other suspects, it is the accuracy on bias-aligned images minus that on bias-conflicting "
+    "ones. A group is a class with one value of each removed suspect. Ordinary accuracy may fall, "
+    "because the shortcut also helps on a test split that has it."
 )
+_ANSWERS = {FOUND: "yes", CLEARED: "no", UNSETTLED: UNSETTLED}
+_KNOBS = {"pairing": "λ", "added_decay": "weight decay", "rate_factor": "learning rate factor"}
+_BEFORE_DEPLOYING = {
+    "neutral": "To settle the verdict, add test images that have the open suspect, or decide on a "
+    "suspect that is not settled with suspect.accept or suspect.reject.",
+    "bad": "The new model still relies on a shortcut. The table of suspects says what was done.",
+}
 _STEPS = [
-    Step('Deploy it: sbias.load_model(WORKDIR).export("model.onnx") writes one ONNX file.', ""),
+    Step('To deploy: sbias.load_model(WORKDIR).export("model.onnx") writes one ONNX file.', ""),
     Step(
         'Or train your own network on the edited data: sbias.write_dataset(WORKDIR, "folder").', ""
     ),
@@ -87,7 +95,9 @@ class Report:
             sections,
             self._notes(),
             suspects=[self._entry(result, first) for result in self.ranked],
-            steps=_STEPS,
+            steps=[Step(_BEFORE_DEPLOYING[claim.tone], ""), *_STEPS]
+            if claim.tone != "good"
+            else _STEPS,
         )
 
     @property
@@ -100,10 +110,9 @@ class Report:
         removed = " and ".join(self.removed)
         told = [f"{claim.answer}: the new model was trained without {removed}{state}."]
         if first.effects:
-            most = max(first.effects, key=lambda each: each.before.value).id
-            own = [each for each in first.effects if each.id == most]
-            before, after = 100 * np.max([(e.before.value, e.after.value) for e in own], 0)
-            told.append(f"Reliance on {most} goes from {before:z.0f} to {after:z.0f} points.")
+            most = max(first.effects, key=lambda each: each.before.value)
+            before, after = 100 * most.before.value, 100 * most.after.value
+            told.append(f"Reliance on {most.id} goes from {before:z.0f} to {after:z.0f} points.")
         worst, edits = first.edited or first.groups, " on edited images" if first.edited else ""
         told.append(
             f"Worst-group accuracy{edits} goes from {worst.worst(0).value:.0%} to "
@@ -148,12 +157,16 @@ class Report:
             return f"Left. {removal.obstacle(kept, self._last.reuse) or unneeded}"
 
         body = [
-            [sentences.short_title(source, r), r.shortcut.verdict, action(r), r.relies.verdict]
+            [
+                sentences.short_title(source, r),
+                _ANSWERS[r.shortcut.verdict],
+                action(r),
+                _ANSWERS[r.relies.verdict],
+            ]
             for r in self.ranked
         ]
-        header = ["Suspect", "Shortcut", "What was done", "The new model relies on it"]
-        caption = "In both verdicts, found means yes and cleared means no."
-        return Table("Suspects", header, body, caption)
+        header = ["Suspect", "Is it a shortcut?", "What was done", "Does the new model rely on it?"]
+        return Table("Suspects", header, body)
 
     def _edits(self) -> list[Section]:
         edited = self._last.edited
@@ -196,7 +209,9 @@ class Report:
                     [
                         str(number or "Before"),
                         METHODS[run.cell["arm"]].title,
-                        ", ".join(f"{name}={value:g}" for name, value in knobs.items()),
+                        ", ".join(
+                            f"{_KNOBS.get(name, name)} {value:g}" for name, value in knobs.items()
+                        ),
                         f"{run.record.chosen['val_scores'].max():.1%}",
                         "chosen" if run is each.chosen(seed) else "",
                     ]

@@ -76,6 +76,7 @@ class Mitigate(Study):
         )
         task.backbone.to_train(self._source)  # refuses one that cannot read these images
         notes = [note for note in self.data.notes if note != NO_ATTRIBUTE]
+        notes = [note.replace("Each seed cuts", "All seeds cut the same") for note in notes]
         self.data = dataclasses.replace(self.data, notes=notes).covering(task.backbone.digest)
 
     @property
