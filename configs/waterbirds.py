@@ -4,7 +4,7 @@
 
 smoke  2 seeds of 2 methods, with a one-layer CNN on a few hundred images; no download
 quick  5 seeds and 2 trials of the main methods
-paper  5 seeds and 8 trials of every method
+paper  5 seeds and 8 trials of every method; for the base variants, 15 trials of six methods
 
 The first run with a backbone computes its features. Without `data.path`, two methods rehearse
 on Color MNIST with a small CNN. See docs/waterbirds.md.
@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 from sbias import UserError, defaults
 
-RESNET, DINOV2 = "microsoft/resnet-50", "facebook/dinov2-small"
+RESNET, DINOV2, BASE = "microsoft/resnet-50", "facebook/dinov2-small", "facebook/dinov2-base"
 
 GROUP_FREE = ("erm", "class_balanced", "jtt", "lff", "afr", "spectral_decoupling", "xrm")
 INFERRED = ("weak_groups", "patch_groups")
@@ -42,13 +42,29 @@ _UNLABELLED = _LABELLED | {
     "arms": GROUP_FREE + INFERRED,
     "tuning.rule": "inferred_group_mean_accuracy",
 }
+# The larger backbone gets the strongest methods, and wider grids.
+_WIDE = {
+    "model.backbone": BASE,
+    "model.weak_backbone": "",
+    "train.schedule": "cosine",
+    "tuning.rate_factors": (0.3, 1.0, 0.1, 3.0),
+    "tuning.weight_decays": (0.5, 0.1, 2.0, 0.02, 8.0),
+}
 VARIANTS = {
     "resnet50": _LABELLED
     | {"arms": GROUP_FREE + WITH_GROUPS, "model.backbone": RESNET, "model.weak_backbone": ""},
     "dinov2": _LABELLED,
     "dinov2_no_groups": _UNLABELLED,
     "dinov2_biased_val": _UNLABELLED | {"tuning.validation": "from_train"},
+    "base": _LABELLED
+    | _WIDE
+    | {"arms": ("erm", "patch_groups", "group_balanced", "group_dro", "leace", "dfr")},
+    "base_biased_val": _UNLABELLED
+    | _WIDE
+    | {"arms": ("erm", "class_balanced", "jtt", "afr", "xrm", "patch_groups")}
+    | {"tuning.validation": "from_train"},
 }
+_MORE = ("group_dro:step_size=0.001", "group_dro:step_size=3", "dfr:c=3", "dfr:c=10")
 
 
 def get_config(preset: str = "quick") -> ConfigDict:
@@ -84,5 +100,8 @@ def variant_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     if preset == "quick":
         arms = tuple(arm for arm in chosen["arms"] if arm in MAIN)
         chosen = chosen | {"arms": arms, "model.weak_backbone": ""}
+    elif variant.startswith("base"):
+        more = tuple(each for each in _MORE if each.partition(":")[0] in chosen["arms"])
+        chosen = chosen | {"tuning.trials": 15, "tuning.more": more}
     # Balanced probes want large decays, by cross-validation inside the training split.
-    return chosen | {"tuning.weight_decays": (0.5, 0.1, 2.0, 0.0)}
+    return {"tuning.weight_decays": (0.5, 0.1, 2.0, 0.0)} | chosen

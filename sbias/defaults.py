@@ -130,6 +130,7 @@ def add_tuning(config: ConfigDict, trials: int) -> None:
     # Every method tries the same pairs of learning rate and weight decay, in this order.
     config.tuning.rate_factors = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03)  # times train.learning_rate
     config.tuning.weight_decays = (0.0, 1e-3, 0.1, 1e-2)  # plus train.weight_decay
+    config.tuning.more = ()  # widens a method's own grid, as in "dfr:c=3"
     config.tuning.rule = "group_mean_accuracy"  # "worst_class_accuracy" needs no group labels
     config.tuning.validation = "given"  # "from_train" sets own data's validation split aside
 

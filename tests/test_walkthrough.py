@@ -31,10 +31,11 @@ def network():
     import torch
 
     def transform(image):
-        return torch.tensor(np.array(image)).float() / 128 - 0.7
+        return (torch.tensor(np.array(image)).permute(2, 0, 1) - 95.0) / 8
 
     torch.manual_seed(0)
-    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 32 * 3, 2))
+    layers = torch.nn.AvgPool2d(4), torch.nn.Flatten(), torch.nn.Linear(8 * 8 * 3, 2)
+    net = torch.nn.Sequential(*layers)
     return {"net": net, "transform": transform}
 
 

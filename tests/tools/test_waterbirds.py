@@ -95,6 +95,17 @@ def test_the_methods_get_the_vits_masked_tokens_and_its_patch_mean(study):
     assert compare.task.backbone.patch_columns == slice(width, None)
 
 
+def test_more_settings_widen_a_methods_own_grid(study):
+    def tried(*more):
+        loaded = study(arms="dfr", **{"tuning.trials": 20, "tuning.more": more})
+        return [setting["c"] for setting in loaded.arm(loaded.cells()[0]).trials]
+
+    assert tried("dfr:c=3", "group_dro:step_size=9") == [*tried(), 3]
+    for text, cause in (("dfr:C=3", "dfr has: c"), ("dfr:c=x", "KNOB=VALUE"), ("drf:c=3", "'drf'")):
+        with pytest.raises(UserError, match=cause):
+            tried(text)
+
+
 def test_methods_for_features_decline_on_pixels(study):
     arms = "xrm,weak_groups,patch_groups,lottery,last_heads"
     with pytest.raises(UserError, match=r"(?s)frozen features.*mean patch token.*class token"):

@@ -65,6 +65,8 @@ class Compare(GridStudy):
         self._tuning = self.tuning_class.of(config)
         methods = [_method(arm) for arm in config.arms]
         check_list("arms", [method.name for method in methods])
+        for name in (text.rpartition(":")[0] for text in self._tuning.more):
+            check_list("tuning.more", [name], [*METHODS, *(method.name for method in methods)])
         self.methods = {method.name: method for method in methods}
         code = [plugins.source_digest(arm) for arm in config.arms if plugins.is_spec(arm)]
         self.data = self.data.covering(task.backbone.digest, *code)
