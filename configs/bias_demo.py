@@ -16,6 +16,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     epochs = defaults.by_preset(preset, smoke=2, quick=10, paper=20)
     config = defaults.thesis_config("bias_demo", preset, defaults.train_config(epochs, "sgd", 0.01))
     defaults.add_photographs(config)
+    defaults.add_looks(config)
     config.datasets = ("color_mnist", "shape_mnist", "texture_mnist", "two_bin_mnist")
     if preset != "smoke":
         config.datasets += ("cats_and_dogs",)

@@ -17,6 +17,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config = defaults.thesis_config(
         "evo_heads", preset, defaults.train_config(epochs, "adam", 1e-6)
     )
+    defaults.add_looks(config)
     config.train.erm_learning_rate = 1e-3
     config.dataset = "color_mnist"
     config.data.test_on_unused = False  # also test on the training digits that a seed leaves out

@@ -15,6 +15,7 @@ from sbias import defaults
 def get_config(preset: str = "quick") -> ConfigDict:
     epochs = defaults.by_preset(preset, smoke=2, quick=3, paper=10)
     config = defaults.thesis_config("lottery", preset, defaults.train_config(epochs, "adam", 1e-3))
+    defaults.add_looks(config)
     config.datasets = ("color_mnist", "two_bin_mnist")
     config.data.test_on_unused = False  # also test on the training digits that a seed leaves out
     # s/p: s levels that each remove the share p of the remaining weights

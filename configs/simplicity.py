@@ -20,6 +20,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     train = defaults.train_config(epochs, "adam", 3e-3 if preset == "paper" else 1e-2)
     config = defaults.thesis_config("simplicity", preset, train)
     defaults.add_photographs(config)
+    defaults.add_looks(config)
     config.datasets = ("color_mnist", "two_bin_mnist", "cats_and_dogs")
     config.train.curve_examples = 4096 if preset == "paper" else 512
     config.train.curve_test_examples = 256  # behind each point of a curve; 0: all

@@ -194,6 +194,11 @@ def add_earlier_suspects(config: ConfigDict) -> None:
     config.suspect.reject = ()  # and of those that are part of it
 
 
+def add_looks(config: ConfigDict) -> None:
+    """For a study whose claims may be tested again after an inconclusive run."""
+    config.looks = 1  # the runs that test them, this one included; they share the risk of error
+
+
 def add_photographs(config: ConfigDict) -> None:
     """The fields of a study that also runs on Cats and Dogs."""
     config.data.photos = ""  # a zip or folder; "": look in data.dir

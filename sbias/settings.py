@@ -191,5 +191,5 @@ def _check_ranges(config: ConfigDict) -> None:
     require(not wrong, f"seeds must be whole numbers from 0 to 2**32 - 1; got {wrong[:10]}.")
     repeated = sorted(seed for seed, count in collections.Counter(seeds).items() if count > 1)
     require(not repeated, f"seeds has repeated ids {repeated[:10]}; give each seed once.")
-    epochs = fields.get("train.epochs", 1)
-    require(epochs >= 1, f"train.epochs must be at least 1; got {epochs}.")
+    for field in ("train.epochs", "looks"):
+        require(fields.get(field, 1) >= 1, f"{field} must be at least 1; got {fields.get(field)}.")

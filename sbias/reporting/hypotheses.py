@@ -146,19 +146,25 @@ class Hypothesis:
         return INCONCLUSIVE if self.obstacle else self.condition.verdict(risk)
 
 
-def judge(hypotheses: Iterable[Hypothesis]) -> list[Claim]:
-    """The claims of one run. Give them all at once: the primary ones share their risk of error."""
-    hypotheses = list(hypotheses)
-    risks = iter(_holm([each for each in hypotheses if each.primary]))
-    return [_claim(each, next(risks) if each.primary else RISK) for each in hypotheses]
+def judge(hypotheses: Iterable[Hypothesis], looks: int = 1) -> list[Claim]:
+    """The claims of one run. Give them all at once: the primary ones share their risk of error.
+
+    `looks` counts the runs that test the same claims, which share that risk equally too.
+    """
+    hypotheses, risk = list(hypotheses), RISK / looks
+    if looks > 1:
+        shared = f" The 5% risk of error is divided among {looks} runs that test this claim."
+        hypotheses = [dataclasses.replace(each, rule=each.rule + shared) for each in hypotheses]
+    risks = iter(_holm([each for each in hypotheses if each.primary], risk))
+    return [_claim(each, next(risks) if each.primary else risk) for each in hypotheses]
 
 
-def _holm(family: Sequence[Hypothesis]) -> list[float]:
-    """Holm's method: each claim's error rate. The inconclusive claims share the 5% equally."""
-    risks, unsettled = [RISK] * len(family), list(range(len(family)))
+def _holm(family: Sequence[Hypothesis], risk: float) -> list[float]:
+    """Holm's method: each claim's error rate. The inconclusive claims share `risk` equally."""
+    risks, unsettled = [risk] * len(family), list(range(len(family)))
     while unsettled:
         for index in unsettled:
-            risks[index] = RISK / len(unsettled)
+            risks[index] = risk / len(unsettled)
         left = [i for i in unsettled if family[i].verdict(risks[i]) == INCONCLUSIVE]
         unsettled = left if left != unsettled else []
     return risks

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from sbias.methods.registry import METHODS
-from sbias.reporting.hypotheses import judge
+from sbias.reporting.hypotheses import Above, Hypothesis, judge
+from sbias.reporting.preconditions import NO_SHORTCUT, NOT_LEARNED, nothing_to_mitigate
 from sbias.reporting.results import Row
 from sbias.reporting.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED
 from sbias.studies.ours.few_labels import claims as few_labels
@@ -42,8 +44,9 @@ def verdicts(claims):
         (1.0, 0.5, 0.98, YES, YES),
         (0.9, 0.5, 0.98, NO, YES),
         (1.0, 0.9, 0.9, NO, NO),
-        (1.0, wide(0.5), 0.52, OPEN, OPEN),
-        (wide(0.99, 0.01), 0.5, 0.4, OPEN, NO),
+        (1.0, wide(0.6), 0.66, OPEN, OPEN),
+        (wide(0.99, 0.01), 0.5, 0.9, OPEN, YES),
+        (1.0, 0.5, 0.64, OPEN, YES),  # at chance, but the task is too hard for this CNN
     ],
 )
 def test_bias_demo(train, test, twin, shortcut, control):
@@ -136,6 +139,7 @@ def test_irm_cmnist(arm, published, offset, full_size, verdict):
 def test_lottery(peak, epoch, last, control, early, beats):
     depths = {"2/0.5": {"level": 2, "factor": 0.5}, "4/0.5": {"level": 4, "factor": 0.5}}
     rows = [row(control, selection=rule, dataset="d", arm="dense") for rule in ("val", "oracle")]
+    rows += [row(0.5, dataset="d", arm="dense"), row(0.99, dataset="d", arm="unbiased", level=0)]
     for depth in depths.values():
         ticket = {"dataset": "d", "arm": "ticket", **depth}
         rows += [row(last, **ticket), row(epoch, "epoch", "val", "val", **ticket)]
@@ -156,12 +160,17 @@ def test_simplicity(biased, unbiased, at_least, more):
     assert simplicity_verdicts(biased, unbiased) == [at_least, more]
 
 
-def simplicity_verdicts(*levels, cut_short=((), ())):
+def simplicity_verdicts(*levels, cut_short=((), ()), control=0.99):
     twins = [
         Survival(row(s, "simplicity", dataset="color_mnist", scope="layer"), seeds)
         for s, seeds in zip(levels, cut_short, strict=True)
     ]
-    return [claim.verdict for claim in judge(simplicity.hypotheses(twins, "Color"))]
+    rows = [row(control, dataset="color_mnist", arm="unbiased", level=0)]
+    return [claim.verdict for claim in judge(simplicity.hypotheses(rows, twins, "Color"))]
+
+
+def test_simplicity_is_not_judged_on_a_task_that_is_not_learned():
+    assert simplicity_verdicts(7, 5, control=0.6) == [OPEN, OPEN]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +210,9 @@ def test_cartpole(good, poor, follows, verdict):
         cell = {"arm": "biased", "dot": "random", "heads": "all"}
         rows.append(row(follows, "follow_rate", "test", rule, **cell))
     found = verdicts(cartpole.claims(rows, [arm for arm, *_ in returns], selects=True))
-    assert len(found) == 12 and set(found.values()) == {verdict}
+    mitigations = {id for id in found if "helps" in id or "recover" in id}
+    assert len(found) == 12 and {found[id] for id in found.keys() - mitigations} == {verdict}
+    assert {found[id] for id in mitigations} == {YES if verdict == YES else OPEN}
 
 
 def test_the_search_picks_the_largest_shortfall_among_settings_that_learn():
@@ -241,3 +252,58 @@ def test_a_comparison_names_its_condition_lest_it_pass_for_a_repeat(datasets, en
     ]
     (claim,) = compare.claims(rows, {arm: METHODS[arm] for arm in ("erm", "dfr")}, [])
     assert claim.verdict == YES and claim.statement.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("erm", "verdict", "ending"),
+    [
+        ({"color_mnist": 0.9}, OPEN, "on Color MNIST at correlation 1."),
+        ({"color_mnist": 0.9, "two_bin_mnist": 0.5}, YES, "on Two-bin MNIST at correlation 1."),
+        ({"own": 0.9}, YES, "accuracy."),
+    ],
+)
+def test_a_comparison_on_our_data_is_judged_only_where_erm_fails(erm, verdict, ending):
+    rows = [
+        row(value, metric, split, "val", dataset=name, correlation=1.0, arm=arm)
+        for name in erm
+        for arm, value in {"erm": erm[name], "dfr": 0.99}.items()
+        for metric, split in (("worst_group_accuracy", "test"), ("accuracy", "val"))
+    ]
+    (claim,) = compare.claims(rows, {arm: METHODS[arm] for arm in ("erm", "dfr")}, [])
+    assert claim.verdict == verdict and claim.statement.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("erm", "control", "reason"),
+    [
+        (0.5, 0.65, ""),
+        (0.85, None, ""),
+        (0.3, 0.64, NOT_LEARNED),
+        (0.81, 0.95, NO_SHORTCUT),
+        (0.86, None, NO_SHORTCUT),
+    ],
+)
+def test_a_mitigation_needs_a_learnable_task_and_a_shortcut(erm, control, reason):
+    assert nothing_to_mitigate(erm, control).partition(":")[0] == reason
+
+
+def test_mitigations_are_not_judged_where_erm_does_well():
+    rows = [row(0.9, selection=rule, arm="erm") for rule in ("last", "val")]
+    rows += [row(0.99, selection=rule, arm="evolution", k=10) for rule in ("val", "oracle")]
+    found = evo_heads.claims(rows, ["erm", "evolution"], [10])[1:]
+    arms = {"distrust": 0.99, "val_only": 0.6, "erm": 0.9}
+    rows = [
+        row(value, dataset="color_mnist", arm=arm, labels=0 if arm == "erm" else 199)
+        for arm, value in arms.items()
+    ]
+    found += few_labels.claims(rows, {"color_mnist": "Digits"}, list(arms), 199)
+    assert len(found) == 5
+    assert all(c.verdict == OPEN and c.remark.startswith(NO_SHORTCUT) for c in found)
+
+
+@pytest.mark.parametrize("primary", [True, False])
+def test_a_second_look_halves_the_risk_of_error(primary):
+    gain = row(wide(0.14), "accuracy_difference")
+    assert 0.025 < stats.ttest_1samp(gain.values, 0).pvalue < 0.05
+    claim = Hypothesis("gain", "It helps.", "", "", Above(gain, by=0.05), primary=primary)
+    assert [judge([claim], looks)[0].verdict for looks in (1, 2)] == [YES, OPEN]

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from sbias.errors import UserError
+from sbias.reporting.preconditions import NO_CONTROL, NO_SHORTCUT
 from sbias.reporting.results import find
+from sbias.reporting.rows import Row
 from sbias.runner import load_study
 from sbias.settings import load_config
 from sbias.studies.poster.vit_heads import claims
@@ -105,12 +107,21 @@ def test_each_arm_chooses_on_its_own_validation_data():
         np.testing.assert_allclose(found, [value, np.nan], err_msg=f"{heads} {metric}")
 
 
+def ceiling(value):
+    cell = {"training": "unbiased", "correlation": 0.5, "weight": 0.0, "heads": "all"}
+    return [Row(cell, "accuracy", "test", "val", range(5), [value] * 5)]
+
+
 def test_verdicts_follow_the_paired_differences():
     rows = [
         row
         for weight, gain in ((0.0, 0), (1.0, 5))
         for row in vit_heads_rows.cell_rows([made_up(weight, seed, gain) for seed in range(5)])
     ]
+    for control, reason in (([], NO_CONTROL), (ceiling(0.8), NO_SHORTCUT)):
+        untestable = claims.claims(rows + control, JUDGED)
+        assert all(c.verdict == "inconclusive" and c.remark.startswith(reason) for c in untestable)
+    rows += ceiling(0.99)
     on_400 = {claim.id: claim.verdict for claim in claims.claims(rows, JUDGED)}
     assert on_400["loss_helps_selection_at_0.9"] == "inconclusive"  # too few for its 5 points
     rows = [dataclasses.replace(row, sampling=None) for row in rows]
@@ -164,6 +175,7 @@ def test_a_gain_that_comes_from_the_rate_is_told_from_one_of_the_loss():
         for (training, weight), value in accuracies.items()
         for row in vit_heads_rows.cell_rows([made_up(weight, s, 0, training) for s in range(5)])
     ]
+    rows += ceiling(0.99)
     train = {"learning_rate": 1e-3, "other_learning_rate": 1e-4}
     judged = claims.claims(rows, JUDGED | {"train": train, "loss": {"poster_weight": 9.0}})
     assert sum(claim.primary for claim in judged) == 3

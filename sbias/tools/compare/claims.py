@@ -12,6 +12,7 @@ from sbias.methods.tunable import Tunable
 from sbias.reporting import verdicts
 from sbias.reporting.hypotheses import Above, Hypothesis, all_of
 from sbias.reporting.hypotheses import judge as judge_together
+from sbias.reporting.preconditions import nothing_to_mitigate, unless
 from sbias.reporting.results import Claim, Results, Row, difference, select
 from sbias.reporting.rows import describe
 from sbias.tools.compare.data_checks import DataProblem
@@ -43,19 +44,23 @@ def claims(
     for row in select(rows, WORST, "test", "val"):
         if row.finite and f"{_prefix(row)}/best" not in (claim.id for claim in unsettled_claims):
             conditions.setdefault(_prefix(row), {})[row.cell["arm"]] = row
-    hypotheses = [
-        _beats_control(worst[method.control_of], worst[name], methods, len(conditions) > 1)
-        for worst in conditions.values()
-        for name, method in methods.items()
-        if name in worst and method.control_of in worst
-    ]
+    hypotheses = []
+    for worst in conditions.values():
+        controlled = (
+            _beats_control(worst[method.control_of], worst[name], methods, len(conditions) > 1)
+            for name, method in methods.items()
+            if name in worst and method.control_of in worst
+        )
+        hypotheses += unless(_obstacle(worst.get("erm")), controlled)
     pairs = [
         pair
         for worst in conditions.values()
         if (pair := _chosen_and_baseline(rows, worst, methods))
     ]
     if pairs:
-        hypotheses.append(_beats_baseline(pairs, methods))
+        testable = [pair for pair in pairs if not _obstacle(pair[1])]
+        obstacle = "" if testable else _obstacle(pairs[0][1])
+        hypotheses += unless(obstacle, [_beats_baseline(testable or pairs, methods)])
     return [*unsettled_claims, *judge_together(hypotheses)]
 
 
@@ -64,6 +69,13 @@ def judge_again(stored: Results) -> list[Claim]:
     names = (row.cell["arm"] for row in stored.rows)
     methods = {name: METHODS.get(name) or Method(name, Tunable) for name in names}
     return claims(stored.rows, methods, [claim for claim in stored.claims if claim.answer])
+
+
+def _obstacle(baseline: Row | None) -> str:
+    """Only where we chose the data. On a user's own, any gain that is real is of use."""
+    if baseline is None or baseline.cell["dataset"] == OWN:
+        return ""
+    return nothing_to_mitigate(baseline.mean)
 
 
 def _condition(row: Row) -> Cell:

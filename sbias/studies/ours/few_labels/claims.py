@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sbias.core.findings import OUR_CONTROL, titles_of
 from sbias.data.own.load import OWN
 from sbias.reporting.hypotheses import Above, Hypothesis, Within, all_of, judge
+from sbias.reporting.preconditions import nothing_to_mitigate, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.rows import mean_of
 from sbias.reporting.verdicts import STAYS
@@ -49,10 +50,15 @@ def claims(
             )
             for arm in arms
         }
+        means = {arm: row.mean for arm, row in by_arm.items()}
+        can_tell = "erm" in arms and name != OWN  # whose level of chance the rows do not give
+        obstacle = nothing_to_mitigate(means["erm"], means.get("unbiased")) if can_tell else ""
         if "distrust" in arms:
-            hypotheses += _hypotheses(by_arm, name, title, labels, name in primary)
+            hypotheses += unless(
+                obstacle, _hypotheses(by_arm, name, title, labels, name in primary)
+            )
         if "spectrum" in arms:
-            hypotheses += _in_spectrum(by_arm, name, title, name in moving)
+            hypotheses += unless(obstacle, _in_spectrum(by_arm, name, title, name in moving))
     return judge(hypotheses)
 
 

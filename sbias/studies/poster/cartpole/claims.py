@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sbias.reporting.hypotheses import SOURCE, Above, Hypothesis, Within, all_of, judge
+from sbias.reporting.preconditions import nothing_to_mitigate, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import CHANCE
 from sbias.rl.environment import STEP_LIMIT
@@ -28,7 +29,10 @@ def claims(rows: list[Row], trained: Sequence[str], selects: bool) -> list[Claim
         (_checkpoint_recovers, {"unbiased_checkpoint"}, ["val"]),
     ):
         if arms <= set(trained):
-            hypotheses += [state(rows, selection) for selection in selections]
+            for selection in selections:
+                is_mitigation = state not in (_unbiased_learns, _follows_dot, _fails_without_dot)
+                obstacle = _obstacle(rows, selection, trained) if is_mitigation else ""
+                hypotheses += unless(obstacle, [state(rows, selection)])
     return judge(hypotheses)
 
 
@@ -40,6 +44,18 @@ def return_row(
     rows: list[Row], selection: str, arm: str, dot: str = "random", heads: str = "all"
 ) -> Row:
     return find(rows, "return", "test", selection, arm=arm, dot=dot, heads=heads)
+
+
+def _obstacle(rows: list[Row], selection: str, trained: Sequence[str]) -> str:
+    """Returns count as shares of the step limit."""
+    shares = {
+        arm: return_row(rows, selection, arm).mean / STEP_LIMIT
+        for arm in ("biased", "unbiased")
+        if arm in trained
+    }
+    if "biased" not in shares:
+        return ""
+    return nothing_to_mitigate(shares["biased"], shares.get("unbiased"), chance=0)
 
 
 def _solves(name: str, statement: str, published: str, row: Row, **fields: Any) -> Hypothesis:

@@ -6,7 +6,8 @@ from typing import Any
 
 from sbias.core.findings import ESCAPE, OUR_CONTROL
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, Within, judge
-from sbias.reporting.results import Claim, Results, Row, difference, find
+from sbias.reporting.preconditions import NO_CONTROL, nothing_to_mitigate, unless
+from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.verdicts import STAYS
 
 POSTER_FORMULA, OTHER_RATE = "poster_formula", "other_rate"  # values of a cell's `training`
@@ -22,17 +23,18 @@ def claims(rows: Sequence[Row], config: Mapping[str, Any]) -> list[Claim]:
     if not weights:
         return []
     main = _Setting(rows, correlations[0], weights[0], bool(config["data"].get("cifar")))
-    found = [*main.of_the_poster(), *main.controls()]
+    found = main.if_testable([*main.of_the_poster(), *main.controls()])
     for correlation in correlations[1:]:
-        found += dataclasses.replace(main, correlation=correlation, is_first=False).of_the_poster()
+        other = dataclasses.replace(main, correlation=correlation, is_first=False)
+        found += other.if_testable(other.of_the_poster())
     if weight := config["loss"].get("poster_weight"):
         poster = dataclasses.replace(main, weight=weight, training=POSTER_FORMULA)
-        found += poster.variant("in the poster's formula", poster.of_the_poster())
+        found += poster.variant("in the poster's formula")
     if rate := config["train"].get("other_learning_rate"):
         other = dataclasses.replace(main, training=OTHER_RATE)
-        found += other.variant(f"at a learning rate of {rate:g}", other.of_the_poster())
-        found += other.across_rates(main, config["train"]["learning_rate"], rate)
-    return judge(found)
+        found += other.variant(f"at a learning rate of {rate:g}")
+        found += main.if_testable(other.across_rates(main, config["train"]["learning_rate"], rate))
+    return judge(found, config.get("looks", 1))
 
 
 def judge_again(stored: Results) -> list[Claim]:
@@ -59,7 +61,15 @@ class _Setting:
             self._rises("selection_helps", further, best, with_loss, control_name="all heads"),
         ]
 
-    def variant(self, words: str, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+    def if_testable(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+        controls = select(self.rows, "accuracy", "test", "val", training="unbiased", heads="all")
+        control = controls[0].mean if controls else None
+        reason = nothing_to_mitigate(self._row("all", 0.0).mean, control)
+        if not (reason or controls):
+            reason = f"{NO_CONTROL}: nothing shows that this ViT can learn the task. Set ceiling."
+        return unless(reason, hypotheses)
+
+    def variant(self, words: str) -> list[Hypothesis]:
         return [
             dataclasses.replace(
                 each,
@@ -67,7 +77,7 @@ class _Setting:
                 statement=f"{each.statement.removesuffix('.')}, {words}.",
                 primary=False,
             )
-            for each in hypotheses
+            for each in self.if_testable(self.of_the_poster())
         ]
 
     def across_rates(self, main: "_Setting", main_rate: float, rate: float) -> list[Hypothesis]:

@@ -8,7 +8,7 @@ from sbias.reporting.page import Section
 from sbias.studies.thesis.bias_demo.claims import claims
 
 
-def findings(task: Task, view: View) -> Findings:
+def findings(task: Task, view: View, looks: int) -> Findings:
     source, datasets = task.source(), by("dataset", task.titles)
     cells, arms = labelled(view.cells, task.titles), labelled(view.cells, omit=["dataset"])
     caption = "The test set is always unbiased. " if task.words.unbiased else ""
@@ -49,7 +49,9 @@ def findings(task: Task, view: View) -> Findings:
     ]
     each = (_sentence(task, view, title, query) for title, query in datasets.items())
     text = summary(*each, f"Chance is {task.chance:.0%}.")
-    return Findings(text, view.rows, claims(view.rows, task.titles), [table], sections, notes)
+    return Findings(
+        text, view.rows, claims(view.rows, task.titles, looks), [table], sections, notes
+    )
 
 
 def _sentence(task: Task, view: View, title: str, dataset: Query) -> str:

@@ -35,7 +35,7 @@ class BiasDemo(GridStudy):
         return self.task.job(cell, seed, self._learners[name], biased=cell["arm"] == "biased")
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        return report.findings(self.task, self.view(outcomes))
+        return report.findings(self.task, self.view(outcomes), self.config.looks)
 
 
 STUDY = BiasDemo

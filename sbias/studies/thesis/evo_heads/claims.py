@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sbias.core.findings import ESCAPE, OUR_CONTROL
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Hypothesis, Within, judge
+from sbias.reporting.preconditions import nothing_to_mitigate, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import CHANCE
 
@@ -15,10 +16,13 @@ CONTROLS = {
 }
 
 
-def claims(rows: list[Row], arms: Sequence[str], sizes: Sequence[int]) -> list[Claim]:
+def claims(
+    rows: list[Row], arms: Sequence[str], sizes: Sequence[int], looks: int = 1
+) -> list[Claim]:
     """The thesis's claims are primary with the most heads, as in its figure; ours at `main_k`."""
-    hypotheses = []
+    hypotheses, obstacle = [], ""
     if "erm" in arms:
+        obstacle = nothing_to_mitigate(find(rows, arm="erm").mean)
         hypotheses.append(
             Hypothesis(
                 "erm_at_chance",
@@ -31,13 +35,16 @@ def claims(rows: list[Row], arms: Sequence[str], sizes: Sequence[int]) -> list[C
         )
     for k in sizes if "evolution" in arms else ():
         primary = {"erm": k == max(sizes), "random_survivors": k == main_k(sizes)}
-        hypotheses.append(_peak(rows, k, arms, primary["erm"]))
-        hypotheses += [_beats(rows, k, c, primary.get(c, False)) for c in CONTROLS if c in arms]
-    return judge(hypotheses)
+        beats = (_beats(rows, k, c, primary.get(c, False)) for c in CONTROLS if c in arms)
+        hypotheses += unless(obstacle, [_peak(rows, k, arms, primary["erm"]), *beats])
+    return judge(hypotheses, looks)
 
 
 def judge_again(stored: Results) -> list[Claim]:
-    return claims(stored.rows, stored.config["arms"], stored.config["k"]) if stored.claims else []
+    config = stored.config
+    if not stored.claims:
+        return []
+    return claims(stored.rows, config["arms"], config["k"], config.get("looks", 1))
 
 
 def main_k(sizes: Sequence[int]) -> int:

@@ -131,8 +131,8 @@ class EvoHeads(GridStudy):
         )
 
     def findings(self, outcomes: list[Outcome]) -> Findings:
-        view = self.view(outcomes)
-        judged = [] if self.task.own else claims(view.rows, self.config.arms, self.config.k)
+        view, config = self.view(outcomes), self.config
+        judged = [] if self.task.own else claims(view.rows, config.arms, config.k, config.looks)
         return report.findings(self.task, view, judged, list(self._own))
 
     def cell_rows(self, seeds: list[Outcome]) -> list[Row]:

@@ -15,6 +15,7 @@ from sbias.reporting.hypotheses import (
     judge,
     most_of,
 )
+from sbias.reporting.preconditions import nothing_to_mitigate, unlearned, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find, select
 from sbias.reporting.rows import mean_of
 from sbias.reporting.verdicts import CHANCE
@@ -55,15 +56,17 @@ class Peaks:
         """Those that this run has."""
         return [arm for arm in CONTROLS if select(self.rows, arm=arm)]
 
-    def claims(self, titles: Mapping[str, str]) -> list[Claim]:
-        hypotheses = []
+    def claims(self, titles: Mapping[str, str], looks: int = 1) -> list[Claim]:
+        hypotheses, primary = [], _primary_datasets(titles)
         for name, title in titles.items():
-            hypotheses.append(self._peak_claim(name, title, name in _primary_datasets(titles)))
-            hypotheses += [self._beats(name, title, control) for control in self.controls]
-        hypotheses.append(self._learns_first(_primary_datasets(titles)))
+            peak = self._peak_claim(name, title, name in primary)
+            beats = (self._beats(name, title, control) for control in self.controls)
+            hypotheses += unless(self._obstacle(name), [peak, *beats])
+        obstacle = next(filter(None, map(self._obstacle, primary)), "")
+        hypotheses += unless(obstacle, [self._learns_first(primary)])
         for asked in OpenQuestions.each(self.rows, titles):
             hypotheses += asked.hypotheses()
-        return judge(hypotheses)
+        return judge(hypotheses, looks)
 
     def cell(self, dataset: str, arm: str, label: str) -> Cell:
         return {"dataset": dataset, "arm": arm, **({} if arm == "dense" else self.depths[label])}
@@ -76,6 +79,12 @@ class Peaks:
         """Each seed's mean over the tickets, so that seeds remain the independent units."""
         rows = [self.row(dataset, arm, label, selection) for label in self.depths]
         return mean_of(rows, {"dataset": dataset, "arm": arm})
+
+    def _obstacle(self, dataset: str) -> str:
+        control = find(self.rows, dataset=dataset, arm="unbiased", level=0).mean
+        if "dense" not in self.controls:
+            return unlearned(control)
+        return nothing_to_mitigate(find(self.rows, dataset=dataset, arm="dense").mean, control)
 
     def _gain(self, dataset: str, control: str, selection: str = "val") -> Row:
         return difference(*(self.pooled(dataset, arm, selection) for arm in ("ticket", control)))
@@ -144,7 +153,7 @@ def judge_again(stored: Results) -> list[Claim]:
         for cell in cells
     }
     peaks = Peaks(stored.rows, depths, stored.config["train"]["epochs"])
-    return peaks.claims(titles_of(stored.rows))
+    return peaks.claims(titles_of(stored.rows), stored.config.get("looks", 1))
 
 
 def _primary_datasets(titles: Mapping[str, str]) -> dict[str, str]:

@@ -85,7 +85,7 @@ def findings(study: PruningStudy, depths: Labelled, view: View) -> Findings:
         *(s for name, title in task.titles.items() for s in _sentences(peaks, name, title))
     )
     tables = [_tickets_table(view, lines, accuracy), _controls_table(view, peaks, lines, "val")]
-    claims = [] if task.own else peaks.claims(task.titles)
+    claims = [] if task.own else peaks.claims(task.titles, study.config.looks)
     return Findings(text, view.rows, claims, tables, sections, _notes(study, view))
 
 

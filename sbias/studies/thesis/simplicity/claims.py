@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sbias.core.findings import titles_of
 from sbias.core.task import BIAS_ARMS
 from sbias.reporting.hypotheses import OURS, SOURCE, Above, Condition, Hypothesis, Within, judge
+from sbias.reporting.preconditions import unlearned, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find
 from sbias.reporting.verdicts import INCONCLUSIVE, MIN_SEEDS, REPRODUCED
 from sbias.studies.thesis.simplicity.survival import Survival, cut_short, emptied, unfitted
@@ -19,7 +20,7 @@ PRIMARY_SCOPE = "layer"  # the only one that cannot end a seed by emptying a lay
 _CHANCE = 0.5  # on each of the thesis's data sets
 
 
-def hypotheses(pair: Sequence[Survival], title: str) -> list[Hypothesis]:
+def hypotheses(rows: Sequence[Row], pair: Sequence[Survival], title: str) -> list[Hypothesis]:
     """From the levels survived on biased and on unbiased data."""
     biased, unbiased = (each.levels for each in pair)
     name, scope = biased.cell["dataset"], biased.cell["scope"]
@@ -29,7 +30,7 @@ def hypotheses(pair: Sequence[Survival], title: str) -> list[Hypothesis]:
         "at_least": ("at least as much", "at least 0", Within(gap, 0), SOURCE),
         "more": ("more", "above 0", Above(gap), OURS),
     }
-    return [
+    found = [
         Hypothesis(
             f"{name}_{scope}_{form}",
             f"On {title}, biased networks survive {words} {SCOPE_NAMES[scope]} pruning.",
@@ -44,19 +45,24 @@ def hypotheses(pair: Sequence[Survival], title: str) -> list[Hypothesis]:
         )
         for form, (words, bound, condition, origin) in forms.items()
     ]
+    dense = find(rows, dataset=name, arm="unbiased", level=0)
+    return unless(unlearned(dense.mean, _CHANCE), found)
 
 
 def judge_again(stored: Results) -> list[Claim]:
     how = stored.config["pruning"]
-    return judge(
+    found = (
         hypothesis
         for name, title in titles_of(stored.rows).items()
         if stored.claims and name in PUBLISHED
         for scope in how["scopes"]
         for hypothesis in hypotheses(
-            [_stored(stored, Chain(name, arm, scope, how["factor"])) for arm in BIAS_ARMS], title
+            stored.rows,
+            [_stored(stored, Chain(name, arm, scope, how["factor"])) for arm in BIAS_ARMS],
+            title,
         )
     )
+    return judge(found, stored.config.get("looks", 1))
 
 
 def _stored(stored: Results, chain: Chain) -> Survival:

@@ -36,12 +36,15 @@ class SimplicityReport:
 
     def findings(self) -> Findings:
         pairs = {label: self._pair(panel) for label, panel in self._panels.items()}
-        judged = judge(
+        found = (
             hypothesis
             for label, panel in self._panels.items()
             if panel["dataset"] in PUBLISHED
-            for hypothesis in hypotheses(pairs[label], self._task.titles[panel["dataset"]])
+            for hypothesis in hypotheses(
+                self._view.rows, pairs[label], self._task.titles[panel["dataset"]]
+            )
         )
+        judged = judge(found, self._study.config.looks)
         sentences = (
             f"Biased networks survive {_mean(biased.levels)} levels of pruning on average, and "
             f"unbiased ones {_mean(unbiased.levels)} ({label} pruning)."
