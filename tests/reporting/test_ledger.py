@@ -243,3 +243,9 @@ def test_the_committed_pages_are_up_to_date_and_the_findings_short():
     assert ledger.main(["build", "--check", "--root", str(CHECKOUT)]) == 0
     page = (CHECKOUT / "docs" / "findings.md").read_text(encoding="utf-8")
     assert len(page.replace("|", " ").split()) < 1200
+
+
+@pytest.mark.parametrize("path", sorted(CHECKOUT.glob("results/*_follow_up/results.json")))
+def test_a_published_follow_up_and_its_first_run_share_their_risk(path):
+    first = Path(str(path).replace("_follow_up/", "/"))
+    assert Results.read(first).config["looks"] == Results.read(path).config["looks"] > 1

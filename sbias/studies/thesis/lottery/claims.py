@@ -65,7 +65,7 @@ class Peaks:
         obstacle = next(filter(None, map(self._obstacle, primary)), "")
         hypotheses += unless(obstacle, [self._learns_first(primary)])
         for asked in OpenQuestions.each(self.rows, titles):
-            hypotheses += asked.hypotheses()
+            hypotheses += unless(self._obstacle(asked.rows[0].cell["dataset"]), asked.hypotheses())
         return judge(hypotheses, looks)
 
     def cell(self, dataset: str, arm: str, label: str) -> Cell:
