@@ -17,7 +17,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config = defaults.base_config("vit_heads", preset)
     defaults.add_looks(config)
     # The first correlation and the first λ carry the verdicts. λ = 0 always runs as the control.
-    config.correlations = (0.9, 0.8, 0.99) if preset == "paper" else (0.9,)
+    config.correlations = (0.99, 0.9, 0.8) if preset == "paper" else (0.9,)
     config.weights = (6.25, 0.625, 62.5) if preset == "paper" else (6.25,)
     config.ceiling = True  # also trains without the bias
 
