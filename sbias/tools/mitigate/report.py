@@ -106,7 +106,7 @@ class Report:
 
     def _summary(self, first: Measured, claim: Claim) -> str:
         left = [r.suspect.id for r in self.ranked if r.is_shown and r.relies.verdict != CLEARED]
-        state = f", and is not yet cleared of {' and '.join(left)}" if left else ""
+        state = f". It is not yet cleared of {', '.join(left)}" if left else ""
         removed = " and ".join(self.removed)
         told = [f"{claim.answer}: the new model was trained without {removed}{state}."]
         if first.effects:
