@@ -100,7 +100,11 @@ def test_judging_trains_nothing_and_invents_no_commit(root, published):
     assert results(root) == once
 
 
-@pytest.mark.parametrize("path", sorted(CHECKOUT.glob("results/*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [file.parent for file in sorted(CHECKOUT.glob("results/*/results.json"))],
+    ids=lambda path: path.name,
+)
 def test_a_published_run_has_todays_verdicts(path):
     def verdicts(run):
         return [(claim.id, claim.verdict, claim.origin, claim.primary) for claim in run.claims]

@@ -4,6 +4,7 @@ Blocks normalise first. Only the class token is read at the end, so the last blo
 token alone. In shapes, B is the batch, N the tokens (class token first), D the width, H the heads.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,8 @@ class ViT(nn.Module):
     mlp_width: int | None = None  # 2 × width unless given
     # Without this residual, all that the outputs know has passed through the last block's heads.
     last_residual: bool = False
-    exact_gelu: bool = False  # PyTorch's default; stored models have the tanh approximation
+    # PyTorch's default is exact; stored models have the tanh approximation.
+    exact_gelu: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("outputs", "depth", "width", "heads", "head_dim", "mlp_width"):

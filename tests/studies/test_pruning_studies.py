@@ -165,7 +165,7 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert findings.tables[0].body[0][3:5] == ["1.0 (1, ≥1)", "0.0 (0, 0)"]
     assert findings.tables[1].body == [["Color MNIST, global, biased", "–, 2", "readout", "1 of 2"]]
     assert not any("not fitted" in note for note in findings.notes)
-    assert "The count of 1 biased seed(s) is only a lower bound" in findings.claims[0].remark
+    assert findings.claims[0].remark.startswith("The task is not learned")  # in a smoke run
     assert judge_again(stored(study, findings)) == findings.claims
 
 
@@ -177,7 +177,9 @@ def test_a_few_lower_bounds_on_the_leading_side_do_not_hide_the_seeds_needed(bou
         return Survival(row, cut_short, ())
 
     twins = survival("biased", (12, 12, 12, 7, 6), bounds), survival("unbiased", (8,) * 5)
-    claim, _ = judge(hypotheses(twins, "Cats and Dogs"))
+    dense = {"dataset": "cats_and_dogs", "arm": "unbiased", "level": 0}
+    rows = [Row(dense, "accuracy", "test", "last", range(5), [0.9] * 5)]
+    claim, _ = judge(hypotheses(rows, twins, "Cats and Dogs"))
     assert claim.verdict == "inconclusive"
     assert bool(claim.seeds_needed) == foreseen != ("lower bound" in claim.remark)
 
