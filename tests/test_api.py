@@ -92,6 +92,7 @@ def test_it_runs_once_jax_has_started_in_an_event_loop_and_in_threads():
     assert [results.rows for results in runs] == [expected] * 2
 
 
+@pytest.mark.slow
 def test_a_notebooks_study_resumes_until_its_code_changes():
     def result(names, **options):
         return sbias.run(names["Mine"], preset="smoke", seeds=[0], **options)

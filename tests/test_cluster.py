@@ -31,6 +31,7 @@ run(GRID, sys.argv[1], *sys.argv[3:], "--config.train.epochs=100000",
 """
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one_and_a_kill_loses_no_checkpoint(tmp_path, capsys):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

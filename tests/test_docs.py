@@ -103,6 +103,7 @@ def test_the_example_of_own_data():
     assert "bee" in Path("runs/insects/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_example_of_attention_heads():
     names = execute("docs/studies/vit_heads.md")
     assert names["mask"].shape == (2, 4) and names["mask"][-1].any()

@@ -74,6 +74,7 @@ def child():
 
 
 @pytest.mark.parametrize("kind", ["plain", "pruning", pytest.param("dqn", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_kill_at_a_random_moment_changes_nothing(kind, child, tmp_path):
     pid, chance, live = child.submit(os.getpid).result(), random.Random(kind), tmp_path / "live"
     whole, begun = child.submit(train, kind, live, 0), set()

@@ -35,6 +35,7 @@ def correct_of_ten():
     return [int(count) for count in re.findall(r"(\d+) of 10 correct", headings)]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_its_text_is_true(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")

@@ -78,6 +78,7 @@ def test_many_copies_with_several_alterations(photographs, originals, copies):
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (8, 8), (16, 16), (4, 128), (50, 20), (128, 128)])
+@pytest.mark.slow
 def test_noisy_and_flipped_copies_of_any_shape(shape):
     random, of = np.random.default_rng(1), np.tile(np.arange(80), 4)
     pool = random.integers(20, 220, (80, *shape, 3))[of] + random.integers(-2, 3, (320, *shape, 3))

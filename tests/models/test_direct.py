@@ -60,6 +60,7 @@ def test_values_and_gradients_equal_the_native_ones(shape):
     check_shape(*shape)
 
 
+@pytest.mark.slow
 def test_the_code_for_avx512_is_right(monkeypatch):
     # Without -mavx512f the compiler splits its wide vectors, so this runs on any CPU.
     direct_library.register(

@@ -32,7 +32,14 @@ def test_every_preset_lists_its_cells_without_training(name, preset, tmp_path, c
     assert not (tmp_path / "unused").exists()
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+# Each of these has test files of its own, and takes long to compile.
+SLOW = {"vit_heads", "cartpole", "distance", "lottery", "simplicity", "mitigate", "waterbirds"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in CONFIGS],
+)
 def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     main.main([f"--config=configs/{name}.py:smoke", f"--workdir={tmp_path}"])
     printed = capsys.readouterr().out

@@ -54,6 +54,7 @@ def test_three_classes_are_learned_from_a_stream(natural, tmp_path):
         runner.run(configured("bias_demo", from_arrays(IMAGES, NAMES), **STREAMED), tmp_path)
 
 
+@pytest.mark.slow
 def test_depth_has_no_intensity_and_no_verdicts_on_an_attribute_of_the_datas_own(natural, tmp_path):
     study = runner.load_study(
         configured("depth", natural, **STREAMED, models="conv-1", seeds="0,1")

@@ -75,6 +75,7 @@ def test_bad_settings_are_refused_before_training(field, value):
         runner.load_study(settings.load_config("audit:smoke", {field: value}))
 
 
+@pytest.mark.slow
 def test_features_without_an_attribute_whose_test_split_differs(tmp_path):
     split = np.repeat(["train", "val", "test"], 60)
     label = np.where(split == "test", np.arange(180) % 2, np.arange(180) % 3)

@@ -107,6 +107,7 @@ def test_with_predictions_alone_the_gap_is_used_and_edits_are_said_to_need_the_m
     assert answers(found)[1] == "Model relies on it" and "need the model" in found.steps[0].text
 
 
+@pytest.mark.slow
 def test_stripes_behind_a_whole_digit_are_not_cleared_by_editing_a_part_of_them(tmp_path):
     fields = {"data__path": "", "dataset": "texture_mnist", "data__correlation": 1.0}
     assert answers(findings("discover", tmp_path, **fields)) == [
@@ -135,6 +136,7 @@ def test_an_audit_tests_a_box_or_what_examples_share(hypothesis, model, answer, 
 
 
 @pytest.mark.parametrize(("sign", "answer"), [(1, "Model relies on it"), (-1, "Not settled")])
+@pytest.mark.slow
 def test_an_audit_tests_the_region_that_fits_a_phrase(sign, answer, tmp_path, monkeypatch):
     def scorer(name, phrases):  # the first phrase describes orange, or its opposite
         weights = np.r_[sign, np.linspace(0, 0.5, len(phrases) - 1)]

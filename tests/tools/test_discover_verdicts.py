@@ -224,6 +224,7 @@ def test_an_edits_effect_is_a_paired_difference_and_few_donors_widen_it():
     assert few.value == many.value and few.error > 3 * many.error
 
 
+@pytest.mark.slow
 def test_forty_random_columns_rarely_raise_an_alarm():
     small = slice(300)
     alarms = 0

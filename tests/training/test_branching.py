@@ -85,6 +85,7 @@ def method_job(name):
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=() if n in ALWAYS else pytest.mark.slow) for n in METHODS]
 )
+@pytest.mark.slow
 def test_a_method_holds_the_pool_once(name):
     assert pools_held(method_job(name)) == 1
 
