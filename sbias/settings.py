@@ -192,4 +192,5 @@ def _check_ranges(config: ConfigDict) -> None:
     repeated = sorted(seed for seed, count in collections.Counter(seeds).items() if count > 1)
     require(not repeated, f"seeds has repeated ids {repeated[:10]}; give each seed once.")
     for field in ("train.epochs", "looks"):
-        require(fields.get(field, 1) >= 1, f"{field} must be at least 1; got {fields.get(field)}.")
+        count = fields.get(field, 1) if field in ours else 1
+        require(count >= 1, f"{field} must be at least 1; got {count}.")
