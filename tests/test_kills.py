@@ -73,7 +73,7 @@ def child():
         yield pool
 
 
-@pytest.mark.parametrize("kind", ["plain", "pruning", pytest.param("dqn", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["plain", "pruning", "dqn"])
 @pytest.mark.slow
 def test_a_kill_at_a_random_moment_changes_nothing(kind, child, tmp_path):
     pid, chance, live = child.submit(os.getpid).result(), random.Random(kind), tmp_path / "live"

@@ -167,6 +167,10 @@ def test_simplicity_reads_training_accuracy_and_flags_an_emptied_layer(levels):
     assert not any("not fitted" in note for note in findings.notes)
     assert findings.claims[0].remark.startswith("The task is not learned")  # in a smoke run
     assert judge_again(stored(study, findings)) == findings.claims
+    dense = find(findings.rows, arm="unbiased", level=0)
+    rows = [dataclasses.replace(r, values=(0.9, 0.9)) if r is dense else r for r in findings.rows]
+    learned = judge_again(dataclasses.replace(stored(study, findings), rows=rows))
+    assert "The count of 1 biased seed(s) is only a lower bound" in learned[0].remark
 
 
 @pytest.mark.parametrize(("bounds", "foreseen"), [((0,), True), ((0, 1, 2), False)])

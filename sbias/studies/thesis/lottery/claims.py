@@ -58,14 +58,15 @@ class Peaks:
 
     def claims(self, titles: Mapping[str, str], looks: int = 1) -> list[Claim]:
         hypotheses, primary = [], _primary_datasets(titles)
+        obstacles = {name: self._obstacle(name) for name in titles}
         for name, title in titles.items():
             peak = self._peak_claim(name, title, name in primary)
             beats = (self._beats(name, title, control) for control in self.controls)
-            hypotheses += unless(self._obstacle(name), [peak, *beats])
-        obstacle = next(filter(None, map(self._obstacle, primary)), "")
+            hypotheses += unless(obstacles[name], [peak, *beats])
+        obstacle = next((obstacles[name] for name in primary if obstacles[name]), "")
         hypotheses += unless(obstacle, [self._learns_first(primary)])
         for asked in OpenQuestions.each(self.rows, titles):
-            hypotheses += unless(self._obstacle(asked.rows[0].cell["dataset"]), asked.hypotheses())
+            hypotheses += unless(obstacles[asked.rows[0].cell["dataset"]], asked.hypotheses())
         return judge(hypotheses, looks)
 
     def cell(self, dataset: str, arm: str, label: str) -> Cell:
