@@ -5,7 +5,7 @@ from sbias.errors import require
 MOST_VALUES = 65_536  # in one list, such as the seeds
 # By the last part of a field's name, so that a limit holds in every config that has such a field.
 LARGEST = {
-    1_000: ("trials",),
+    1_000: ("trials", "fresh_seeds"),
     4_096: ("devices", "heads", "depth", "frames"),
     10_000: ("levels", "tickets"),
     16_384: ("image_size", "photo_size"),

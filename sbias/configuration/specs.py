@@ -27,7 +27,7 @@ PACKAGES = {
         "tools": "discover audit mitigate compare",
         "studies.thesis": "bias_demo depth distance simplicity lottery evo_heads",
         "studies.poster": "vit_heads cartpole cartpole_search",
-        "studies.ours": "few_labels irm_cmnist",
+        "studies.ours": "architecture few_labels irm_cmnist",
     }.items()
     for name in names.split()
 }

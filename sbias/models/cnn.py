@@ -1,5 +1,7 @@
 """The plain convolutional network of the thesis studies."""
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 
@@ -7,9 +9,11 @@ from sbias.errors import require
 from sbias.models.kernels.convolution import Conv, Readout, batch_last
 from sbias.models.kernels.pooling import max_pool
 
+ACTIVATIONS = {"relu": nn.relu, "gelu": nn.gelu, "tanh": nn.tanh}
+
 
 class CNN(nn.Module):
-    """One 3×3 convolution with ReLU per width, each halving the image, then a linear readout."""
+    """One 3×3 convolution per width, each halving the image, then a linear readout."""
 
     outputs: int = 2  # 0: no readout, so that the outputs are its features
     widths: tuple[int, ...] = (16, 32, 64)
@@ -18,6 +22,8 @@ class CNN(nn.Module):
     batch_norm: bool = False
     readout_bias: bool = True
     convolution: str = "auto"
+    layer_norm: bool = dataclasses.field(default=False, kw_only=True)  # over a pixel's channels
+    activation: str = dataclasses.field(default="relu", kw_only=True)
 
     def __post_init__(self) -> None:
         require(
@@ -31,6 +37,10 @@ class CNN(nn.Module):
         require(
             self.readout in ("flatten", "average"),
             f"Unknown readout {self.readout!r}; choose flatten or average.",
+        )
+        require(
+            self.activation in ACTIVATIONS,
+            f"Unknown activation {self.activation!r}; choose from {', '.join(ACTIVATIONS)}.",
         )
         super().__post_init__()
 
@@ -47,6 +57,7 @@ class CNN(nn.Module):
         self.check_fits(images.shape[1:3])
         x = batch_last(images)
         pool = self.downsample == "max_pool"
+        fused = self.activation == "relu" and not (self.batch_norm or self.layer_norm)
         for layer, width in enumerate(self.widths, 1):
             x = Conv(
                 width,
@@ -54,11 +65,15 @@ class CNN(nn.Module):
                 use_bias=not self.batch_norm,
                 how=self.convolution,
                 pool=pool and not self.batch_norm,
-                relu=not self.batch_norm,
+                relu=fused,
                 name=f"conv{layer}",
             )(x)
             if self.batch_norm:
                 x = nn.BatchNorm(not train, axis=0, momentum=0.9, name=f"norm{layer}")(x)
-                x = nn.relu(max_pool(x, 2) if pool else x)  # commute, and pooling leaves less to do
+                x = max_pool(x, 2) if pool else x
+            if self.layer_norm:
+                x = nn.LayerNorm(reduction_axes=0, feature_axes=0, name=f"layer_norm{layer}")(x)
+            if not fused:  # after pooling, which leaves less to do
+                x = ACTIVATIONS[self.activation](x)
         x = x.mean((1, 2)) if self.readout == "average" else x.reshape(-1, x.shape[-1])
         return Readout(self.outputs, self.readout_bias, name="readout")(x) if self.outputs else x.T

@@ -35,6 +35,7 @@ _STUDIES = (
     "audit",
     "discover",
     "compare",
+    "architecture",
     "few_labels",
     "irm_cmnist",
 )

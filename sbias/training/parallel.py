@@ -58,7 +58,7 @@ def pick(tree: Any, slot: int | slice) -> Any:
     return jax.tree.map(lambda leaf: leaf[slot], tree)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=128)  # a search compiles more programs than a process can map
 def over_runs(
     function: Callable[..., Any],
     learner: Learner,

@@ -1,31 +1,15 @@
-"""Where the shortcut appears: the intensity α at which the flip rate reaches one half."""
+"""Each depth's flip rates over α, and where they reach one half."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from sbias.core.crossing import HALF, crossing
 from sbias.reporting.results import Row, find, select
-from sbias.reporting.sampling import UNDEFINED, Estimate
+from sbias.reporting.sampling import Estimate
 from sbias.training.jobs import Cell
 
 CROSSING = "crossing_alpha"
-HALF = 0.5
-
-
-def crossing(alphas: Sequence[float], flips: Sequence[Estimate]) -> Estimate:
-    """The first crossing as `alphas` rise, interpolated in log α; NaN unless they enclose it.
-
-    The flip rates' sampling error moves it along the same line.
-    """
-    after = next((index for index, flip in enumerate(flips) if flip.value >= HALF), 0)
-    if not after:
-        return UNDEFINED
-    low, high = flips[after - 1 : after + 1]
-    margin = max(low.above, high.below)
-    shares = (HALF + np.array([0, -margin, margin]) - low.value) / (high.value - low.value)
-    start, ratio = alphas[after - 1], alphas[after] / alphas[after - 1]
-    at, least, most = start * ratio**shares
-    return Estimate(at, at - least, most - at)
 
 
 def flip_rows(rows: Sequence[Row], **cell: str) -> list[Row]:
