@@ -3,7 +3,7 @@
     python -m sbias.main --config=configs/architecture.py[:PRESET]
 
 smoke  2 seeds, 2 tiny networks and 2 epochs on a few hundred digits; under 30 seconds
-quick  5 seeds, each with 4 networks of 16, 5 epochs on 1,024 digits; about 4 minutes on two cores
+quick  5 seeds, each with 4 networks of 8, 5 epochs on 1,024 digits; about 4 minutes on two cores
 paper  6 seeds, each with 20 networks of 504, 10 epochs on 1,024 digits; about an hour on two cores
 """
 
@@ -48,8 +48,9 @@ def get_config(preset: str = "quick") -> ConfigDict:
         config.seeds = tuple(range(6))
     else:  # a small space, since compiling a network takes longer than training it
         config.space.update(family=("cnn",), depth=(2, 3), downsample=("stride",))
-        config.space.update(width=(16,), norm=("none", "batch"), activation=("relu", "tanh"))
+        config.space.update(width=(16,), norm=("none", "batch"), activation=("relu",))
     if preset == "smoke":
-        config.space.update(readout=("flatten",), norm=("none",), activation=("relu",))
+        config.space.update(readout=("flatten",), norm=("none",))
         config.datasets, config.alphas = ("color_mnist",), (1 / 16, 1 / 4, 1.0)
+        config.data.max_test = 199  # as many as validate, so that each network compiles once
     return config

@@ -1,4 +1,5 @@
 import atexit
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -21,13 +22,17 @@ os.environ.update(
     XDG_CACHE_HOME=os.environ["SBIAS_TEST_SCRATCH"],
     JAX_NUM_CPU_DEVICES="2",  # on any machine, so that sharding is always under test
     JAX_DEFAULT_MATMUL_PRECISION="float32",
+    OMP_NUM_THREADS="1",  # each core has a worker already, and BLAS's idle threads spin
 )
 
 # Tests spend most of their time compiling, and these flags halve it. `make test-all` goes without.
 _QUICK_COMPILER = "--xla_backend_optimization_level=1"
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     _QUICK_COMPILER += " --xla_cpu_use_fusion_emitters=false"
+    _QUICK_COMPILER += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILER)
+
+gc.set_threshold(100_000)  # tracing makes many small objects, and each collection visits them all
 
 # The longest files go first, so that no worker is left alone with one at the end.
 _LONGEST = ("test_contract.py",)

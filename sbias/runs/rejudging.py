@@ -17,7 +17,7 @@ def judged_again(stored: Results) -> Results | None:
     if not hasattr(module, "judge_again"):
         return None if stored.claims else stored
     stored = migrate.with_sampling_errors(stored)
-    claims = module.judge_again(stored)
+    claims = module.judge_again(dataclasses.replace(stored, config={"looks": 1} | stored.config))
     notes = [*stored.notes, *late_rules(stored, claims)]
     return dataclasses.replace(stored, claims=claims, notes=list(dict.fromkeys(notes)))
 

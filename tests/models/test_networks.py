@@ -36,8 +36,10 @@ class TextbookCNN(nn.Module):
             x = nn.Conv(width, (3, 3), 2 - pool, 1, use_bias=not like.batch_norm, name=f"conv{i}")(
                 x
             )
-            x = nn.relu(norm(f"norm{i}")(x) if like.batch_norm else x)
+            x = norm(f"norm{i}")(x) if like.batch_norm else x
             x = nn.max_pool(x, (2, 2), (2, 2)) if pool else x
+            x = nn.LayerNorm(name=f"layer_norm{i}")(x) if like.layer_norm else x
+            x = getattr(nn, like.activation)(x)
         flat = x.transpose(0, 3, 1, 2).reshape(len(x), -1)
         return nn.Dense(2, name="readout")(x.mean((1, 2)) if like.readout == "average" else flat)
 
@@ -48,6 +50,7 @@ class TextbookCNN(nn.Module):
         {},
         {"downsample": "max_pool", "readout": "average"},
         {"downsample": "max_pool", "batch_norm": True},
+        {"downsample": "max_pool", "layer_norm": True, "activation": "gelu"},
     ],
 )
 def test_the_cnn_equals_one_of_stock_flax_layers(options):

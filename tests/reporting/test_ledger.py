@@ -78,7 +78,9 @@ def test_a_run_goes_on_its_studys_page_and_the_written_text_stays(finish_run, re
 def test_the_findings_have_a_line_for_each_primary_claim(finish_run, results):
     plain = results.claims[0]
     theirs = dataclasses.replace(plain, origin="source", primary=True, figure="59%", control="50%")
-    open_one = dataclasses.replace(theirs, verdict="inconclusive", seeds_needed=12)
+    open_one = dataclasses.replace(
+        theirs, published="61.87 (Figure 3-3)", verdict="inconclusive", seeds_needed=12
+    )
     finish_run(claims=[theirs, open_one, dataclasses.replace(plain, primary=True), plain])
     ledger.main(["publish", "run"])
     Path("results/depth/NOTE.md").write_text("Two cores.\n\n> A caveat\n> of two lines.\n\nMore.")
@@ -86,10 +88,10 @@ def test_the_findings_have_a_line_for_each_primary_claim(finish_run, results):
     page = Path("docs/findings.md").read_text(encoding="utf-8")
     assert "with a verdict: 1 of 2.\n" in page and "Further runs" not in page
     assert page.endswith(
-        "|-|-|-|-|\n"
-        "|Shallow nets keep shape|59%|50%|reproduced|\n"
-        "|Shallow nets keep shape|59%|50%|inconclusive: needs 12 seeds|\n"
-        "|Shallow nets keep shape†|–|–|reproduced|\n\n"
+        "|-|-|-|-|-|\n"
+        "|Shallow nets keep shape|61.87|59%|50%|reproduced|\n"
+        "|Shallow nets keep shape|61.87|59%|50%|inconclusive: needs 12 seeds|\n"
+        "|Shallow nets keep shape|ours|–|–|reproduced|\n\n"
         "> A caveat\n> of two lines.\n\n"
         "![depth](../results/depth/figures/curves.gif)\n"
     )
@@ -103,20 +105,21 @@ def test_the_findings_group_runs_and_name_late_rules_and_missing_claims(finish_r
         "depth": {},
         "search": {"claims": []},
         "compare": {"experiment": "compare", "claims": primary},
-        "birds_a": {"experiment": "compare", "claims": primary, "notes": [JUDGED_AGAIN]},
-        "birds_b": {"experiment": "compare", "claims": primary},
+        "lottery": {"experiment": "lottery", "claims": primary},
+        "birds_a": {"experiment": "lottery", "claims": primary, "notes": [JUDGED_AGAIN]},
+        "birds_b": {"experiment": "lottery", "claims": primary},
     }
     for name, changes in runs.items():
         finish_run(**changes)
         ledger.main(["publish", "run", "--name", name])
         Path("results", name, "NOTE.md").write_text("> Shared.")
     assert ledger.main(["build"]) == 0
-    head, birds, compare = Path("docs/findings.md").read_text(encoding="utf-8").split("\n## ")
+    head, birds, lottery = Path("docs/findings.md").read_text(encoding="utf-8").split("\n## ")
     assert "**after** these runs: [birds_a](results.md#birds_a).\n" in head
-    assert "Further runs: [depth](results.md#depth).\n" in head
+    assert "Further runs: [depth](results.md#depth), [compare](results.md#compare).\n" in head
     assert re.findall(r"(?m)^\|\[(\w+)\]", birds) == ["a", "b"]
     assert birds.count("> Shared.") == birds.count("![") == 1
-    assert compare.startswith("[compare]")
+    assert lottery.startswith("[lottery]")
 
 
 def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results):
@@ -135,7 +138,7 @@ def test_a_claim_that_two_runs_of_a_study_judge_counts_once(finish_run, results)
     page = Path("docs/findings.md").read_text(encoding="utf-8")
     further = ", ".join(f"[{n}](results.md#{n})" for n in ("depth_long", "depth_wide_short"))
     assert f"with a verdict: 1 of 2.\n\nFurther runs: {further}.\n" in page
-    assert "\n|Shallow nets keep shape|–|–|inconclusive|\n|[wide](" in page
+    assert "\n|Shallow nets keep shape|61.87|–|–|inconclusive|\n|[wide](" in page
 
 
 @pytest.mark.parametrize(
@@ -168,7 +171,7 @@ def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results, las
     page = Path("docs/findings.md").read_text(encoding="utf-8")
     assert "with a verdict: 1 of 2.\n\nFurther runs: " in page
     assert page.count("Shallow nets keep shape") == 1
-    assert f"#{last}): Shallow nets keep shape|–|–|inconclusive|" in page
+    assert f"#{last}): Shallow nets keep shape|61.87|–|–|inconclusive|" in page
 
 
 def test_older_results_get_the_commit_and_config_of_their_workdir(finish_run):

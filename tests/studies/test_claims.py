@@ -187,21 +187,26 @@ def test_a_lower_bound_of_simplicity_can_only_win(biased, unbiased, cut_short, e
 
 
 @pytest.mark.parametrize(
-    ("good", "poor", "follows", "verdict"),
-    [(195, 30, 0.9, YES), (150, 150, 0.5, NO), (wide(180, 10), wide(100, 90), wide(0.55), OPEN)],
+    ("good", "poor", "mitigated", "follows", "verdict", "helps"),
+    [
+        (195, 30, 195, 0.9, YES, YES),
+        (195, 30, 30, 0.9, YES, NO),
+        (150, 150, 150, 0.5, NO, OPEN),
+        (wide(180, 10), wide(100, 90), wide(180, 10), wide(0.55), OPEN, OPEN),
+    ],
 )
-def test_cartpole(good, poor, follows, verdict):
+def test_cartpole(good, poor, mitigated, follows, verdict, helps):
     returns = {
         ("unbiased", "random", "all"): good,
         ("biased", "biased", "all"): good,
         ("biased", "random", "all"): poor,
         ("biased", "absent", "all"): poor,
-        ("biased", "random", "unbiased_subset"): good,
+        ("biased", "random", "unbiased_subset"): mitigated,
         ("biased", "random", "random_head"): poor,
         ("biased", "random", "biased_subset"): poor,
-        ("diversity", "random", "all"): good,
-        ("diversity", "random", "unbiased_subset"): good,
-        ("unbiased_checkpoint", "random", "all"): good,
+        ("diversity", "random", "all"): mitigated,
+        ("diversity", "random", "unbiased_subset"): mitigated,
+        ("unbiased_checkpoint", "random", "all"): mitigated,
     }
     rows = []
     for rule in SELECTIONS:
@@ -212,7 +217,7 @@ def test_cartpole(good, poor, follows, verdict):
     found = verdicts(cartpole.claims(rows, [arm for arm, *_ in returns], selects=True))
     mitigations = {id for id in found if "helps" in id or "recover" in id}
     assert len(found) == 12 and {found[id] for id in found.keys() - mitigations} == {verdict}
-    assert {found[id] for id in mitigations} == {YES if verdict == YES else OPEN}
+    assert {found[id] for id in mitigations} == {helps}
 
 
 def test_the_search_picks_the_largest_shortfall_among_settings_that_learn():

@@ -13,8 +13,9 @@ from sbias.defaults import PRESETS
 from sbias.errors import UserError
 from sbias.reporting.page import Picture
 from sbias.reporting.results import select
+from sbias.studies.ours.architecture.networks import DEFAULT
 from sbias.trained import Model
-from sbias.training.jobs import by_cell
+from sbias.training.jobs import by_cell, matching
 from sbias.training.sweep import Sweep
 from tests.studies.recorded import check_accuracy
 
@@ -75,7 +76,12 @@ def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
     assert "finished" in shown and "chosen_round" in shown
 
     study = runner.load_study(settings.load_config(f"{name}:smoke"))
-    if type(study).__module__.startswith("sbias.studies."):
+    if name == "architecture":  # its search chooses the cells, so none can be added
+        runs = study.train(sweep := Sweep(tmp_path / "checkpoints"))
+        run = matching(runs, network=DEFAULT.name, measured_on="test")[-1]
+        where = {key: run.cell[key] for key in ("dataset", "alpha")}
+        check_accuracy(Model(study.predictor(sweep, 1, where | {"arm": "default"})), run)
+    elif type(study).__module__.startswith("sbias.studies."):
         outcomes = study.train(sweep := Sweep(tmp_path / "checkpoints"))
         check_that_added_arms_are_reported(study, outcomes)
         check_that_a_model_opens(study, sweep, outcomes[-1])

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sbias.core.crossing import crossing
 from sbias.errors import UserError
 from sbias.reporting.hypotheses import judge
 from sbias.reporting.results import find
@@ -11,7 +12,6 @@ from sbias.reporting.sampling import Estimate
 from sbias.runner import load_study
 from sbias.settings import load_config
 from sbias.studies.thesis.depth import claims
-from sbias.studies.thesis.depth.crossing import crossing
 from sbias.training.checkpoints import Record
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Outcome

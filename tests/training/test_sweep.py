@@ -187,8 +187,24 @@ def test_a_full_disk_is_named_and_loses_no_checkpoint(tmp_path, caplog):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Traceback" not in caplog.text
-    assert sorted(path.name for path in run.folder.iterdir()) == ["round-1", "round-1.npz"]
+    assert checkpoints.newest_sound_round(run.folder, pytest.fail) == 1
+    # TensorStore's threads can still write after Orbax has raised. The next save clears that.
     assert_same(*(Sweep(tmp_path / name).run(bulky([0], 3)) for name in ("run", "whole")))
+    assert {path.stem for path in run.folder.iterdir()} == {"round-1", "round-3"}
+    assert len(list(run.folder.iterdir())) == 4
+
+
+def test_a_failed_save_gives_back_the_space_that_it_took(tmp_path, monkeypatch):
+    (run,) = Sweep(tmp_path).run(bulky([0], 1))
+
+    def half_a_save(path, tree):
+        path.with_suffix(".orbax-checkpoint-tmp").mkdir()
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(checkpoints.orbax_io, "save", half_a_save)
+    with pytest.raises(UserError, match="No space left"):
+        Sweep(tmp_path).run(bulky([0], 2))
+    assert sorted(path.name for path in run.folder.iterdir()) == ["round-1", "round-1.npz"]
 
 
 def test_training_goes_on_during_a_save_but_not_past_the_next(tmp_path, monkeypatch):

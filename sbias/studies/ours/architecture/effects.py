@@ -80,7 +80,7 @@ def censored_regression(
         method="trust-ncg",
         jac=lambda theta: derivatives(theta)[1].sum(0),
         hess=lambda theta: derivatives(theta)[2],
-        options={"gtol": 1e-6},
+        options={"gtol": 1e-6, "maxiter": 100},
     ).x
     _, slopes, hessian = derivatives(theta)
     beta, inverse = theta[:-1] / theta[-1], np.linalg.pinv(hessian)

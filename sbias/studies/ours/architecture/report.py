@@ -60,9 +60,7 @@ def _finding(rows: Sequence[Row], titles: Titles, searched: Sequence[str]) -> st
         return difference(*(resistance_row(rows, a, datasets) for a in ("evolution", "default")))
 
     if not gain(searched).finite:
-        return (
-            "No network of the search learns the unbiased task. Train longer, or lower `learned`."
-        )
+        return "No network learns the unbiased task. Train for longer, or lower `learned`."
     held_out = (f", and {_power(gain([n]))} on {titles[n]}" for n in titles if n not in searched)
     return (
         f"Evolution's winner has {_power(gain(searched))} times the default CNN's resistance on "

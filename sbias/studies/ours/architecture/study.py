@@ -92,6 +92,9 @@ class ArchitectureStudy(Study):
         return 1 + bisections.get(cell.get("stage", ""), 0) * math.log2(len(protocol.alphas) + 1)
 
     def train(self, sweep: Sweep) -> list[Outcome]:
+        # A network has only a few runs at a time, and each new layout would compile it again.
+        devices, width = sweep.devices or 1, sweep.runs_per_device or 1
+        sweep = dataclasses.replace(sweep, devices=devices, runs_per_device=width)
         outcomes: list[Outcome] = []
         for seed in self.config.seeds:
             trials = Trials(self.task, self._protocol, sweep.run, seed)

@@ -1,6 +1,7 @@
 """One seed's experiment: a random sample of networks, a search, and the test of their winners."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ class Trials:
     ):
         self._task, self._protocol, self._train, self._seed = task, protocol, train, seed
         self.outcomes: dict[tuple[str, int], Outcome] = {}
+        self._dataset = functools.cache(task.dataset)
 
     def experiment(self) -> Experiment:
         protocol, seed, every = self._protocol, self._seed, list(self._task.sources)
@@ -106,7 +108,7 @@ class Trials:
 
     def _job(self, network: Architecture, name: str, alpha: float, split: str, seed: int) -> Job:
         # A fresh seed keeps the search's splits, so no image that chose a winner also tests it.
-        data = self._task.dataset(name, self._seed, alpha=alpha, biased=alpha != _NO_BIAS)
+        data = self._dataset(name, self._seed, alpha=alpha, biased=alpha != _NO_BIAS)
         if split == "val":  # flips are counted on the test split, and the search never has that
             data = dataclasses.replace(data, test=data.val)
         cell = {"network": network.name, "dataset": name, "alpha": alpha, "measured_on": split}

@@ -19,19 +19,21 @@ _OURS = "not tried (our extension)"
 
 def claims(rows: list[Row], trained: Sequence[str], selects: bool) -> list[Claim]:
     hypotheses = []
-    for state, arms, selections in (
+    effects = (
         (_unbiased_learns, {"unbiased"}, ["val"]),
         (_follows_dot, {"biased"}, SELECTIONS),
         (_fails_without_dot, {"biased", "unbiased"}, SELECTIONS),
+    )
+    mitigations = (
         (_diversity_helps, {"biased", "diversity"}, SELECTIONS),
         (_selection_helps, {"biased"}, SELECTIONS if selects else ()),
         (_both_recover, {"diversity"}, SELECTIONS if selects else ()),
         (_checkpoint_recovers, {"unbiased_checkpoint"}, ["val"]),
-    ):
-        if arms <= set(trained):
-            for selection in selections:
-                is_mitigation = state not in (_unbiased_learns, _follows_dot, _fails_without_dot)
-                obstacle = _obstacle(rows, selection, trained) if is_mitigation else ""
+    )
+    for table in (effects, mitigations):
+        for state, arms, selections in table:
+            for selection in selections if arms <= set(trained) else ():
+                obstacle = _obstacle(rows, selection, trained) if table is mitigations else ""
                 hypotheses += unless(obstacle, [state(rows, selection)])
     return judge(hypotheses)
 

@@ -34,7 +34,7 @@ def claims(rows: Sequence[Row], config: Mapping[str, Any]) -> list[Claim]:
         other = dataclasses.replace(main, training=OTHER_RATE)
         found += other.variant(f"at a learning rate of {rate:g}")
         found += main.if_testable(other.across_rates(main, config["train"]["learning_rate"], rate))
-    return judge(found, config.get("looks", 1))
+    return judge(found, config["looks"])
 
 
 def judge_again(stored: Results) -> list[Claim]:

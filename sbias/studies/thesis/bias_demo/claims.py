@@ -17,7 +17,7 @@ def claims(rows: list[Row], titles: Mapping[str, str], looks: int = 1) -> list[C
 
 
 def judge_again(stored: Results) -> list[Claim]:
-    return claims(stored.rows, titles_of(stored.rows), stored.config.get("looks", 1))
+    return claims(stored.rows, titles_of(stored.rows), stored.config["looks"])
 
 
 def _hypotheses(rows: list[Row], name: str, title: str) -> list[Hypothesis]:

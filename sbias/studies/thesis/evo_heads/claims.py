@@ -44,7 +44,7 @@ def judge_again(stored: Results) -> list[Claim]:
     config = stored.config
     if not stored.claims:
         return []
-    return claims(stored.rows, config["arms"], config["k"], config.get("looks", 1))
+    return claims(stored.rows, config["arms"], config["k"], config["looks"])
 
 
 def main_k(sizes: Sequence[int]) -> int:

@@ -154,7 +154,7 @@ def judge_again(stored: Results) -> list[Claim]:
         for cell in cells
     }
     peaks = Peaks(stored.rows, depths, stored.config["train"]["epochs"])
-    return peaks.claims(titles_of(stored.rows), stored.config.get("looks", 1))
+    return peaks.claims(titles_of(stored.rows), stored.config["looks"])
 
 
 def _primary_datasets(titles: Mapping[str, str]) -> dict[str, str]:

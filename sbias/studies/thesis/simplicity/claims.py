@@ -62,7 +62,7 @@ def judge_again(stored: Results) -> list[Claim]:
             title,
         )
     )
-    return judge(found, stored.config.get("looks", 1))
+    return judge(found, stored.config["looks"])
 
 
 def _stored(stored: Results, chain: Chain) -> Survival:
