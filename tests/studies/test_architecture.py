@@ -11,9 +11,9 @@ from sbias import runner, settings
 from sbias.errors import UserError
 from sbias.reporting.results import find, select
 from sbias.studies.ours.architecture import search
-from sbias.studies.ours.architecture.effects import censored_regression, effects
+from sbias.studies.ours.architecture.effects import TERMS, censored_regression, effects, varied
 from sbias.studies.ours.architecture.networks import DEFAULT, every_network, mutations
-from sbias.studies.ours.architecture.resistance import Resistance, next_alpha, resistance
+from sbias.studies.ours.architecture.resistance import Resistance, finer, next_alpha, resistance
 from sbias.studies.ours.architecture.trials import Trials
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Outcome
@@ -35,6 +35,14 @@ def test_bisection_finds_the_crossing_in_three_runs_or_censors_it(truth):
     bounded = np.clip(truth, math.log2(min(CONFIG.alphas)), 0)
     assert len(flips) == 3
     assert resistance(flips) == (pytest.approx(bounded), np.sign(truth - bounded))
+
+
+@pytest.mark.parametrize("truth", [-7.7, -3.1, -0.9])
+def test_the_finer_alphas_place_a_jump_within_a_quarter_of_a_doubling(truth):
+    flips = {}
+    while alpha := next_alpha(finer(CONFIG.alphas), flips):
+        flips[alpha] = float(alpha > 2**truth)
+    assert len(flips) <= 5 and resistance(flips) == (pytest.approx(truth, abs=0.25), 0)
 
 
 def simulated(rng, size=100):
@@ -73,6 +81,8 @@ def test_an_effect_is_left_out_if_its_level_is_never_tried_or_always_censored():
     fitted = effects(networks, found)
     assert not {"ViT", "Batch norm"} & fitted.keys()
     assert fitted["One more layer"].value == pytest.approx(-1, abs=0.02)
+    one_patch = [net for net in SPACE if net.family == "cnn" or net.patch == 14]
+    assert set(TERMS) - set(varied(one_patch)) == {"ViT: twice the patch side"}
     assert effects(networks[:3], found[:3]) == effects([], []) == {}
 
 
@@ -163,7 +173,8 @@ def test_a_network_that_never_follows_wins_unless_it_has_fitted_nothing(study):
 
 
 @pytest.mark.parametrize(
-    ("crossing", "accuracy", "reason"), [(9, 1.0, "No shortcut"), (-4, 0.5, "The task is not")]
+    ("crossing", "accuracy", "reason"),
+    [(9, 1.0, "No shortcut"), (-20, 1.0, "Both networks are"), (-4, 0.5, "The task is not")],
 )
 def test_a_run_that_cannot_test_the_claims_says_why(study, crossing, accuracy, reason):
     found = findings_of(study, made_up(study, lambda *_: crossing, lambda *_: accuracy))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sbias.core.findings import titles_of
+from sbias.data.source import OWN
 from sbias.reporting.hypotheses import Above, Hypothesis, judge
 from sbias.reporting.preconditions import NO_SHORTCUT, unlearned, unless
 from sbias.reporting.results import Claim, Results, Row, difference, find, select
@@ -27,14 +28,17 @@ def claims(rows: Sequence[Row], searched: Sequence[str], chance: float = 0.5) ->
         for place, (names, words) in places.items()
         for control in ("default", "random_search", "unselected")
         for hypothesis in unless(
-            _obstacle(rows, names, chance), [_hypothesis(rows, place, names, words, control)]
+            _obstacle(rows, names, control, chance),
+            [_hypothesis(rows, place, names, words, control)],
         )
     ]
     return judge(hypotheses)
 
 
 def judge_again(stored: Results) -> list[Claim]:
-    return claims(stored.rows, stored.config["datasets"])
+    """Rows do not record the level of chance of a user's data, so its claims stay."""
+    is_own = select(stored.rows, dataset=OWN)
+    return stored.claims if is_own else claims(stored.rows, stored.config["datasets"])
 
 
 def resistance_row(rows: Sequence[Row], arm: str, datasets: Sequence[str]) -> Row:
@@ -59,8 +63,15 @@ def _hypothesis(
     )
 
 
-def _obstacle(rows: Sequence[Row], datasets: Sequence[str], chance: float) -> str:
-    never = (find(rows, CENSORED[ABOVE], arm="default", dataset=name).mean for name in datasets)
-    if min(never) == 1:
+def _obstacle(rows: Sequence[Row], datasets: Sequence[str], control: str, chance: float) -> str:
+    def censored(side: int, name: str, *arms: str) -> float:
+        return min(find(rows, CENSORED[side], arm=arm, dataset=name).mean for arm in arms)
+
+    if reason := unlearned(find(rows, arm="default").mean, chance):
+        return reason
+    if all(censored(ABOVE, name, "default") == 1 for name in datasets):
         return f"{NO_SHORTCUT}: the default CNN does not take it at any α."
-    return unlearned(find(rows, arm="default").mean, chance)
+    ties = (max(censored(s, name, "evolution", control) for s in CENSORED) for name in datasets)
+    if min(ties) > 0.5:
+        return "Both networks are censored on the same side in most runs, which hides any gain."
+    return ""

@@ -35,10 +35,21 @@ class Effect(NamedTuple):
     margin: float
 
 
+def varied(networks: Sequence[Architecture]) -> list[str]:
+    """The terms that differ within a family, and the family itself if there are two."""
+    families = len({net.family for net in networks})
+    return [
+        name
+        for name, term in TERMS.items()
+        if len({(net.family, term(net)) for net in networks}) > (1 if name == "ViT" else families)
+    ]
+
+
 def effects(networks: Sequence[Architecture], found: Sequence[Resistance]) -> dict[str, Effect]:
     """Leaves out a term that the uncensored networks cannot tell from the others."""
-    design = np.array([[1.0, *(term(net) for term in TERMS.values())] for net in networks])
-    design = design.reshape(len(networks), 1 + len(TERMS))
+    names = varied(networks)
+    design = np.array([[1.0, *(TERMS[name](net) for name in names)] for net in networks])
+    design = design.reshape(len(networks), 1 + len(names))
     y, censored = np.array(found, float).reshape(-1, 2).T
     seen = design[censored == OBSERVED]
     if len(seen) < _rank(design) + _LEAST_SPARE:
@@ -46,7 +57,7 @@ def effects(networks: Sequence[Architecture], found: Sequence[Resistance]) -> di
     values, margins = censored_regression(design, y, censored)
     return {
         name: Effect(values[column], margins[column])
-        for column, name in enumerate(TERMS, 1)
+        for column, name in enumerate(names, 1)
         if _rank(np.delete(seen, column, 1)) < _rank(seen)
     }
 

@@ -15,13 +15,15 @@ from sbias.reporting.results import Row, difference, find, select
 from sbias.reporting.statistics import Z
 from sbias.reporting.tables import Table
 from sbias.studies.ours.architecture.claims import claims, resistance_row
-from sbias.studies.ours.architecture.effects import TERMS
+from sbias.studies.ours.architecture.effects import TERMS, varied
 from sbias.studies.ours.architecture.resistance import ABOVE, BELOW
 from sbias.studies.ours.architecture.rows import CENSORED, EFFECT, RESISTANCE, all_rows, kept
 from sbias.studies.ours.architecture.trials import ARMS, Experiment, Trial
 
 Titles = Mapping[str, str]
-_RESISTANCE = "Resistance is the bias intensity α at which half of the predictions follow the bias."
+_RESISTANCE = (
+    "Resistance is the intensity α at which swapping the bias flips half of the predictions."
+)
 _LEAST_FOR_CORRELATION = 5
 
 
@@ -38,13 +40,13 @@ def findings(
     if len(titles) > 1 and len(trials) >= _LEAST_FOR_CORRELATION:
         tables.append(_agreement_table(trials, titles))
     if select(rows, EFFECT):
-        tables.insert(0, _effects_table(rows, titles))
+        tables.insert(0, _effects_table(rows, titles, varied([t.network for t in trials])))
         sections.insert(0, Section("The factors", "", [_effects_picture(rows, titles)]))
     sample = (
         f"The seeds drew {len(drawn)} networks at random, {len({t.network for t in drawn})} of "
         f"them distinct. The {len(trials)} that learn the unbiased task are kept."
     )
-    unfitted = "" if select(rows, EFFECT) else "They are too few to estimate the factors' effects."
+    unfitted = "" if select(rows, EFFECT) else "Too few are uncensored to estimate the effects."
     return Findings(
         summary(_finding(rows, titles, searched), _RESISTANCE, sample, unfitted),
         rows,
@@ -75,16 +77,17 @@ def _power(row: Row) -> str:
     return f"{2**row.mean:.3g}{bounds}" if row.finite else MISSING
 
 
-def _effects_table(rows: Sequence[Row], titles: Titles) -> Table:
+def _effects_table(rows: Sequence[Row], titles: Titles, terms: Sequence[str]) -> Table:
     def entry(term: str, name: str) -> str:
         return next(map(_power, select(rows, EFFECT, factor=term, dataset=name)), MISSING)
 
     return Table(
-        "How many times each change multiplies resistance",
-        ["Change to the default CNN", *titles.values()],
-        [[t, *(entry(t, name) for name in titles)] for t in TERMS if select(rows, factor=t)],
-        f"{_RESISTANCE} Above 1, the change helps. The 95% intervals are over the sampled "
-        "networks, and are not corrected for the number of entries.",
+        "How many times each factor multiplies resistance, on average",
+        ["Factor", *titles.values()],
+        [[t, *(entry(t, name) for name in titles)] for t in terms],
+        f"{_RESISTANCE} Above 1, the factor helps. Each is set against the default CNN's "
+        "choice. The 95% intervals are over the sampled networks, and are not corrected for the "
+        f"number of entries. {MISSING} marks a factor with too few uncensored networks.",
     )
 
 
@@ -97,7 +100,7 @@ def _effects_picture(rows: Sequence[Row], titles: Titles) -> Picture:
     axis = "Change in resistance, in doublings of α"
     return Picture(
         "factors",
-        "What each change to the default CNN does to resistance",
+        "Each factor's average effect on resistance",
         f"{_RESISTANCE} To the right, a network resists a stronger bias. With 95% intervals.",
         figures.interval_plot({"": panel}, axis, {"no effect": 0.0}, 1),
         main=True,

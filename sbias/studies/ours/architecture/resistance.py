@@ -3,9 +3,12 @@
 `flips` holds the flip rate at each α that has been trained so far.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from sbias.core.crossing import HALF, crossing
 from sbias.reporting.sampling import Estimate
@@ -18,6 +21,12 @@ class Resistance(NamedTuple):
 
     log2_alpha: float
     censored: int
+
+
+def finer(alphas: Sequence[float]) -> list[float]:
+    """With four steps in place of each, since a flip rate can jump from 0 to 1 within a step."""
+    between = (np.geomspace(*pair, 5)[1:-1] for pair in itertools.pairwise(alphas))
+    return sorted({*alphas, *(float(f"{alpha:.3g}") for each in between for alpha in each)})
 
 
 def next_alpha(alphas: Sequence[float], flips: Mapping[float, float]) -> float | None:

@@ -84,12 +84,13 @@ class ArchitectureStudy(Study):
     def cost(self, cell: Cell) -> float:
         """In runs."""
         protocol, every = self._protocol, len(self.task.sources)
-        bisections = {
-            "sample": every,
-            "evolution": len(protocol.searched),
-            "test": every * protocol.fresh_seeds,
+        steps = math.log2(len(protocol.alphas) + 1)
+        biased = {
+            "sample": every * steps,
+            "evolution": len(protocol.searched) * steps,
+            "test": every * protocol.fresh_seeds * (steps + 2),
         }
-        return 1 + bisections.get(cell.get("stage", ""), 0) * math.log2(len(protocol.alphas) + 1)
+        return 1 + biased.get(cell.get("stage", ""), 0)
 
     def train(self, sweep: Sweep) -> list[Outcome]:
         # A network has only a few runs at a time, and each new layout would compile it again.

@@ -10,7 +10,7 @@ import numpy as np
 from sbias.core.task import Task
 from sbias.studies.ours.architecture import search
 from sbias.studies.ours.architecture.networks import DEFAULT, Architecture
-from sbias.studies.ours.architecture.resistance import Resistance, next_alpha, resistance
+from sbias.studies.ours.architecture.resistance import Resistance, finer, next_alpha, resistance
 from sbias.training.classifier import Classifier
 from sbias.training.jobs import Job, Outcome, cell_name
 
@@ -88,16 +88,18 @@ class Trials:
         accuracy = _accuracy(control, "test")
         if split == "val" and accuracy < self._protocol.learned:
             return Trial(network, accuracy, {})
+        alphas = self._protocol.alphas if split == "val" else finer(self._protocol.alphas)
+        fitted = (self._task.chance + _accuracy(control, "train")) / 2
         flips: dict[tuple[str, int], dict[float, float]] = {
             (name, seed): {} for name in datasets for seed in seeds
         }
         while jobs := [
             self._job(network, name, alpha, split, seed)
             for (name, seed), seen in flips.items()
-            if (alpha := next_alpha(self._protocol.alphas, seen))
+            if (alpha := next_alpha(alphas, seen))
         ]:
             for run in self._run(jobs):
-                flips[run.cell["dataset"], run.seed][run.cell["alpha"]] = self._flip_rate(run)
+                flips[run.cell["dataset"], run.seed][run.cell["alpha"]] = _flip_rate(run, fitted)
         found = {name: [resistance(flips[name, seed]) for seed in seeds] for name in datasets}
         return Trial(network, accuracy, found)
 
@@ -121,11 +123,12 @@ class Trials:
         self.outcomes |= zip(new, self._train(list(new.values())), strict=True)
         return [self.outcomes[key] for key in keys]
 
-    def _flip_rate(self, run: Outcome) -> float:
-        """A network that stays near chance flips little, and must not count as resisting."""
-        if _accuracy(run, "train") < (1 + self._task.chance) / 2:
-            return 1.0
-        return float(run.record.last["test_flips"].sum() / run.record.last["test_count"].sum())
+
+def _flip_rate(run: Outcome, fitted: float) -> float:
+    """A run that stays near chance flips little, and must not count as resisting."""
+    if _accuracy(run, "train") < fitted:
+        return 1.0
+    return float(run.record.last["test_flips"].sum() / run.record.last["test_count"].sum())
 
 
 def _accuracy(run: Outcome, split: str) -> float:
