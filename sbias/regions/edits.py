@@ -6,7 +6,7 @@ A control has the same shape and leaves the same traces, but holds no part of th
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
-from sbias.regions.masks import Box, control_shift
+from sbias.regions.masks import Box, control_shift, once_per_mask
 
 _CELL = 8  # pixels of a patch, where outlines are drawn and holes are filled
 _MARGIN = 2  # such pixels around a mask, for what reaches into the next patch
@@ -63,6 +63,7 @@ def close_up(image: Image.Image, box: Box) -> Image.Image:
     return image.crop((*np.floor(start), *np.ceil(start + size)))
 
 
+@once_per_mask
 def _outline(mask: np.ndarray) -> Image.Image:
     """As an alpha channel with a soft edge, since a hard one would be a mark of its own."""
     hard = Image.fromarray(np.kron(mask, np.full((_CELL, _CELL), 255)).astype(np.uint8))

@@ -1,6 +1,9 @@
 """Where a region lies in each image, as masks over the grid of patches."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
@@ -8,6 +11,7 @@ from scipy import ndimage
 from sbias.regions.space import Space
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
+T = TypeVar("T")
 _NEARBY = np.ones((3, 3), bool)
 _ALIKE, _OVERLAY = 0.5, 0.35  # a share of the limit, or an overlay score, for a neighbour to join
 _GROWTH = 3  # patches
@@ -66,6 +70,17 @@ def of_box(box: Box, grid: int) -> np.ndarray:
     return mask
 
 
+def once_per_mask(function: Callable[[np.ndarray], T]) -> Callable[[np.ndarray], T]:
+    """Remembers recent results, since a mark that stays in place has one mask in most images."""
+
+    @functools.lru_cache(maxsize=256)
+    def of_bytes(content: bytes, shape: tuple[int, ...]) -> T:
+        return function(np.frombuffer(content, bool).reshape(shape))
+
+    return lambda mask: of_bytes(mask.astype(bool).tobytes(), mask.shape)
+
+
+@once_per_mask
 def control_shift(mask: np.ndarray) -> tuple[int, int]:
     """The shortest move, in rows and columns, that takes the mask clear of itself.
 
