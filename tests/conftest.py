@@ -47,5 +47,6 @@ def draw_pdf():
     """Gives the function that draws a figure's PDF, and skips it: it is half of a report's time."""
     from sbias.reporting import page
 
+    page._DPI = 50  # for the PNGs, which no test looks at closely
     shipped, page._pdf = page._pdf, lambda figure: b""
     return shipped
