@@ -18,7 +18,7 @@ from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
 from sbias.training.sweep import Sweep
 
-JUDGED = {"correlations": [0.9], "weights": [1.0], "data": {}, "loss": {}, "train": {}}
+JUDGED = {"correlations": [0.9], "weights": [1.0], "data": {}, "loss": {}, "train": {}, "looks": 1}
 
 
 def study(**overrides):
