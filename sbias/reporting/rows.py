@@ -103,8 +103,9 @@ class Row:
         return self._clipped(self.mean - below, self.mean + above)
 
     def _clipped(self, low: float, high: float) -> tuple[float, float]:
-        is_share = self.in_percent or (self.sampling and not self.metric.startswith("log2_"))
-        most = 1 if is_share else math.inf
+        if self.metric.startswith("log2_alpha"):  # α is at most 1, and a ratio has no bound
+            return float(low), float(high if self.metric.endswith(_DIFFERENCE) else min(high, 0))
+        most = 1 if self.in_percent or self.sampling else math.inf
         least = 0 if is_fraction(self.metric) or self.metric == "epoch" else -most
         return float(np.clip(low, least, most)), float(np.clip(high, least, most))
 

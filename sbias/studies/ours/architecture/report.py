@@ -63,7 +63,11 @@ def _finding(rows: Sequence[Row], titles: Titles, searched: Sequence[str]) -> st
 
     if not gain(searched).finite:
         return "No network learns the unbiased task. Train for longer, or lower `learned`."
-    held_out = (f", and {_power(gain([n]))} on {titles[n]}" for n in titles if n not in searched)
+    held_out = (
+        f", and {_power(gain([n]))} times on the held-out {title}"
+        for n, title in titles.items()
+        if n not in searched
+    )
     return (
         f"Evolution's winner has {_power(gain(searched))} times the default CNN's resistance on "
         f"the searched biases{''.join(held_out)}."
@@ -117,7 +121,7 @@ def _winners_table(rows: Sequence[Row], titles: Titles) -> Table:
         return _power(find(rows, RESISTANCE, arm=arm, dataset=name)) + "".join(remarks)
 
     return Table(
-        "Resistance on fresh seeds and test data",
+        "Resistance (α) on fresh seeds and test data",
         ["Network", *titles.values(), "Accuracy without a bias"],
         [
             [words, *(entry(arm, name) for name in titles), find(rows, arm=arm).text()]
@@ -162,7 +166,7 @@ def _spread_table(trials: Sequence[Trial], titles: Titles) -> Table:
         return [titles[name], *alphas, *(str((censored == side).sum()) for side in (ABOVE, BELOW))]
 
     return Table(
-        f"Resistance of the {len(trials)} sampled networks that learn the task",
+        f"Resistance (α) of the {len(trials)} sampled networks that learn the task",
         ["Bias", "10th percentile", "Median", "90th percentile", "Never follow", "Always follow"],
         [line(name) for name in titles],
         "The last two columns count the censored networks.",
