@@ -74,10 +74,16 @@ def _decides(name: str, over: str) -> bool:
 def _section(heading: str, runs: Sequence[PublishedRun]) -> list[str]:
     first = runs[0]
     lines = ["|Claim|Source|Measured|Baseline|Verdict|", "|-|-|-|-|-|"]
+    said_before = ""
     for run in runs:
         variant = run.name.removeprefix(f"{heading}_")
         label = "" if run.name == heading else f"{_link(variant, run)}: "
-        lines += [f"|{label}{'|'.join(map(escape_markdown, _cells(c)))}|" for c in _primary(run)]
+        for claim in _primary(run):
+            statement, said, *others = map(escape_markdown, _cells(claim))
+            lines.append(
+                f"|{label}{statement}|{'same' if said == said_before else said}|{'|'.join(others)}|"
+            )
+            said_before = said if claim.origin == SOURCE else ""
     quotes = (quote.strip() for run in runs for quote in _QUOTE.findall(run.note))
     blocks = [f"## {_link(heading, first)}", "\n".join(lines), *dict.fromkeys(quotes)]
     for figure in first.results.figures[:1]:
