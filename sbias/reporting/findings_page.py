@@ -81,7 +81,7 @@ def _section(heading: str, runs: Sequence[PublishedRun]) -> list[str]:
         for claim in _primary(run):
             statement, said, *others = map(escape_markdown, _cells(claim))
             lines.append(
-                f"|{label}{statement}|{'same' if said == said_before else said}|{'|'.join(others)}|"
+                f"|{label}{statement}|{'ditto' if said == said_before else said}|{'|'.join(others)}|"
             )
             said_before = said if claim.origin == SOURCE else ""
     quotes = (quote.strip() for run in runs for quote in _QUOTE.findall(run.note))

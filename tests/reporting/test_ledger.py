@@ -90,7 +90,7 @@ def test_the_findings_have_a_line_for_each_primary_claim(finish_run, results):
     assert page.endswith(
         "|-|-|-|-|-|\n"
         "|Shallow nets keep shape|61.87|59%|50%|reproduced|\n"
-        "|Shallow nets keep shape|same|59%|50%|inconclusive: needs 12 seeds|\n"
+        "|Shallow nets keep shape|ditto|59%|50%|inconclusive: needs 12 seeds|\n"
         "|Shallow nets keep shape|ours|–|–|reproduced|\n\n"
         "> A caveat\n> of two lines.\n\n"
         "![depth](../results/depth/figures/curves.gif)\n"
@@ -171,7 +171,7 @@ def test_a_follow_up_decides_even_where_it_is_less_sure(finish_run, results, las
     page = Path("docs/findings.md").read_text(encoding="utf-8")
     assert "with a verdict: 1 of 2.\n\nFurther runs: " in page
     assert page.count("Shallow nets keep shape") == 1
-    assert f"#{last}): Shallow nets keep shape|same|–|–|inconclusive|" in page
+    assert f"#{last}): Shallow nets keep shape|ditto|–|–|inconclusive|" in page
 
 
 def test_older_results_get_the_commit_and_config_of_their_workdir(finish_run):
