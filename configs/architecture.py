@@ -49,8 +49,8 @@ def get_config(preset: str = "quick") -> ConfigDict:
     else:  # a small space, since compiling a network takes longer than training it
         config.space.update(family=("cnn",), depth=(2, 3), downsample=("stride",))
         config.space.update(width=(16,), norm=("none", "batch"), activation=("relu",))
+        config.data.max_test = 199  # as many as validate, so that each network compiles once
     if preset == "smoke":
         config.space.update(readout=("flatten",), norm=("none",))
         config.datasets, config.alphas = ("color_mnist",), (1 / 16, 1 / 4, 1.0)
-        config.data.max_test = 199  # as many as validate, so that each network compiles once
     return config

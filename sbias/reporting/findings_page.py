@@ -80,9 +80,8 @@ def _section(heading: str, runs: Sequence[PublishedRun]) -> list[str]:
         label = "" if run.name == heading else f"{_link(variant, run)}: "
         for claim in _primary(run):
             statement, said, *others = map(escape_markdown, _cells(claim))
-            lines.append(
-                f"|{label}{statement}|{'ditto' if said == said_before else said}|{'|'.join(others)}|"
-            )
+            cells = [label + statement, "ditto" if said == said_before else said, *others]
+            lines.append(f"|{'|'.join(cells)}|")
             said_before = said if claim.origin == SOURCE else ""
     quotes = (quote.strip() for run in runs for quote in _QUOTE.findall(run.note))
     blocks = [f"## {_link(heading, first)}", "\n".join(lines), *dict.fromkeys(quotes)]
