@@ -17,8 +17,7 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config = defaults.thesis_config(
         "architecture", preset, defaults.train_config(epochs, "adam", 3e-3)
     )
-    config.model = ConfigDict()  # `space` takes its place
-    del config.data.alpha
+    del config.model, config.data.alpha  # `space` and `alphas` take their places
     config.data.max_train = 512 if preset == "smoke" else 1024
     config.train.curve_examples = 128
     config.datasets = ("color_mnist", "shape_mnist")  # the biases that the search sees

@@ -36,10 +36,11 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
         return Task()
     fields = config.data.to_dict()
     bias = {field: fields.pop(field) for field in _BIAS_FIELDS if field in fields}
-    backbone = Backbone.of(config.model)
-    weak = Backbone(config.model.get("weak_backbone", ""), legacy=backbone.legacy)
+    network = config.get("model", ConfigDict())  # a study may build its networks itself
+    backbone = Backbone.of(network)
+    weak = Backbone(network.get("weak_backbone", ""), legacy=backbone.legacy)
     _check(fields, weak)
-    if config.model.get("path"):
+    if network.get("path"):
         _check_for_own_model(fields)
         fields["runs_model"] = request.takes_predictions
     if backbone.name == "auto" or (request.needs_weights and backbone.name == "cnn"):
@@ -53,7 +54,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     for source in task.sources.values():
         training.augmentation.check_fits(() if task.backbone.is_frozen else source.pool.shape[1:3])
     if task.sources:
-        model, baseline = (classifiers.load(config.model, task.source(), f) for f in _MODELS)
+        model, baseline = (classifiers.load(network, task.source(), f) for f in _MODELS)
         notes = [*task.summary.notes, *(each.note for each in (model, baseline) if each)]
         summary = dataclasses.replace(task.summary, notes=notes)
         task = dataclasses.replace(task, model=model, baseline=baseline, summary=summary)

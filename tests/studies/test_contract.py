@@ -8,7 +8,7 @@ import math
 import pytest
 from matplotlib.text import Text
 
-from sbias import main, runner, settings, show
+from sbias import load_model, main, runner, settings, show
 from sbias.defaults import PRESETS
 from sbias.errors import UserError
 from sbias.reporting.page import Picture
@@ -77,10 +77,10 @@ def test_the_smoke_preset_writes_a_whole_workdir(name, tmp_path, capsys):
 
     study = runner.load_study(settings.load_config(f"{name}:smoke"))
     if name == "architecture":  # its search chooses the cells, so none can be added
-        runs = study.train(sweep := Sweep(tmp_path / "checkpoints"))
+        runs = study.train(Sweep(tmp_path / "checkpoints"))
         run = matching(runs, network=DEFAULT.name, measured_on="test")[-1]
         where = {key: run.cell[key] for key in ("dataset", "alpha")}
-        check_accuracy(Model(study.predictor(sweep, 1, where | {"arm": "default"})), run)
+        check_accuracy(load_model(tmp_path, seed=1, arm="default", **where), run)
     elif type(study).__module__.startswith("sbias.studies."):
         outcomes = study.train(sweep := Sweep(tmp_path / "checkpoints"))
         check_that_added_arms_are_reported(study, outcomes)
