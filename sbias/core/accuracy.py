@@ -48,6 +48,14 @@ def seed_row(
     )
 
 
+def last_accuracy(run: Outcome, split: str) -> float:
+    """Of a finished run with one predictor; NaN if it diverged."""
+    if run.diverged:
+        return np.nan
+    last = run.record.last
+    return float(last[f"{split}_correct"].sum() / last[f"{split}_count"].sum())
+
+
 def estimate_row(
     seeds: Sequence[Outcome],
     metric: str,

@@ -49,7 +49,9 @@ class ArchitectureStudy(Study):
         )
         require(search.fresh_seeds >= 1, "search.fresh_seeds must be at least 1.")
         patches = config.space.patch if "vit" in config.space.family else ()
-        return Request([*config.datasets, *held_out], True, side_multiple=math.lcm(*patches))
+        return Request(
+            [*config.datasets, *held_out], needs_bias=True, side_multiple=math.lcm(*patches)
+        )
 
     def __init__(self, config: ConfigDict, task: Task):
         super().__init__(config, task)

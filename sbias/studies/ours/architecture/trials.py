@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sbias.core.accuracy import last_accuracy
 from sbias.core.task import Task
 from sbias.studies.ours.architecture import search
 from sbias.studies.ours.architecture.networks import DEFAULT, Architecture
@@ -132,9 +133,4 @@ def _flip_rate(run: Outcome, fitted: float) -> float:
 
 
 def _accuracy(run: Outcome, split: str) -> float:
-    last = run.record.last
-    return (
-        0.0
-        if run.diverged
-        else float(last[f"{split}_correct"].sum() / last[f"{split}_count"].sum())
-    )
+    return 0.0 if run.diverged else last_accuracy(run, split)

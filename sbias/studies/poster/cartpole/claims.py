@@ -18,7 +18,6 @@ _OURS = "not tried (our extension)"
 
 
 def claims(rows: list[Row], trained: Sequence[str], selects: bool) -> list[Claim]:
-    hypotheses = []
     effects = (
         (_unbiased_learns, {"unbiased"}, ["val"]),
         (_follows_dot, {"biased"}, SELECTIONS),
@@ -30,11 +29,16 @@ def claims(rows: list[Row], trained: Sequence[str], selects: bool) -> list[Claim
         (_both_recover, {"diversity"}, SELECTIONS if selects else ()),
         (_checkpoint_recovers, {"unbiased_checkpoint"}, ["val"]),
     )
-    for table in (effects, mitigations):
-        for state, arms, selections in table:
-            for selection in selections if arms <= set(trained) else ():
-                obstacle = _obstacle(rows, selection, trained) if table is mitigations else ""
-                hypotheses += unless(obstacle, [state(rows, selection)])
+    hypotheses = [
+        state(rows, selection)
+        for state, arms, selections in effects
+        if arms <= set(trained)
+        for selection in selections
+    ]
+    for state, arms, selections in mitigations:
+        if arms <= set(trained):
+            for selection in selections:
+                hypotheses += unless(_obstacle(rows, selection, trained), [state(rows, selection)])
     return judge(hypotheses)
 
 

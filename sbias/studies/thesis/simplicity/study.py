@@ -1,10 +1,8 @@
 """Biased solutions are simpler: they survive more levels of pruning (§4.2.1, Table 4.1)."""
 
-import math
-
 from ml_collections import ConfigDict
 
-from sbias.core.accuracy import seed_row
+from sbias.core.accuracy import last_accuracy, seed_row
 from sbias.core.builders import View
 from sbias.core.curves import epochs_axis
 from sbias.core.findings import Findings
@@ -64,7 +62,7 @@ class Simplicity(PruningStudy):
             return True
         accuracies = []
         for before in range(level):
-            accuracies.append(_training_accuracy(self.finished(chain, before, seed)))
+            accuracies.append(last_accuracy(self.finished(chain, before, seed), "train"))
             if pruning.simplicity(accuracies, self._deltas[chain.dataset]) < before or not fitted(
                 accuracies[0], self.config.fitted, self.task.chance
             ):
@@ -85,12 +83,6 @@ class Simplicity(PruningStudy):
         chains = Simplicity.chains(self)
         grid = [chain.cell(level) for chain, last in chains.items() for level in range(last + 1)]
         return self.report_grid(build, [*grid, *self._rewind_cells()], outcomes)
-
-
-def _training_accuracy(run: Outcome) -> float:
-    if run.diverged:
-        return math.nan
-    return float(run.record.last["train_correct"].sum() / run.record.last["train_count"].sum())
 
 
 STUDY = Simplicity
