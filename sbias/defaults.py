@@ -9,6 +9,7 @@ from sbias.data.own.options import own_defaults
 from sbias.errors import require
 
 PRESETS = ("smoke", "quick", "paper")
+AS_REGIONS = "regions"  # as model.backbone: the ViT in regions.model, with one pass for both
 T = TypeVar("T")
 
 # Fields under `data.` that have no effect without `path`; docs/own_data.md explains them.
@@ -44,6 +45,7 @@ def base_config(experiment: str, preset: str) -> ConfigDict:
     config.runtime.runs_per_device = 0  # at once; 0: one on a CPU, else as many as fit in memory
     config.runtime.device_memory_gb = 0.0  # that memory; 0: what the device reports
     config.runtime.path = "auto"  # "cpu" or "accelerator" forces the code tuned for that device
+    config.runtime.convolution = "auto"  # on an accelerator: "native", "product", or the faster
     config.runtime.checkpoint_seconds = 30.0
     config.runtime.deterministic = False  # makes a GPU repeat its results to the last bit
     return config

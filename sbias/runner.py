@@ -1,9 +1,11 @@
 """From a config to a finished workdir."""
 
+import contextlib
 import copy
 import dataclasses
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from sbias import backend, classifiers, settings
 from sbias.configuration import specs
 from sbias.core.study import GridStudy, Study
 from sbias.errors import require
-from sbias.host import compute
+from sbias.host import compute, relay
 from sbias.host.files import local_path
 from sbias.reporting.results import Results
 from sbias.runs import locks, outputs, provenance, repeating, shards, subjects, sweeping
@@ -21,6 +23,8 @@ from sbias.runs import workdir as workdirs
 from sbias.runs.tasks import load_task
 from sbias.training.jobs import Outcome
 from sbias.training.team import Part, Team
+
+_RELAY = "checkpoints/shared-features"  # in a workdir, while several processes compute them
 
 
 @compute.in_float32()
@@ -61,7 +65,10 @@ def run(
             shards.check_complete(workdir, manifest)
         rebuild |= runs_model
         again = rebuild or tensorboard
-        with workdirs.enter(workdir, manifest, study, "process", part, again) as done:
+        with (
+            workdirs.enter(workdir, manifest, study, "process", part, again) as done,
+            _backbone_passes(config, workdir, is_divided=bool(part)),
+        ):
             if (
                 runs_model
                 and team.part.number == 0
@@ -77,6 +84,8 @@ def run(
             if team.part.number == 0 and not done:
                 workdirs.write_manifest(workdir, manifest | {"finished": True})
             team.meet()
+            if team.part.number == 0:
+                shutil.rmtree(workdir / _RELAY, ignore_errors=True)  # the hosts' caches have them
             results = repeating.placed(Results.read(workdir / "results.json"), workdir)
             return dataclasses.replace(results, is_own=True)
 
@@ -102,7 +111,10 @@ def run_shard(
     with team.working():
         study = load_study(own)
         manifest = _manifest(config, study, command)
-        with workdirs.enter(workdir, manifest, study, "shard", shard, again=True):
+        with (
+            workdirs.enter(workdir, manifest, study, "shard", shard, again=True),
+            _backbone_passes(config, workdir, is_divided=True),
+        ):
             shards.mark(workdir, shard, manifest, finished=False)
             if seeds:
                 sweeping.train(study, workdir, team, tensorboard)
@@ -122,6 +134,17 @@ def _manifest(config: ConfigDict, study: Study, command: str) -> dict[str, Any]:
         f"{config.experiment} was edited while the data loaded. Repeat the command.",
     )
     return manifest
+
+
+@contextlib.contextmanager
+def _backbone_passes(config: ConfigDict, workdir: Path, is_divided: bool) -> Iterator[None]:
+    """A merge reads the features that its shards left."""
+    folder = workdir / _RELAY
+    with (
+        compute.on_devices(config.runtime.devices),
+        relay.through(folder if is_divided or folder.exists() else None),
+    ):
+        yield
 
 
 def _check_shared(workdir: Path, team: Team) -> None:

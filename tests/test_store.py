@@ -1,4 +1,5 @@
 import concurrent.futures
+import dataclasses
 import io
 import itertools
 import os
@@ -9,7 +10,7 @@ import types
 import numpy as np
 import pytest
 
-from sbias.host import counting
+from sbias.host import counting, relay
 from sbias.host import store as stores
 from sbias.host.store import Store
 
@@ -96,6 +97,39 @@ def test_writers_at_the_same_time_share_equal_work_and_keep_their_own(tmp_path, 
         asked = list(threads.map(lambda keys: computed(make(tmp_path), keys, meet), jobs))
     assert sorted(map(len, asked)) == [0, 100, 100]
     assert computed(make(tmp_path), KEYS[:200]) == []
+
+
+def test_hosts_with_caches_of_their_own_divide_the_work_through_a_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "BLOCK", 50)
+    together = threading.Barrier(2, timeout=60)
+
+    def host(name):
+        asked = []
+
+        def compute(positions):
+            if not asked:
+                together.wait()  # so each holds a block at the same time
+            asked.extend(positions)
+            yield arrays_of(KEYS[positions])
+
+        with relay.through(tmp_path / "common"):
+            arrays = relay.load(make(tmp_path / name), KEYS, compute, "Things")
+        np.testing.assert_array_equal(arrays, arrays_of(KEYS))
+        return asked
+
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(host, "ab")
+    assert first and second and sorted(first + second) == list(range(len(KEYS)))
+    assert host("late") == []
+    assert computed(make(tmp_path / "a")) == computed(make(tmp_path / "b")) == []
+
+
+def test_a_failed_writer_keeps_its_work_and_frees_its_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "BLOCK", 50)
+    store, steps = dataclasses.replace(make(tmp_path), is_divided=True), itertools.count(-100)
+    with pytest.raises(ZeroDivisionError) as _keeps_its_frames:
+        computed(store, KEYS, lambda _: 1 / next(steps))
+    assert len(computed(store)) == len(KEYS) - 100
 
 
 def test_a_log_gets_lines_with_the_time_left(monkeypatch, capsys):

@@ -36,6 +36,7 @@ class Backbone:
     is_given: bool = False  # the user ran it, and the data holds its features
     digit_size: tuple[int, int] | None = None  # what pretrained weights enlarge built-in digits to
     legacy: bool = False  # weights are read as in the earlier release whose model is being opened
+    with_tokens: bool = False  # a ViT's features come from the pass that gives its patch tokens
 
     @classmethod
     def of(cls, model: ConfigDict) -> "Backbone":
@@ -156,7 +157,7 @@ class Backbone:
         if not isinstance(module, Pretrained) or (heads and not module.weights.head_columns):
             wanted = "a pretrained ViT with a class token" if heads else "pretrained weights"
             raise UserError(f"This needs {wanted}, such as facebook/dinov2-small, not {self.name}.")
-        return Encoding(module, source, alpha, heads)
+        return Encoding(module, source, alpha, heads, self.with_tokens)
 
 
 def _own_module(spec: str, found: Any, images: np.ndarray) -> nn.Module:

@@ -11,17 +11,18 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from sbias.core.patch_tokens import PatchTokens
 from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
 from sbias.data.streamed import StreamedPool
 from sbias.errors import first_line, require
-from sbias.host import compute, counting
+from sbias.host import compute, counting, relay
 from sbias.host.cache import cache_folder
+from sbias.host.overlap import overlapped
 from sbias.host.store import Store, hashed, hashed_each
 from sbias.models.pretrained.backbone import Pretrained
-from sbias.models.pretrained.extraction import Extractor, extractor
+from sbias.models.pretrained.extraction import Extractor, batches, extractor
 
-BATCH_SIZE = 32
 _VERSION = 1  # of the features' meaning; a new one leaves old caches unused
 
 
@@ -39,10 +40,18 @@ class Encoding:
     for each of its values. Rows are 0 until they are asked for: a capped run needs few of them.
     """
 
-    def __init__(self, backbone: Pretrained, source: Source, alpha: float, heads: bool = False):
+    def __init__(
+        self,
+        backbone: Pretrained,
+        source: Source,
+        alpha: float,
+        heads: bool = False,
+        with_tokens: bool = False,
+    ):
         self._backbone, self._source, self._alpha = backbone, source, alpha
         self._data = source.dataset(0, alpha=alpha)
         weights = backbone.weights
+        self._tokens = PatchTokens(weights, source.pool.shape[1:3]) if with_tokens else None
         self._columns = slice(weights.features, None) if heads else slice(weights.features)
         versions = self._data.num_attributes if self._data.planted else 1
         width = weights.head_columns if heads else weights.features
@@ -101,36 +110,38 @@ class Encoding:
         about = (_VERSION, weights.digest, weights.design, weights.mean, weights.std, size)
         shape = (weights.features + weights.head_columns,)
         store = Store.of(folder, about + compute.float32_kind(), shape, np.dtype(np.float32))
+        if self._tokens:
+            store = Store.of(folder, (self._tokens.about, size), (weights.features,), store.dtype)
         is_streamed = isinstance(pool, StreamedPool)
         hashes = pool.hashes[rows] if is_streamed else hashed_each(pool[row] for row in rows)
 
-        def pictures(positions: np.ndarray) -> Iterator[np.ndarray]:
-            for start in range(0, len(positions), BATCH_SIZE):
-                which, value = np.divmod(positions[start : start + BATCH_SIZE], versions)
-                pixels = pool[rows[which]]
-                require(
-                    np.array_equal(hashed_each(pixels), hashes[which]),
-                    "The cache of decoded images is damaged. Delete $SBIAS_CACHE_DIR (default "
-                    "~/.cache/sbias/images), and run again.",
-                )
-                yield self._drawn(pixels, rows[which], value)
+        def pictures(positions: np.ndarray) -> np.ndarray:
+            which, value = np.divmod(positions, versions)
+            pixels = pool[rows[which]]
+            require(
+                np.array_equal(hashed_each(pixels), hashes[which]),
+                "The cache of decoded images is damaged. Delete $SBIAS_CACHE_DIR (default "
+                "~/.cache/sbias/images), and run again.",
+            )
+            return self._drawn(pixels, rows[which], value)
 
         def extract(positions: np.ndarray) -> Iterator[np.ndarray]:
-            counting.say(f"Computing the features of {len(positions):,} images, once.")
-            return (self._extract(batch) for batch in pictures(positions))
+            return map(self._extract, overlapped(pictures, batches(positions)))
 
         if self._source.has_own_look:  # no one picture tells how the others are drawn
-            batches = pictures(np.arange(len(rows) * versions))
-            keys = np.array(
-                [_hashed(each, each.shape) for batch in batches for each in batch], np.uint64
-            )
+            drawn = map(pictures, batches(np.arange(len(rows) * versions)))
+            keys = np.array([_hashed(x, x.shape) for batch in drawn for x in batch], np.uint64)
         else:
             looks = np.array([self._look(value) for value in range(versions)], np.uint64)
             keys = (hashes[:, None] + looks).ravel()
-        return store.load(keys, extract, "Features of images")
+        if lacking := len(np.unique(keys[store.find(keys).slots < 0])):
+            counting.say(f"Computing the features of {lacking:,} images, once.")
+        return relay.load(store, keys, extract, "Features of images")
 
     @functools.cached_property
     def _extract(self) -> Extractor:
+        if tokens := self._tokens:
+            return lambda images: tokens.features(np.rint(255 * images).astype(np.uint8))
         return extractor(self._backbone, self._backbone.read_variables(), heads=True)
 
     def _drawn(self, pixels: np.ndarray, rows: np.ndarray, attribute: np.ndarray) -> np.ndarray:

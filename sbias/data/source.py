@@ -66,6 +66,10 @@ class Source:
     has_pixels: bool = True  # False: the pool is float32 (N, 1, F), and draws as (batch, F)
 
     @property
+    def is_cropped(self) -> bool:
+        return bool(self.framing and self.framing.resize not in (0, self.framing.shape))
+
+    @property
     def chance(self) -> float:
         return 1 / len(self.class_names)
 

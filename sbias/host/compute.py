@@ -1,12 +1,16 @@
-"""Which of two equivalent code paths JAX traces, and in which precision it multiplies."""
+"""Which code path JAX traces, in which precision it multiplies, and on how many devices."""
 
 import contextlib
+import contextvars
 from collections.abc import Iterator
 
 import jax
 
 # Part of jit's cache key, so that a program traced one way is never reused for another.
 _PATH = jax.make_user_context("auto")
+_CONVOLUTION = jax.make_user_context("native")
+CONVOLUTIONS = ("native", "product")
+_MOST_DEVICES = contextvars.ContextVar("most_devices", default=0)
 _BFLOAT16 = "BF16_BF16_F32"  # operands in bfloat16, sums in float32
 
 
@@ -24,6 +28,29 @@ def in_float32() -> Iterator[None]:
     on_cpu = jax.default_backend() == "cpu"
     with contextlib.nullcontext() if on_cpu else jax.default_matmul_precision("float32"):
         yield
+
+
+def convolving(form: str) -> contextlib.AbstractContextManager[None]:
+    """How the accelerator path convolves: by XLA's own operation, or as one matrix product."""
+    return _CONVOLUTION(form)
+
+
+def convolves_natively() -> bool:
+    return not for_cpu() and _CONVOLUTION.value == "native"
+
+
+@contextlib.contextmanager
+def on_devices(most: int) -> Iterator[None]:
+    """The argument is the config's `runtime.devices`."""
+    token = _MOST_DEVICES.set(most)
+    try:
+        yield
+    finally:
+        _MOST_DEVICES.reset(token)
+
+
+def devices() -> list[jax.Device]:
+    return jax.local_devices()[: _MOST_DEVICES.get() or None]
 
 
 def float32_kind() -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 CONTRIBUTED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _OPSETS = {"": 18, CONTRIBUTED: 1}
@@ -27,6 +27,7 @@ class Graph:
         self._numbers = numbers or itertools.count()  # shared with the graphs inside it
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self.weights: dict[str, np.ndarray] = {}
 
     def add(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """An input is an earlier node's name, or an array."""
@@ -34,6 +35,16 @@ class Graph:
         output = output or self._name(operator)
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
+
+    def weight(self, array: np.ndarray) -> str:
+        """A constant that stays outside the serialised graph, which cannot exceed 2 GB."""
+        name = self._name("weight")
+        self.weights[name] = np.ascontiguousarray(array)
+        stub = TensorProto(name=name, data_type=_element(array.dtype), dims=array.shape)
+        stub.data_location = TensorProto.EXTERNAL
+        stub.external_data.add(key="location", value=name)
+        self._constants.append(stub)
+        return name
 
     def cast(self, x: Any, dtype: Any) -> str:
         return self.add("Cast", x, to=_element(dtype))
@@ -60,10 +71,12 @@ class Graph:
         result = Port(body(inner, index, state.name), start.dtype)
         return self._loop(count, inner, index, result, (state, start))
 
-    def serialised(self, first: Port, last: Port, metadata: Mapping[str, str] = {}) -> bytes:
+    def serialised(
+        self, inputs: Sequence[Port], last: Port, metadata: Mapping[str, str] = {}
+    ) -> bytes:
         domains = sorted({"", *(node.domain for node in self._nodes)})
         model = helper.make_model(
-            self._proto([first], [last]),
+            self._proto(inputs, [last]),
             opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
             ir_version=_IR_VERSION,
             producer_name="sbias",

@@ -4,13 +4,14 @@ The file `values` holds the arrays end to end. The file `index` has an entry for
 after it, so an array without a sound entry counts as absent. Both only grow.
 """
 
+import collections
 import contextlib
 import dataclasses
 import hashlib
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from sbias.host import counting
 
 # Work is saved as soon as it reaches one of these.
 SAVE_ARRAYS, _SAVE_BYTES, _SAVE_SECONDS = 256, 1 << 25, 10.0
+BLOCK, _MOST_BLOCKS = 256, 1024  # a divided store's blocks have at least so many keys, on average
 _ENTRY_BYTES = 24  # three uint64: the key, the array's hash, and a check on both
 
 # From ascending positions in a list of keys to their arrays, in batches.
@@ -48,6 +50,8 @@ class Store:
     folder: Path
     shape: tuple[int, ...]
     dtype: np.dtype
+    # Whether processes that want the same keys each compute some. If not, one computes them all.
+    is_divided: bool = False
 
     @classmethod
     def of(cls, parent: Path, about: object, shape: tuple[int, ...], dtype: np.dtype) -> "Store":
@@ -105,32 +109,53 @@ class Store:
     def _complete(
         self, keys: np.ndarray, compute: Compute, title: str, lacking: Callable[[], np.ndarray]
     ) -> None:
-        if not lacking().any():
+        if not (left := int(lacking().sum())):
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        with self._turn(keys, title):
-            absent = np.flatnonzero(lacking())
-            todo = np.sort(absent[np.unique(keys[absent], return_index=True)[1]])
-            if len(todo):
-                done = len(keys) - len(todo)
-                batches = counting.counted(compute(todo), title, len(keys), done, len)
-                self._save_as_they_come(keys[todo], batches)
 
-    @contextlib.contextmanager
-    def _turn(self, keys: np.ndarray, title: str) -> Iterator[None]:
-        """Runs that want the same keys wait for one of them to do the work."""
-        lock = filelock.FileLock(self.folder / f"{hashed(keys.tobytes()):016x}.lock")
-        try:
-            lock.acquire(timeout=counting.QUIET_SECONDS)
-        except filelock.Timeout:
-            counting.say(f"{title}: waiting for another run, which is doing the same.")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+        def progress(left: int) -> Generator[int]:
+            with contextlib.closing(self._claimed(keys, title)) as blocks:
+                for block in blocks:
+                    absent = lacking()
+                    wanted = np.flatnonzero(absent & block)
+                    todo = np.sort(wanted[np.unique(keys[wanted], return_index=True)[1]])
+                    own = len(todo) + int((absent & ~block).sum())
+                    if left > own:  # repeated keys, and the work of other processes
+                        yield left - own
+                    left = own - len(todo)
+                    if len(todo):
+                        yield from self._saved_as_they_come(keys[todo], compute(todo))
 
-    def _save_as_they_come(self, keys: np.ndarray, batches: Iterable[Batch]) -> None:
+        # Closed at once on an error, which saves the work so far and frees the lock.
+        with contextlib.closing(progress(left)) as steps:
+            for _ in counting.counted(steps, title, len(keys), len(keys) - left, int):
+                pass
+
+    def _claimed(self, keys: np.ndarray, title: str) -> Generator[np.ndarray]:
+        """Each block of the keys as a mask, while no other process works on it.
+
+        Blocks that are taken come last. By then they are done, unless their process died.
+        """
+        count, name = 1, f"{hashed(keys.tobytes()):016x}"
+        if self.is_divided:
+            # A power of two, so that processes that want nearly the same keys agree on it.
+            count = min(1 << (len(keys) // (2 * BLOCK)).bit_length(), _MOST_BLOCKS)
+            name = f"of-{count}"
+        waiting = collections.deque((block, 0.0) for block in range(count))
+        while waiting:
+            block, patience = waiting.popleft()
+            try:
+                lock = filelock.FileLock(self.folder / f"{block}-{name}.lock").acquire(patience)
+            except filelock.Timeout:
+                if patience:
+                    counting.say(f"{title}: waiting for another run, which is doing the same.")
+                waiting.append((block, -1 if patience else counting.QUIET_SECONDS))
+                continue
+            with lock:
+                yield keys % count == block
+
+    def _saved_as_they_come(self, keys: np.ndarray, batches: Iterable[Batch]) -> Iterator[int]:
+        """Yields the size of each batch."""
         most = min(SAVE_ARRAYS, _SAVE_BYTES // self.array_bytes)
         unsaved: dict[int, bytes] = {}
         waiting, saved_at = iter(keys.tolist()), time.monotonic()
@@ -143,6 +168,7 @@ class Store:
                 if len(unsaved) >= most or time.monotonic() - saved_at >= _SAVE_SECONDS:
                     self._append(unsaved)
                     unsaved, saved_at = {}, time.monotonic()
+                yield len(batch)
         finally:
             self._append(unsaved)
 

@@ -18,7 +18,7 @@ from sbias.data.own.images.content import check_image_size
 from sbias.data.own.options import Options
 from sbias.data.planting import Bias
 from sbias.data.source import OWN, Source
-from sbias.defaults import OWN_DATA
+from sbias.defaults import AS_REGIONS, OWN_DATA
 from sbias.errors import UserError, first_line, require
 from sbias.methods.tuning.standardised import standardised
 from sbias.runs import own_bias
@@ -43,7 +43,7 @@ def load_task(config: ConfigDict, request: Request | None) -> Task:
     if network.get("path"):
         _check_for_own_model(fields)
         fields["runs_model"] = request.takes_predictions
-    if backbone.name == "auto" or (request.needs_weights and backbone.name == "cnn"):
+    if backbone.name in ("auto", AS_REGIONS) or (request.needs_weights and backbone.name == "cnn"):
         # Checked first, so that a table of features does not cause a download of weights.
         reads = not fields.get("path") or _has_pixels(fields, request)
         backbone = dataclasses.replace(backbone, name=request.backbone if reads else "cnn")

@@ -12,8 +12,8 @@ from PIL import Image
 from sbias.data.dataset import Dataset, Split, render_as_is, render_features
 from sbias.data.source import Source
 from sbias.host.store import Store, hashed
+from sbias.models.pretrained import extraction
 from sbias.regions import edits
-from sbias.tools.discover import tokens
 from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.seed_data import SeedData
 
@@ -66,7 +66,7 @@ class Edited:
         """(positions, versions, ...), as `pool` holds the originals."""
 
         def computed(chosen: np.ndarray) -> Iterator[np.ndarray]:
-            for part in tokens.batches(positions[chosen]):
+            for part in extraction.batches(positions[chosen]):
                 both = inputs_of(self.data, (v for each in part for v in self.versions(each)))
                 yield both.reshape(len(part), len(VERSIONS), *both.shape[1:])
 
@@ -83,7 +83,7 @@ class Edited:
         if data.task.backbone.is_frozen:
             inputs = data.whole_features[:, None]
         else:
-            parts = tokens.batches(np.arange(len(rows)))
+            parts = extraction.batches(np.arange(len(rows)))
             inputs = np.concatenate([np.rint(255 * data.images(p)).astype(np.uint8) for p in parts])
         pool = np.zeros((len(data.task.source().pool), *inputs.shape[1:]), inputs.dtype)
         pool[rows] = inputs

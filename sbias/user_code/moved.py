@@ -31,8 +31,6 @@ MOVED = {
     "sbias.models.direct": "sbias.models.kernels.direct",
     "sbias.models.direct_library": "sbias.models.kernels.direct_library",
     "sbias.models.extraction": "sbias.models.pretrained.extraction",
-    "sbias.models.frozen_layers": "sbias.models.kernels.frozen_layers",
-    "sbias.models.frozen_networks": "sbias.models.kernels.frozen_networks",
     "sbias.models.image_text": "sbias.models.pretrained.image_text",
     "sbias.models.last_heads": "sbias.models.pretrained.last_heads",
     "sbias.models.pooling": "sbias.models.kernels.pooling",

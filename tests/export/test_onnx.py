@@ -77,7 +77,7 @@ def operators(graph):
 def test_images_are_resized_exactly_as_by_pillow(framing, name):
     framing, graph = dataclasses.replace(framing, filter=name), Graph()
     result = resizing.framer(graph, "image", framing)(graph, graph.add("Gather", "image", int64(0)))
-    content = graph.serialised(Port("image", np.uint8), Port(result, np.uint8))
+    content = graph.serialised([Port("image", np.uint8)], Port(result, np.uint8))
     session = onnx_sessions.session(content, ["CPUExecutionProvider"], threads=1)
     for size in [(1, 1), (12, 16), (200, 3), (3, 200), *noise(12, 2) // 3 + 1]:
         images = noise(1, *size, 3)

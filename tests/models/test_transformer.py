@@ -151,9 +151,12 @@ def test_patch_tokens_follow_the_definition_and_keep_their_direction_in_8_bits(f
     state, model = checkpoint(family, tmp_path)
     images = np.random.default_rng(1).integers(256, size=(3, 24, 24, 3), dtype=np.uint8)
     with compute.using("accelerator"):
-        exact = token_extractor(model.weights, 24)(images)
+        exact = token_extractor(model.weights)(images)
     means = [reference.features(family, state, x / 255, classifier=True) for x in images]
-    np.testing.assert_allclose(exact.mean(1), np.array(means)[:, -reference.WIDTH :], atol=3e-5)
-    rounded = token_extractor(model.weights, 24)
+    patches, features = exact[:, -36:], exact[:, :-36].reshape(3, -1)
+    expected = [reference.features(family, state, x / 255) for x in images]
+    np.testing.assert_allclose(features, expected, atol=3e-5)
+    np.testing.assert_allclose(patches.mean(1), np.array(means)[:, -reference.WIDTH :], atol=3e-5)
+    rounded = token_extractor(model.weights)
     assert 0 < np.linalg.norm(rounded(images) - exact) < 0.1 * np.linalg.norm(exact - exact.mean(0))
     np.testing.assert_array_equal(rounded(images[1:2]), rounded(images)[1:2])

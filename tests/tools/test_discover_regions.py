@@ -9,9 +9,13 @@ import pytest
 
 import sbias
 from sbias import main, runner, settings
+from sbias.models.pretrained import extraction, onnx_networks
 from sbias.regions import edits, search
+from sbias.tools.discover import model as linear
 from sbias.tools.discover import naming, thresholds
+from sbias.training.learner import Inputs
 from sbias.training.sweep import Sweep
+from sbias.training.team import Part
 from tests.models import tiny_siglip, transformers_names
 from tests.tools import scans
 
@@ -162,6 +166,46 @@ def test_a_vits_tokens_are_searched_and_a_region_gets_names(
     first = findings("discover", tmp_path, "by_stamp", **fields).suspects[0]
     assert (first["kind"], first["verdict"], first["model_relies"]) == ("region", "found", "found")
     assert first["words"] and first["overlay_score"] != 0
+
+
+def test_shards_divide_one_pass_that_gives_features_and_regions(tmp_path, monkeypatch):
+    state = transformers_names.random_state("dinov2")
+    vit, seen = transformers_names.save(tmp_path, "dinov2", state), []
+    make = extraction.token_extractor
+
+    def counting(weights):
+        extract = make(weights)
+        return lambda images: seen.extend(each.tobytes() for each in images) or extract(images)
+
+    def on_host(name, action, *arguments, **options):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / name))
+        seen.clear()
+        return action(config, tmp_path / "run", *arguments, **options), len(seen)
+
+    monkeypatch.setattr(extraction, "token_extractor", counting)
+    monkeypatch.setattr(onnx_networks, "transformer", None)  # the pass in float32
+    fields = {"data.path": "scans", "data.image_size": 64, "seeds": [0], "regions.edits": 20}
+    fields |= {"regions.model": vit, "model.backbone": "regions", "model.path": "net.py:by_stamp"}
+    config = settings.load_config("discover:smoke", fields)
+    assert on_host("a", runner.run_shard, Part(0, 2))[1] == N + 32  # with the overlaid ones
+    assert on_host("b", runner.run_shard, Part(1, 2))[1] == 0
+    results, passed = on_host("c", runner.run, merge=True)
+    first = results.suspects[0]
+    assert (passed, first["kind"], first["verdict"]) == (0, "region", "found")
+    assert not (tmp_path / "run/checkpoints/shared-features").exists()
+
+
+def test_the_reference_model_holds_where_another_machine_finds_other_axes():
+    random = np.random.default_rng(0)
+    features, label = random.normal(size=(50, 6)).astype("f") + 3, np.arange(50) % 2
+    then = linear.Components.of(features, 0)
+    now = linear.Components(then.mean + 1, then.axes @ np.linalg.qr(random.normal(size=(6, 6)))[0])
+    readout = {"kernel": random.normal(size=(6, 2)), "bias": random.normal(size=2)}
+    fold = linear.Fold.of(then(features), label, label >= 0, label >= 0, then)
+    recorded = linear.LinearModel(2, 1.0).examine(readout, Inputs(None, None, fold, None))
+    again = now.readout(recorded)
+    expected = then(features) @ readout["kernel"] + readout["bias"]
+    np.testing.assert_allclose(now(features) @ again["kernel"] + again["bias"], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def serialised(predictor: Predictor) -> bytes:
     metadata = {"classes": json.dumps(predictor.class_names), "written_by": f"sbias {__version__}"}
     if predictor.framing and adjusts(predictor.framing):
         metadata[ADJUSTS] = "yes"
-    return graph.serialised(given, Port(OUTPUT, np.float32, ("n", classes)), metadata)
+    return graph.serialised([given], Port(OUTPUT, np.float32, ("n", classes)), metadata)
 
 
 def adjusts(framing: Framing) -> bool:

@@ -60,7 +60,8 @@ def _multiply_slices(slices: list[jax.Array], kernel: jax.Array) -> jax.Array:
     return flat.reshape(-1, *patches.shape[1:])
 
 
-def _by_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def _shifted(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[list[jax.Array], jax.Array]:
+    """The slice of `x` that each live tap reads, and the kernel of those taps."""
     taps = len(kernel)
     rows, columns = (_live_taps(size, taps, stride) for size in x.shape[1:3])
     padded, (channels, height, width, batch) = _pad(x, taps // 2, taps // 2), x.shape
@@ -71,7 +72,14 @@ def _by_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         for i in rows
         for j in columns
     ]
-    return _multiply_slices(slices, kernel[rows.start : rows.stop, columns.start : columns.stop])
+    return slices, kernel[rows.start : rows.stop, columns.start : columns.stop]
+
+
+def _as_one_product(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """For accelerators. Under `vmap` it is a batched product, and no convolution in groups."""
+    slices, live = _shifted(x, kernel, stride)
+    patches = jnp.concatenate(slices)
+    return jnp.tensordot(live.reshape(len(patches), -1), patches, (0, 0))
 
 
 def _by_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -93,7 +101,7 @@ def _two_by_two(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def _is_native(how: str) -> bool:
     require(how in CONVOLUTIONS, f"Unknown convolution {how!r}; choose from {CONVOLUTIONS}.")
-    return how == "native" or (how == "auto" and not compute.for_cpu())
+    return how == "native" or (how == "auto" and compute.convolves_natively())
 
 
 def _is_direct(x: jax.Array, kernel: jax.Array, how: str) -> bool:
@@ -113,13 +121,15 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") ->
             (margin,) * 2,
             dimension_numbers=("CHWN", "HWIO", "CHWN"),
         ).astype(x.dtype)
+    if how == "auto" and not compute.for_cpu():
+        return _as_one_product(x, kernel, stride)
     if (stride, len(kernel), *x.shape[1:3]) == (1, 3, 2, 2):
         return _two_by_two(x, kernel)
     if _is_direct(x, kernel, how):
         return direct.convolve(x, kernel, stride)
     if stride == 1 and len(x) >= kernel.shape[-1] and min(x.shape[1:3]) > 2:
         return _by_rows(x, kernel)
-    return _by_patches(x, kernel, stride)
+    return _multiply_slices(*_shifted(x, kernel, stride))
 
 
 def convolve_and_pool(x: jax.Array, kernel: jax.Array, how: str = "auto") -> jax.Array:
@@ -128,7 +138,8 @@ def convolve_and_pool(x: jax.Array, kernel: jax.Array, how: str = "auto") -> jax
     With patches, Winograd's F(2, 3) gives two rows of outputs from four products in place of six,
     and those are the two rows that pooling compares.
     """
-    if _is_native(how) or len(kernel) != 3 or _is_direct(x, kernel, how):
+    is_plain = _is_native(how) or (how == "auto" and not compute.for_cpu())
+    if is_plain or len(kernel) != 3 or _is_direct(x, kernel, how):
         return max_pool(convolve(x, kernel, 1, how), 2)
     height, width = (size // 2 * 2 for size in x.shape[1:3])
     padded = _pad(x, 1, 1)

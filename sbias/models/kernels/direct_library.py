@@ -1,4 +1,4 @@
-"""Compiling the C++ kernels for this CPU, once, and handing those of direct.cc to XLA."""
+"""Compiling direct.cc for this CPU, once, and handing its functions to XLA."""
 
 import ctypes
 import functools
@@ -24,25 +24,18 @@ _FLAGS = ("-std=c++17", "-O2", "-ffp-contract=fast", "-fno-strict-aliasing", "-s
 
 @functools.cache
 def available() -> bool:
-    library = for_this_cpu(_SOURCE, "Convolutions")
-    if library:
-        register(library)
-    return bool(library)
-
-
-def for_this_cpu(source: Path, purpose: str) -> ctypes.CDLL | None:
-    flags = _vector_flags()
-    if not flags:
-        return None
+    if not (flags := _vector_flags()):
+        return False
     try:
-        return load(source, flags)
+        register(load(_SOURCE, flags))
     except OSError as error:
         print(
-            f"{purpose} will be slower, because their C++ kernel did not build "
+            "Convolutions will be slower, because their C++ kernel did not build "
             f"({first_line(error)}). Install g++, or name a compiler in $CXX.",
             file=sys.stderr,
         )
-        return None
+        return False
+    return True
 
 
 def register(library: ctypes.CDLL, prefix: str = "sbias") -> None:
@@ -54,9 +47,8 @@ def register(library: ctypes.CDLL, prefix: str = "sbias") -> None:
 def load(source: Path, flags: tuple[str, ...]) -> ctypes.CDLL:
     """The library that these flags give, from the cache if a sound one is there."""
     command = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *flags]
-    code = [file.read_bytes() for file in (source, *sorted(source.parent.glob("*.h")))]
     # Hosts that share a home folder may differ in any of these.
-    recipe = repr((command, platform.libc_ver(), jaxlib.__version__, code))
+    recipe = repr((command, platform.libc_ver(), jaxlib.__version__, source.read_bytes()))
     cached = cache_folder("kernels") / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     try:
         checksum, _, binary = cached.read_bytes().partition(b"\n")

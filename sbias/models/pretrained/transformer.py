@@ -123,7 +123,7 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     """Normalised images -> (batch, features), and with `heads` the columns of `last_heads`.
 
-    With `patches`, it gives (batch, patches, width) instead: the last token of each patch.
+    With `patches`, it gives (batch, rows, width): the features, then the last token of each patch.
     """
 
     design: TransformerDesign
@@ -140,15 +140,21 @@ class Transformer(nn.Module):
             inner = [x[:, 0], attended[:, 0]]
             x = block.finish(x, attended)
         x = layer_norm(design, "norm")(x)
+        features = self._pooled(x)
         if patches:
-            return x[:, design.has_class_token :]
+            leading = features.reshape(len(x), -1, design.width)
+            return jnp.concatenate([leading, x[:, design.has_class_token :]], 1)
+        return jnp.concatenate([features, *inner], 1) if heads and design.head_columns else features
+
+    def _pooled(self, x: jax.Array) -> jax.Array:
+        design = self.design
         if design.pooling == "mean":
             return x.mean(1)
         if design.pooling == "probe":
             pool, probe = Block(design, name="pool"), self._token("probe", len(x))
             return pool.finish(jnp.zeros_like(probe), pool.attend(probe, x))[:, 0]
         parts = [x[:, 0], x[:, 1:].mean(1)] if design.pooling == "class_and_mean" else [x[:, 0]]
-        return jnp.concatenate(parts + inner if heads else parts, 1)
+        return jnp.concatenate(parts, 1)
 
     def _embed(self, images: jax.Array) -> jax.Array:
         design = self.design

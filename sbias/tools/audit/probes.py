@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from sbias.core.features import BATCH_SIZE
 from sbias.data.dataset import Dataset, Split
 from sbias.data.resampling import ranks
 from sbias.methods.shared import refit
 from sbias.methods.shared.refit import Readout, logits_of
+from sbias.models.pretrained import extraction
 
 _MOST_PER_GROUP = 1000
 _MOST_VALUES = 1 << 26  # of the features that a fit holds: 256 MB
@@ -59,5 +59,4 @@ def _at_most(data: Dataset, examples: Split, each: int) -> Split:
 
 
 def _batches(examples: Split) -> list[Split]:
-    starts = range(0, examples.size, BATCH_SIZE)
-    return [examples.take(slice(start, start + BATCH_SIZE)) for start in starts]
+    return list(map(examples.take, extraction.batches(np.arange(examples.size))))

@@ -101,7 +101,8 @@ def _by_users(data: SeedData, ran: Judged) -> Examples:
 
 
 def _readouts(data: SeedData, runs: list[Outcome]) -> Mapping[int, Readout]:
-    return {run.cell["fold"]: run.record.last for run in runs if run.seed == data.seed}
+    own = (run for run in runs if run.seed == data.seed)
+    return {run.cell["fold"]: data.components.readout(run.record.last) for run in own}
 
 
 def _by_reference(data: SeedData, readouts: Mapping[int, Readout]) -> Examples:

@@ -37,6 +37,17 @@ class Components(NamedTuple):
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return np.asarray((_scaled(features) - self.mean) @ self.axes, np.float32)
 
+    def readout(self, trained: Metrics) -> Readout:
+        """A fold's linear layer on these components, from what its run recorded.
+
+        Another machine rounds the features otherwise, and may then find other axes.
+        """
+        if "direction" not in trained:  # as earlier releases recorded it
+            return trained
+        kernel = np.linalg.lstsq(self.axes, trained["direction"])[0]
+        bias = trained["offset"] + self.mean @ trained["direction"]
+        return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
+
 
 def _scaled(features: np.ndarray) -> np.ndarray:
     """An embedding's meaning is in its direction. A few hand-made features keep their scale."""
@@ -66,16 +77,22 @@ class Fold(NamedTuple):
     label: np.ndarray
     fitted: np.ndarray  # a weight for each example, the same in sum for every class
     held_out: np.ndarray  # the same for the fold's own training examples
+    components: Components  # that gave the features
 
     @classmethod
     def of(
-        cls, features: Any, label: np.ndarray, fitted: np.ndarray, held_out: np.ndarray
+        cls,
+        features: Any,
+        label: np.ndarray,
+        fitted: np.ndarray,
+        held_out: np.ndarray,
+        components: Components,
     ) -> "Fold":
         def weights(chosen: np.ndarray) -> np.ndarray:
             each = chosen / np.bincount(label, chosen).clip(1)[label]
             return (each / max(each.sum(), 1)).astype(np.float32)
 
-        return cls(features, label, weights(fitted), weights(held_out))
+        return cls(features, label, weights(fitted), weights(held_out), components)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,4 +129,8 @@ class LinearModel(Learner):
         return state
 
     def examine(self, snapshot: Readout, inputs: Inputs) -> Metrics:
-        return snapshot
+        """The layer on the features themselves."""
+        mean, axes = inputs.data.components
+        with jax.default_matmul_precision("float32"):
+            direction = axes @ snapshot["kernel"]
+            return {"direction": direction, "offset": snapshot["bias"] - mean @ direction}

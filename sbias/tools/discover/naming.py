@@ -12,9 +12,8 @@ from sbias.data.own.images.decoding import decode
 from sbias.host import compute
 from sbias.host.cache import cache_folder
 from sbias.host.store import Store, hashed_each
-from sbias.models.pretrained import image_text
+from sbias.models.pretrained import extraction, image_text
 from sbias.regions import edits, masks
-from sbias.tools.discover import tokens
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.regions import RegionSuspect
 from sbias.tools.discover.slices import Slice
@@ -50,7 +49,7 @@ def scorer(name: str, phrases: Sequence[str]) -> Scorer:
         pixels = np.stack([decode(picture, framing) for picture in pictures])
 
         def embedded(positions: np.ndarray) -> Iterator[np.ndarray]:
-            return (reader.images(pixels[part]) for part in tokens.batches(positions))
+            return (reader.images(pixels[part]) for part in extraction.batches(positions))
 
         keys = hashed_each(pixels)
         return np.asarray(store.load(keys, embedded, "Naming") @ texts.T)

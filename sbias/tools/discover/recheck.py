@@ -21,6 +21,7 @@ from sbias.tools.discover.testing import Edits, Tester
 class Recheck(Searching):
     title = "Shortcut check"
     question = "Does the model rely on a suspect of the earlier run?"
+    _searches = False
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:

@@ -21,9 +21,8 @@ def predictor(data: seed_data.SeedData, folds: Sequence[Outcome], wanted: Cell) 
         require_model(run)
     backbone, source, components = data.task.backbone, data.task.source(), data.components
     params = {name: array.astype(np.float32) for name, array in components._asdict().items()}
-    params |= {
-        name: np.stack([run.record.last[name] for run in folds]) for name in ("kernel", "bias")
-    }
+    readouts = [components.readout(run.record.last) for run in folds]
+    params |= {name: np.stack([each[name] for each in readouts]) for name in ("kernel", "bias")}
     module: nn.Module = Unchanged()
     variables = {"params": params}
     if not backbone.is_frozen:  # an untrained network

@@ -6,16 +6,19 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import filelock
 import numpy as np
 
 from sbias.host import counting
 from sbias.host.files import write_atomically
+from sbias.host.overlap import overlapped
 from sbias.host.store import Store, hashed, hashed_each
+from sbias.models.pretrained import extraction
 from sbias.regions import masks, overlays, patterns, search, space
 from sbias.regions.patterns import Pattern
 from sbias.regions.search import Region, Sample
 from sbias.tools import gaps
-from sbias.tools.discover import attributes, measures, thresholds, tokens
+from sbias.tools.discover import attributes, measures, thresholds
 from sbias.tools.discover.seed_data import SeedData
 from sbias.tools.discover.suspects import CLEARED, FOUND, REGION, UNSETTLED, Evidence, Suspect
 from sbias.tools.discover.tokens import GRID, Tokens
@@ -193,15 +196,19 @@ class Finder:
         centres = np.stack([region.centre for region in regions])
         kind = np.dtype([("score", np.float32), ("mask", np.uint8, GRID**2 // 8)])
 
+        each_located = functools.partial(patterns.each_located, self.space, regions, self.within)
+
+        def in_tokens(tokens: np.ndarray) -> np.ndarray:
+            found = np.zeros((len(tokens), len(regions)), kind)
+            found["score"], found["mask"] = each_located(tokens)
+            return found
+
         def locate(positions: np.ndarray) -> Iterator[np.ndarray]:
-            for part in tokens.batches(positions):
-                found = np.zeros((len(part), len(regions)), kind)
-                found["score"], found["mask"] = patterns.each_located(
-                    self.space, regions, self.within, self.tokens(self.frames(part))
-                )
-                yield found
+            frames = overlapped(self.frames, extraction.batches(positions))
+            return overlapped(in_tokens, map(self.tokens, frames))
 
         store = Store.of(self.folder, hashed(centres.tobytes()), (len(regions),), kind)
+        store = dataclasses.replace(store, is_divided=True)
         positions = np.arange(len(self.data.examples.row), dtype=np.uint64)
         found = store.load(positions, locate, "Locating regions")
         return found["score"], found["mask"]
@@ -240,7 +247,10 @@ class Finder:
 
     def kept(self, name: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
         if not (file := self.folder / f"{name}.npz").exists():
-            np.savez(content := io.BytesIO(), allow_pickle=False, **make())
-            write_atomically(file, content.getvalue())
+            # One process searches for all. Another CPU might find slightly different regions.
+            with filelock.FileLock(file.with_suffix(".lock")):
+                if not file.exists():
+                    np.savez(content := io.BytesIO(), allow_pickle=False, **make())
+                    write_atomically(file, content.getvalue())
         with np.load(file) as arrays:
             return dict(arrays)

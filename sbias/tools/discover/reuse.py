@@ -13,6 +13,8 @@ from sbias.data.source import Source
 from sbias.errors import UserError, require
 from sbias.host import counting
 from sbias.host.files import local_path
+from sbias.host.overlap import overlapped
+from sbias.models.pretrained import extraction
 from sbias.tools.discover import attributes, kept, testing, tokens
 from sbias.tools.discover.examples import Examples
 from sbias.tools.discover.kept import Kept, Suspects
@@ -66,10 +68,11 @@ class Reuse:
         assert isinstance(old, RegionSuspect)
         self.data.task.source().require_pixels(f"The test of {old.id}")
         scores, packed, new = old.scores[at], old.packed[at], np.flatnonzero(~is_known)
-        parts = tokens.batches(new) if len(new) else []
-        for part in counting.counted(parts, f"Locating {old.id}", len(new), size=len):
-            frames = self.data.frames(part, self._tokens.side)
-            scores[part], packed[part] = old.pattern.located(self._tokens(frames))
+        parts = extraction.batches(new)
+        frames = overlapped(lambda part: self.data.frames(part, self._tokens.side), parts)
+        counted = counting.counted(parts, f"Locating {old.id}", len(new), size=len)
+        for part, each in zip(counted, frames, strict=True):
+            scores[part], packed[part] = old.pattern.located(self._tokens(each))
         value = (scores > old.region.threshold).astype(int)
         found = dataclasses.replace(old, scores=scores, packed=packed)
         return self._with_values(found, value, old.tested[at] | ~is_known)

@@ -17,6 +17,7 @@ from sbias.core.study import GridStudy
 from sbias.core.task import Request, Task
 from sbias.data.own.fields import NO_ATTRIBUTE
 from sbias.data.own.values import title_key
+from sbias.defaults import AS_REGIONS
 from sbias.errors import UserError, require
 from sbias.host import counting
 from sbias.reporting.results import Claim
@@ -63,6 +64,7 @@ class Searching(GridStudy):
     )
     x_name = "fit"
     extends_by_epochs = False
+    _searches = True
 
     @classmethod
     def request(cls, config: ConfigDict) -> Request:
@@ -78,11 +80,13 @@ class Searching(GridStudy):
         )
         testing.check_answers(config)
         gaps.tolerance(config)
+        is_shared = config.model.backbone == AS_REGIONS and config.regions.model != tokens.PIXELS
+        backbone = tokens.model_name(config.regions.model) if is_shared else FOR_PHOTOGRAPHS
         return Request(
             [config.dataset],
             takes_features=True,
             takes_predictions=True,
-            backbone=FOR_PHOTOGRAPHS if config.data.path else "cnn",
+            backbone=backbone if config.data.path else "cnn",
         )
 
     def __init__(self, config: ConfigDict, task: Task):
@@ -96,10 +100,12 @@ class Searching(GridStudy):
         notes = [note for note in self.data.notes if note != NO_ATTRIBUTE]  # it tries every column
         self.data = dataclasses.replace(self.data, notes=notes)
         self.data = self.data.covering(task.backbone.digest, columns)
-        self._seed_data = {seed: SeedData(task, seed) for seed in self._seeds}
         if self._source.has_pixels:
             task.backbone.on_images(self._source)  # refuses one that cannot read these images
         self._found_by = self._choose_tokens()
+        if config.model.backbone == AS_REGIONS:
+            self.task = task = tokens.in_one_pass(task, self._found_by[1])
+        self._seed_data = {seed: SeedData(task, seed) for seed in self._seeds}
         names = self._source.class_names
         require(
             len(names) <= _MOST_CLASSES,
@@ -142,7 +148,8 @@ class Searching(GridStudy):
     def job(self, cell: Cell, seed: int) -> Job:
         data = self._seed_data[seed]
         examples, own = data.examples, data.folds(self.config.folds) == cell["fold"]
-        fold = model.Fold.of(data.features, examples.label, examples.training & ~own, own)
+        fitted = examples.training & ~own
+        fold = model.Fold.of(data.features, examples.label, fitted, own, data.components)
         return Job(
             cell, seed, model.LinearModel(examples.classes, self.config.probe_l2), 1, data=fold
         )
@@ -152,7 +159,10 @@ class Searching(GridStudy):
         # The seed that sought the regions stays the first, or added seeds would renumber them.
         self._seeds.sort(key=lambda seed: not any(self._folder.glob(f"regions/seed-{seed}-*")))
         self._seed_data = {seed: self._seed_data[seed] for seed in self._seeds}
-        return super().train(sweep)
+        outcomes = super().train(sweep)
+        if sweep.team.part.of > 1 and self._source.has_pixels and self._searches:
+            self._regions(self._finder())  # now, since one process alone writes the report
+        return outcomes
 
     def predictor(self, sweep: Sweep, seed: int, wanted: Cell) -> Predictor:
         folds = sweep.run([self.job(cell, seed) for cell in self.cells()])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from sbias.core.patch_tokens import PatchTokens
 from sbias.core.task import Task
 from sbias.data.dataset import Dataset, Split
 from sbias.data.framing import Framing
@@ -108,6 +109,8 @@ class SeedData:
 
     def extracted(self, pixels: np.ndarray) -> np.ndarray:
         """The backbone's features of `framed` images."""
+        if self.task.backbone.with_tokens:
+            return self._tokens.features(pixels, keeps=False)
         return self._extract(pixels / np.float32(255)).reshape(len(pixels), -1)
 
     @property
@@ -143,6 +146,11 @@ class SeedData:
         return extractor(*self.network)
 
     @functools.cached_property
+    def _tokens(self) -> PatchTokens:
+        assert self.task.backbone.weights
+        return PatchTokens(self.task.backbone.weights, self.task.source().pool.shape[1:3])
+
+    @functools.cached_property
     def properties(self) -> pd.DataFrame:
         """Of the images and of their files, where there are any. This reads them all."""
         source, rows, tables = self.task.source(), self.examples.row, [pd.DataFrame()]
@@ -166,10 +174,9 @@ class SeedData:
     def frames(self, positions: np.ndarray, side: int) -> np.ndarray:
         """Whole images, stretched to uint8 (n, side, side, 3)."""
         source = self.task.source()
-        is_cropped = source.framing and source.framing.resize not in (0, source.framing.shape)
         if source.planted:
             pictures = map(Image.fromarray, np.rint(255 * self.images(positions)).astype(np.uint8))
-        elif is_cropped or min(source.pool.shape[1:3]) < side:
+        elif source.is_cropped or min(source.pool.shape[1:3]) < side:
             pictures = map(self.picture, positions)
         else:  # decoded already
             pictures = map(Image.fromarray, source.pool[self.examples.row[positions]])

@@ -1,25 +1,20 @@
 """Patch tokens of images: from a pretrained ViT and kept on disk, or else the patches' pixels."""
 
-import functools
+import dataclasses
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
+from sbias.core.patch_tokens import PatchTokens
 from sbias.core.task import Task
 from sbias.errors import UserError, require
-from sbias.host import compute
-from sbias.host.cache import cache_folder
-from sbias.host.store import Store, hashed_each
-from sbias.models.pretrained import extraction
 from sbias.models.pretrained.transformer import TransformerDesign
 from sbias.models.pretrained.weights import find_weights
 from sbias.regions.space import pixel_patches
 
 PIXELS = "pixels"  # as `regions.model`
 GRID = 16  # patches on a side
-BATCH = 32
-_VERSION = 1  # of the tokens' meaning; a new one leaves old caches unused
+_USUAL = "facebook/dinov2-small"
 
 
 class PixelTokens:
@@ -43,29 +38,11 @@ class NetworkTokens:
         if not isinstance(design, TransformerDesign):
             raise UserError(f"{name} is no ViT, so it has no patch tokens.")
         self.side, self.digest = GRID * design.patch, self._weights.digest
-        self._shape = GRID**2, design.width
+        self._tokens = PatchTokens(self._weights, (self.side,) * 2)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         """Float32 (n, patches, width). Each image passes through the network once."""
-
-        def computed(positions: np.ndarray) -> Iterator[np.ndarray]:
-            return (self._extract(frames[part]) for part in batches(positions))
-
-        keys = hashed_each(frames)
-        return self._store.load(keys, computed, "Patch tokens").astype(np.float32)
-
-    @functools.cached_property
-    def _store(self) -> Store:
-        weights = self._weights
-        about = _VERSION, weights.digest, weights.design, weights.mean, weights.std
-        precision = extraction.has_8_bit_tokens(), compute.float32_kind()
-        return Store.of(
-            cache_folder("tokens"), (about, precision), self._shape, np.dtype(np.float16)
-        )
-
-    @functools.cached_property
-    def _extract(self) -> extraction.Extractor:
-        return extraction.token_extractor(self._weights, self.side)
+        return self._tokens.patches(frames)
 
 
 Tokens = PixelTokens | NetworkTokens
@@ -77,6 +54,20 @@ def for_task(name: str, task: Task) -> Tokens:
     if not task.source().has_pixels or (name == "auto" and not may_download):
         return PixelTokens()
     return _named(name)
+
+
+def model_name(name: str) -> str:
+    return _USUAL if name == "auto" else name
+
+
+def in_one_pass(task: Task, digest: str) -> Task:
+    """With features from the tokens' own pass, if that is the backbone's, on the same pixels."""
+    source, weights = task.source(), task.backbone.weights
+    if not (weights and weights.digest == digest and isinstance(weights.design, TransformerDesign)):
+        return task
+    if source.is_cropped or source.pool.shape[1:] != (*(GRID * weights.design.patch,) * 2, 3):
+        return task
+    return dataclasses.replace(task, backbone=dataclasses.replace(task.backbone, with_tokens=True))
 
 
 def as_before(name: str, digest: str) -> Tokens:
@@ -93,13 +84,9 @@ def _named(name: str) -> Tokens:
     if name == PIXELS:
         return PixelTokens()
     try:
-        return NetworkTokens("facebook/dinov2-small" if name == "auto" else name)
+        return NetworkTokens(model_name(name))
     except UserError as error:
         raise UserError(
             f"{error}\nThe search for regions uses the model in regions.model. Give a ViT's "
             f"folder there, or {PIXELS} to find only fixed marks."
         ) from None
-
-
-def batches(positions: np.ndarray) -> list[np.ndarray]:
-    return np.split(positions, range(BATCH, len(positions), BATCH))

@@ -9,8 +9,9 @@ import numpy as np
 
 from sbias.core.predictor import Predictor
 from sbias.export import program
+from sbias.models.pretrained import extraction
 from sbias.tools import edited
-from sbias.tools.discover import judging, tokens
+from sbias.tools.discover import judging
 from sbias.tools.discover.claims import Judge, near_chance
 from sbias.tools.discover.judging import Models
 from sbias.tools.discover.regions import RegionSuspect
@@ -31,7 +32,7 @@ class Head:
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """For rows of `Edited.pool`."""
         parts = [np.zeros((0, len(self.predictor.class_names)))]
-        for part in tokens.batches(inputs) if len(inputs) else ():
+        for part in extraction.batches(inputs):
             examples = part / np.float32(255) if part.dtype == np.uint8 else part[:, 0]
             parts.append(self._classify(list(examples)).probabilities)
         return np.concatenate(parts)
