@@ -17,7 +17,11 @@ from sbias.defaults import PRESETS
 from sbias.errors import require
 
 PROGRAM = ("python", "-m", "sbias.main")
-_CHOICES = {"precision": ("float32", "bfloat16"), "runtime.path": ("auto", "cpu", "accelerator")}
+_CHOICES = {
+    "precision": ("float32", "bfloat16"),
+    "runtime.path": ("auto", "cpu", "accelerator"),
+    "runtime.convolution": ("auto", "native", "product"),
+}
 
 
 def load_config(spec: str, overrides: Mapping[str, object] | None = None) -> ConfigDict:

@@ -38,6 +38,7 @@ def train(
         runtime.device_memory_gb,
         team,
         settings.is_deterministic(config),
+        runtime.get("convolution", "auto"),  # a config that was written by hand may lack it
     )
     try:
         with compute.using(runtime.path, config.precision):

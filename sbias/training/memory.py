@@ -1,5 +1,6 @@
 """Choosing how many runs an accelerator trains at once, from the compiler's account of memory."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -13,12 +14,18 @@ _USABLE = 0.8  # the rest is for fragmentation and the libraries' own buffers
 _UNREPORTED_BYTES = 1e9  # a CPU device names no limit
 
 
-def widest_layout(job: Job, runs: int, devices: int, gigabytes: float = 0.0) -> Layout:
+def widest_layout(
+    job: Job, runs: int, devices: int, gigabytes: float = 0.0, target: jax.Device | None = None
+) -> Layout:
     """For `runs` jobs like `job`. What it compiles is what trains, unless that proves too wide."""
     reported = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _UNREPORTED_BYTES)
     shared = sum(leaf.nbytes for leaf in jax.tree.leaves(job.pool))
     room = _USABLE * (gigabytes * 1e9 or reported) - shared
-    layout = Layout.for_runs(runs, devices, _WIDEST)
+
+    def at_most(width: int) -> Layout:
+        return dataclasses.replace(Layout.for_runs(runs, devices, width), target=target)
+
+    layout = at_most(_WIDEST)
     while layout.width > 1:
         try:
             share = room / max(bytes_per_device(job, layout) - shared, 1)
@@ -28,7 +35,7 @@ def widest_layout(job: Job, runs: int, devices: int, gigabytes: float = 0.0) -> 
             share = 0.5  # a TPU's compiler refuses a program that cannot fit
         if share >= 1:
             break
-        layout = Layout.for_runs(runs, devices, max(1, int(layout.width * share)))
+        layout = at_most(max(1, int(layout.width * share)))
     return layout
 
 

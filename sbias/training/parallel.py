@@ -23,6 +23,8 @@ class Layout:
 
     devices: int
     width: int
+    # A device that is only described, in place of this process's own. Programs compile for it.
+    target: jax.Device | None = None
 
     @classmethod
     def for_runs(cls, runs: int, devices: int = 0, width: int = 0) -> "Layout":
@@ -41,7 +43,8 @@ class Layout:
 
     @property
     def mesh(self) -> Mesh:
-        return Mesh(np.array(jax.local_devices()[: self.devices]), ("runs",))
+        devices = [self.target] if self.target else jax.local_devices()[: self.devices]
+        return Mesh(np.array(devices), ("runs",))
 
     def share(self, tree: Any) -> Any:
         return jax.device_put(tree, NamedSharding(self.mesh, _SHARED))
@@ -92,9 +95,10 @@ def over_runs(
             check_vma=False,
         )(pool, *stacked)
 
+    on_cpu = layout.mesh.devices[0].platform == "cpu"
     return jax.jit(
         all_devices,
         donate_argnums=(2,) if consumes else (),
         out_shardings=NamedSharding(layout.mesh, _RUNS),
-        compiler_options=_LOW_EFFORT if brief and jax.default_backend() == "cpu" else None,
+        compiler_options=_LOW_EFFORT if brief and on_cpu else None,
     )

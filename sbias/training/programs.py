@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,27 +14,36 @@ from sbias.training.jobs import Job
 from sbias.training.parallel import Layout, over_runs
 
 
+class Program(NamedTuple):
+    name: str  # of a function of the loop
+    function: Any  # under `jax.jit`
+    arguments: tuple[Any, ...]  # as shapes
+
+    def lowered(self) -> jax.stages.Lowered:
+        return self.function.lower(*self.arguments)
+
+
 def compile_all(job: Job, layout: Layout) -> dict[str, jax.stages.Compiled]:
-    """By the name of each function of the loop. A `Chunk` of such jobs then compiles nothing."""
+    """By name. A `Chunk` of such jobs then compiles nothing."""
     # Tracing reads this thread's settings. Compiling does not, and lets go of the interpreter.
     with ThreadPoolExecutor(usable_cores()) as threads:
-        compiling = {name: threads.submit(each.compile) for name, each in _lowered(job, layout)}
+        compiling = {p.name: threads.submit(p.lowered().compile) for p in programs(job, layout)}
     return {name: future.result() for name, future in compiling.items()}
 
 
-def _lowered(job: Job, layout: Layout) -> Iterator[tuple[str, jax.stages.Lowered]]:
+def programs(job: Job, layout: Layout) -> Iterator[Program]:
     inputs = (
         _abstract(job.pool, layout, stacked=False),
         _abstract((np.uint32(job.seed), job.data, job.knobs), layout, stacked=True),
     )
     start = over_runs(loop.start, job.learner, layout, brief=True)
-    yield "start", start.lower(*inputs)
+    yield Program("start", start, inputs)
     carry = start.eval_shape(*inputs)
     assess = over_runs(loop.assess, job.learner, layout, consumes=True)
-    yield "assess", assess.lower(*inputs, carry)
+    yield Program("assess", assess, (*inputs, carry))
     train = over_runs(loop.train_round, job.learner, layout, consumes=True)
-    yield "train_round", train.lower(*inputs, *assess.eval_shape(*inputs, carry))
-    yield "examine", over_runs(loop.examine, job.learner, layout).lower(*inputs, carry.chosen)
+    yield Program("train_round", train, (*inputs, *assess.eval_shape(*inputs, carry)))
+    yield Program("examine", over_runs(loop.examine, job.learner, layout), (*inputs, carry.chosen))
 
 
 def _abstract(tree: Any, layout: Layout, stacked: bool) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 
 from sbias.errors import require
 from sbias.host import compute
-from sbias.training import checkpoints, memory
+from sbias.training import checkpoints, memory, timing
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job, Outcome, cell_name
 from sbias.training.parallel import Layout
@@ -54,6 +54,7 @@ class Sweep:
     device_memory_gb: float = 0.0  # 0: what the device reports
     team: Team = dataclasses.field(default_factory=Team)
     keeps_layout: bool = False  # on resuming too, since another width may round otherwise
+    convolution: str = "auto"  # on an accelerator; "auto": the faster of `compute.CONVOLUTIONS`
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
         """Trains what is not yet on disk, and returns the outcomes in the order of `jobs`.
@@ -74,22 +75,33 @@ class Sweep:
             done = job.rounds if done < job.rounds and _settled(folder) else done
             self.listener.skipped(job, done)
             if done < job.rounds:
-                alike[_signature(job)].append(job)
+                alike[signature_of(job)].append(job)
             else:
                 outcomes[job] = Outcome(job, checkpoints.load_record(folder), folder)
                 self.listener.recorded(outcomes[job])
                 if self.keeps_layout:
-                    finished[_signature(job)] += 1
+                    finished[signature_of(job)] += 1
         with self.team.training(), _Saver() as saver:
             for signature, group in alike.items():
-                layout = self._layout(group[0], len(group) + finished[signature])
-                outcomes |= self._train(group, layout, saver)
+                form, layout, note = self._choice(group, len(group) + finished[signature])
+                if note:
+                    self.listener.warn(note)
+                with compute.convolving(form):
+                    outcomes |= self._train(group, layout, saver)
         if self.team.meet():
             outcomes |= {job: self._from_teammate(job) for job in jobs if job not in outcomes}
         return [outcomes[job] for job in jobs if job in outcomes]
 
     def _folder(self, job: Job) -> Path:
         return self.directory / cell_name(job.cell) / f"seed-{job.seed}"
+
+    def _choice(self, group: list[Job], runs: int) -> timing.Choice:
+        layout_of = functools.partial(self._layout, group[0], runs)
+        # Timings vary, and so would the rounding of a run that is meant to repeat.
+        if self.convolution == "auto" and not (compute.for_cpu() or self.keeps_layout):
+            return timing.fastest_convolution(group, layout_of)
+        with compute.convolving(form := self.convolution.replace("auto", "native")):
+            return timing.Choice(form, layout_of())
 
     def _layout(self, job: Job, runs: int) -> Layout:
         if self.runs_per_device or compute.for_cpu():
@@ -139,7 +151,8 @@ def _settled(folder: Path) -> bool:
     return checkpoints.newest_round(folder) > 0 and checkpoints.load_record(folder).settled
 
 
-def _signature(job: Job) -> Hashable:
+def signature_of(job: Job) -> Hashable:
+    """Equal for jobs that train together."""
     leaves, structure = jax.tree.flatten((job.data, job.knobs, job.pool))
     shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
     return job.learner, job.rounds, tuple(map(id, jax.tree.leaves(job.pool))), structure, shapes

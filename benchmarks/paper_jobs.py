@@ -1,0 +1,87 @@
+"""The jobs that a study would train, found without training any."""
+
+import contextlib
+import dataclasses
+import io
+import tempfile
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import serialization
+
+from sbias import runner, settings
+from sbias.core.study import GridStudy
+from sbias.training import loop
+from sbias.training.checkpoints import Record
+from sbias.training.jobs import Job, Outcome
+from sbias.training.learner import Inputs
+from sbias.training.sweep import Sweep, signature_of
+
+
+class Group(NamedTuple):
+    """Jobs that share their programs."""
+
+    job: Job
+    runs: int  # the most that train together
+    width: int  # that the study asks for; 0: as many as fit
+
+    @property
+    def kind(self) -> str:
+        learner = self.job.learner
+        model = getattr(learner, "model", None)
+        model = getattr(model, "backbone", model)
+        return " ".join(type(each).__name__ for each in (learner, model) if each is not None)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Pretended(Outcome):
+    carry: Any
+
+    def checkpoint(self) -> dict[str, Any]:
+        return serialization.to_state_dict(self.carry)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Listing(Sweep):
+    """Answers with ones of the right shapes, so that a study goes on to its later stages."""
+
+    groups: dict[Hashable, Group] = dataclasses.field(default_factory=dict)
+    answers: dict[Hashable, tuple[Record, Any]] = dataclasses.field(default_factory=dict)
+    pretends: bool = True
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        signatures = list(map(signature_of, jobs))
+        for signature, job in dict(zip(signatures, jobs, strict=True)).items():
+            earlier = self.groups[signature].runs if signature in self.groups else 0
+            runs = max(earlier, signatures.count(signature))
+            self.groups[signature] = Group(job, runs, self.runs_per_device)
+            if self.pretends and signature not in self.answers:
+                self.answers[signature] = _ones(job)
+        answers = (self.answers[each] for each in signatures if self.pretends)
+        return [
+            _Pretended(job, record, self.directory, carry)
+            for job, (record, carry) in zip(jobs, answers, strict=False)
+        ]
+
+
+def _ones(job: Job) -> tuple[Record, Any]:
+    def measured(*arrays: Any) -> Any:
+        inputs = Inputs(jax.random.key(0), *arrays)
+        carry, metrics = loop.assess(job.learner, inputs, loop.start(job.learner, inputs))
+        return carry, metrics, loop.examine(job.learner, inputs, carry.chosen)
+
+    shapes = jax.eval_shape(measured, job.pool, job.data, job.knobs)
+    carry, metrics, last = jax.tree.map(lambda like: np.ones(like.shape, like.dtype), shapes)
+    curves = {name: np.stack([value] * (job.rounds + 1)) for name, value in metrics.items()}
+    return Record(curves | {"loss": np.ones(job.rounds + 1)}, last, last, job.rounds, 0), carry
+
+
+def groups_of(spec: str) -> list[Group]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        study = runner.load_study(settings.load_config(spec))
+        sweep = _Listing(Path(folder), pretends=not isinstance(study, GridStudy))
+        study.train(sweep)
+    return list(sweep.groups.values())
