@@ -19,6 +19,7 @@ from sbias.methods.needs import Method, Need
 from sbias.methods.tunable import Problem, Tunable
 from sbias.methods.tuning.knobs import Knobs
 from sbias.methods.tuning.trials import grid
+from sbias.models.cnn import CNN
 from sbias.models.network import Network
 from sbias.training.classifier import Batch, Classifier, State, Variables
 from sbias.training.learner import Inputs, Metrics, stream
@@ -104,15 +105,29 @@ class EvolvingHeads(Classifier):
     def loss(
         self, variables: Variables, batch: Batch, inputs: Inputs
     ) -> tuple[jax.Array, Variables]:
-        features, updated = self.forward(_trunk(variables), batch.images)
-        # Without the barrier XLA folds in a transpose, and picks a slower product for the gradient.
-        logits = jax.lax.optimization_barrier(features) @ variables["heads"].T
+        if folded := self._folded(variables):
+            logits, updated = Classifier(folded[0]).forward(folded[1], batch.images)
+        else:
+            features, updated = self.forward(_trunk(variables), batch.images)
+            # Without the barrier XLA folds in a transpose, and picks a slower gradient.
+            logits = jax.lax.optimization_barrier(features) @ variables["heads"].T
         # The cross-entropy, in half the exponentials that optax takes for soft labels.
         losses = jax.nn.softplus(logits * (1 - 2 * batch.examples.label[:, None]))
         return batch.mean(losses.mean(1)), updated
 
     def head_logits(self, variables: Variables, images: jax.Array) -> jax.Array:
+        if folded := self._folded(variables):
+            return jnp.asarray(folded[0].apply(folded[1], images)).T
         return variables["heads"] @ jnp.asarray(self.model.apply(_trunk(variables), images)).T
+
+    def _folded(self, variables: Variables) -> tuple[CNN, Variables] | None:
+        """For few heads, the CNN whose readout is W times the heads, which multiplies less."""
+        model, params = self.model, variables["params"]
+        if type(model) is not CNN or model.readout_bias or 2 * self.k > model.outputs:
+            return None
+        readout = {"kernel": params["readout"]["kernel"] @ variables["heads"].T}
+        folded = _trunk(variables) | {"params": {**params, "readout": readout}}
+        return model.clone(outputs=self.k), folded
 
     def predict(self, variables: Variables, inputs: Inputs, images: jax.Array) -> jax.Array:
         logits = self.head_logits(variables, images)

@@ -11,7 +11,7 @@ import optax
 
 from sbias.data.dataset import Dataset, Split
 from sbias.errors import require
-from sbias.training import batches, evaluation
+from sbias.training import batches, evaluation, live_weights
 from sbias.training.augmentation import Augmentation
 from sbias.training.learner import Inputs, Learner, Metrics, stream
 from sbias.training.optimizer import Optimizer
@@ -107,12 +107,23 @@ class Classifier(Learner):
             _, clock = cast(tuple, state.opt_state)
             key = jax.random.fold_in(stream(inputs.key, "augmentation"), clock.count)
             batch = batch._replace(images=self.augmentation.apply(key, batch.images))
-        (loss, updated), gradients = jax.value_and_grad(
+        with_gradients = jax.value_and_grad(
             lambda params: self.loss({**state.variables, "params": params}, batch, inputs),
             has_aux=True,
-        )(params)
-        updates, opt_state = self._descent(inputs).update(gradients, state.opt_state, params)
-        params = optax.apply_updates(params, updates)
+        )
+
+        def update(gradients: Any, before: tuple[Any, optax.OptState]) -> Any:
+            updates, opt_state = self._descent(inputs).update(gradients, before[1], before[0])
+            return optax.apply_updates(before[0], updates), opt_state
+
+        # Weight decay, or a method's own transformation, may move a weight that has no gradient.
+        is_plain = type(self).transformation is Classifier.transformation
+        if is_plain and not self.optimizer.weight_decay and live_weights.may_gain(params):
+            value, after = live_weights.descend(with_gradients, update, params, state.opt_state)
+        else:
+            value, gradients = with_gradients(params)
+            after = update(gradients, (params, state.opt_state))
+        (loss, updated), (params, opt_state) = value, after
         return State({**state.variables, **updated, "params": params}, opt_state), loss
 
     def evaluate(self, state: State, inputs: Inputs) -> Metrics:

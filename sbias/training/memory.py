@@ -43,11 +43,9 @@ def bytes_per_device(job: Job, layout: Layout) -> int:
     """The peak of training, evaluating and examining one chunk."""
     uses: dict[str, Any] = {n: p.memory_analysis() for n, p in compile_all(job, layout).items()}
     carry_bytes = uses["start"].output_size_in_bytes
-    return max(
-        _peak(uses["assess"]), _peak(uses["train_round"]), _peak(uses["examine"]) + carry_bytes
-    )
+    return max(peak(uses["assess"]), peak(uses["train_round"]), peak(uses["examine"]) + carry_bytes)
 
 
-def _peak(use: Any) -> int:
+def peak(use: Any) -> int:
     held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
     return held + use.temp_size_in_bytes

@@ -1,13 +1,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from scipy.special import expit, softmax
 
 from sbias.data.catalog import load_sources
+from sbias.data.dataset import Split
 from sbias.methods.evolution import Evolution, EvolvingHeads, FrozenTrunk, Rules, combine
 from sbias.models.cnn import CNN
-from sbias.training.classifier import State
+from sbias.training.classifier import Batch, State
 from sbias.training.learner import Inputs
 
 KEY = jax.random.key(0)
@@ -66,6 +68,29 @@ def test_a_step_has_the_mean_cross_entropy_and_never_changes_the_heads(kind):
     for layer, old in before.variables["params"].items():
         moved = (after.variables["params"][layer]["kernel"] != old["kernel"]).any()
         assert moved == (kind is EvolvingHeads)
+
+
+def test_few_heads_folded_into_the_readout_give_the_same_logits_and_gradients():
+    model, images = (
+        CNN(outputs=8, widths=(2,), readout_bias=False),
+        jax.random.uniform(KEY, (4, 6, 6, 3)),
+    )
+    learner, heads = EvolvingHeads(model, k=3), jax.random.normal(KEY, (3, 8))
+    params, label = model.init(KEY, images)["params"], np.array([0, 1, 1, 0])
+    batch = Batch(images, Split(label, label, label), jnp.ones(4))
+
+    def logits(params):
+        return heads @ model.apply({"params": params}, images).T
+
+    @jax.jit
+    def both(params):
+        ours = jax.grad(lambda p: learner.loss({"params": p, "heads": heads}, batch, None)[0])
+        plain = jax.grad(lambda p: optax.sigmoid_binary_cross_entropy(logits(p), label).mean())
+        folded = learner.head_logits({"params": params, "heads": heads}, images)
+        return (folded, ours(params)), (logits(params), plain(params))
+
+    assert learner._folded({"params": params, "heads": heads})
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-5), *both(params))
 
 
 def test_each_control_changes_only_what_it_names():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from sbias.host import compute
 from sbias.models.kernels.convolution import convolve, convolve_and_pool
 from sbias.models.kernels.pooling import max_pool
 
@@ -54,9 +55,11 @@ def test_patches_equal_numpy_and_have_the_native_gradients(
         value_and_gradients(lambda x, k, how=how: convolve(x, k, stride, how), x, kernel)
         for how in ("patches", "native")
     )
+    with compute.using("accelerator"), compute.convolving("product"):
+        product = value_and_gradients(lambda x, k: convolve(x, k, stride), x, kernel)
     expected = literal_convolution(x, kernel, stride)
     np.testing.assert_allclose(patches[0], expected, atol=1e-5)
-    for ours, theirs in zip(patches, native, strict=True):
+    for ours, theirs in zip(patches + product, native * 2, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 

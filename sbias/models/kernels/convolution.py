@@ -15,7 +15,7 @@ from jax import lax
 from sbias.errors import require
 from sbias.host import compute
 from sbias.host.fusion import apart
-from sbias.models.kernels import direct
+from sbias.models.kernels import direct, winograd
 from sbias.models.kernels.pooling import max_pool
 
 CONVOLUTIONS = ("auto", "patches", "native")
@@ -92,13 +92,6 @@ def _by_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return sum(others, first)
 
 
-def _two_by_two(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A 3×3 kernel on a 2×2 map: every output sees the whole map, through 4 of the 9 taps."""
-    flat = x.transpose(1, 2, 0, 3).reshape(-1, x.shape[-1])
-    taps = (kernel[i : i + 2, j : j + 2].reshape(len(flat), -1) for i in (1, 0) for j in (1, 0))
-    return jnp.stack([project(four, flat) for four in taps], 1).reshape(-1, *x.shape[1:])
-
-
 def _is_native(how: str) -> bool:
     require(how in CONVOLUTIONS, f"Unknown convolution {how!r}; choose from {CONVOLUTIONS}.")
     return how == "native" or (how == "auto" and compute.convolves_natively())
@@ -124,7 +117,7 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") ->
     if how == "auto" and not compute.for_cpu():
         return _as_one_product(x, kernel, stride)
     if (stride, len(kernel), *x.shape[1:3]) == (1, 3, 2, 2):
-        return _two_by_two(x, kernel)
+        return winograd.two_by_two(x, kernel)
     if _is_direct(x, kernel, how):
         return direct.convolve(x, kernel, stride)
     if stride == 1 and len(x) >= kernel.shape[-1] and min(x.shape[1:3]) > 2:

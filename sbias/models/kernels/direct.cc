@@ -256,7 +256,7 @@ extern "C" XLA_FFI_Error* sbias_inputs(XLA_FFI_CallFrame* call) {
 
 extern "C" XLA_FFI_Error* sbias_kernel(XLA_FFI_CallFrame* call) {
   return Handle(call, [](auto width, auto& x, auto& y, auto& kernel, Index stride) {
-    if (x.dims[0] == 3 && kernel.dims[0] <= 3)
+    if (x.dims[0] == 3)
       ColourKernelGradient(Map(x), Map(y), kernel, stride);
     else
       KernelGradient<width>(Map(x), Map(y), kernel, stride);
