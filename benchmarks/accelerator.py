@@ -3,12 +3,15 @@
     pip install torch==2.13.0
     python benchmarks/accelerator.py
 
+With --compile-only it needs no accelerator: it compiles the paper presets for an H100 and a T4.
+
 It exits with status 1 if a preset fails or strays. docs/clusters.md explains the output.
 """
 
 import argparse
 import contextlib
 import dataclasses
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -21,6 +24,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import agreement
+import compiling
+import targets
 from cases import CASES, Case
 from contender import Contender
 
@@ -118,6 +123,11 @@ def has_torch(python: str, platform: str) -> bool:
     return bool(found) and not subprocess.run([python, "-c", code], capture_output=True).returncode
 
 
+def new_workdir() -> Path:
+    Path("runs").mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix="accelerator-", dir="runs"))
+
+
 def main() -> None:
     configs = settings.shipped_configs()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -125,7 +135,15 @@ def main() -> None:
     parser.add_argument("--cases", nargs="*", choices=TIMED, default=TIMED)
     parser.add_argument("--peer-python", default=sys.executable, help="if PyTorch has its own")
     parser.add_argument("--allow-cpu", action="store_true", help="rehearse without an accelerator")
+    parser.add_argument("--compile-only", action="store_true", help="for GPUs that are absent")
+    parser.add_argument("--largest", action="store_true", help="compile one program of each kind")
+    parser.add_argument("--backbones", nargs="*", default=compiling.BACKBONES, help="to compile")
     arguments, began = parser.parse_args(), time.monotonic()
+    if arguments.compile_only:
+        if not importlib.util.find_spec("jax_cuda12_plugin"):
+            parser.error(f"XLA's GPU compiler is missing: pip install --no-deps {targets.PLUGIN}")
+        out = new_workdir() / "compiled.json"
+        return compiling.main(arguments.configs, arguments.backbones, arguments.largest, out)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several processes share the GPU
     platform, model = default_device()
     if platform == "cpu" and not arguments.allow_cpu:
@@ -139,8 +157,7 @@ def main() -> None:
             f"{peer_python} has no PyTorch that runs on the {platform.upper()}. Install torch, "
             "name another Python in --peer-python, or give an empty --cases to time nothing."
         )
-    Path("runs").mkdir(exist_ok=True)
-    workdir = Path(tempfile.mkdtemp(prefix="accelerator-", dir="runs"))
+    workdir = new_workdir()
     print(f"Checking the {platform.upper()} ({model}). Runs and logs go to {workdir}.", flush=True)
     presets = check_presets(arguments.configs, workdir, platform)
     speeds, failed = {}, [name for name, check in presets.items() if not check["agrees"]]

@@ -8,10 +8,12 @@ import io
 import json
 import os
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -59,15 +61,27 @@ def torch_runs(model: Features, pixels: np.ndarray) -> Runs:
     return {(form, n): in_torch(forms[form], n) for form in forms for n in {1, CORES}}
 
 
-def onnx_runs(model: Features, pixels: np.ndarray) -> Runs:
+def in_8_bits(content: bytes) -> bytes:
+    """By ONNX Runtime's own tool, with the 7-bit weights that it advises for CPUs without VNNI."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "model.onnx")).write_bytes(content)
+        settings = {"op_types_to_quantize": ["MatMul"], "per_channel": True, "reduce_range": True}
+        quantize_dynamic(file, file, **settings)
+        return file.read_bytes()
+
+
+def onnx_runs(model: Features, pixels: np.ndarray, is_rounded: bool) -> Runs:
     file, example = io.BytesIO(), (torch.from_numpy(pixels[:2]),)
     inputs = {"input_names": ["pixels"], "dynamic_axes": {"pixels": [0]}}
     torch.onnx.export(model.eval(), example, file, opset_version=20, dynamo=False, **inputs)
+    content = in_8_bits(file.getvalue()) if is_rounded else file.getvalue()
 
     def session(threads: int) -> Run:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        ready = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
+        ready = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         return lambda pixels: ready.run(None, {"pixels": pixels})[0]
 
     return {("all optimisations", threads): session(threads) for threads in {1, CORES}}
@@ -107,7 +121,10 @@ def main() -> None:
             set_up, extract = "one batch", in_torch(model, torch.get_num_threads())
         else:
             model.resize_positions_once(pixels)
-            runs = (torch_runs if peer == "PyTorch" else onnx_runs)(model, pixels)
+            if peer == "PyTorch":
+                runs = torch_runs(model, pixels)
+            else:
+                runs = onnx_runs(model, pixels, is_rounded=peer.endswith("int8"))
             set_up, extract = fastest(runs, pixels)
     theirs = extract(pixels[:4])
     difference = float(np.abs(theirs - ours[:4]).max() / np.abs(theirs).max())

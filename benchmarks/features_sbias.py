@@ -1,4 +1,7 @@
-"""sbias's side: `python features_sbias.py CASE DATA_FILE` extracts once for each line on stdin."""
+"""sbias's side: `python features_sbias.py CASE DATA_FILE [tokens]` extracts once per line on stdin.
+
+With `tokens`, it makes the pass of `discover` over the images that DATA_FILE was written for.
+"""
 
 import json
 import sys
@@ -10,25 +13,25 @@ from worker_sbias import peak_memory_mb
 
 from sbias import backend
 from sbias.models.pretrained.backbone import Pretrained
-from sbias.models.pretrained.extraction import extractor
+from sbias.models.pretrained.extraction import extractor, token_extractor
 from sbias.models.pretrained.weights import find_weights
 
 
 def main() -> None:
     backend.configure()
-    weights = find_weights(FEATURE_CASES[sys.argv[1]])
+    case, data, *tokens = sys.argv[1:]
+    weights = find_weights(FEATURE_CASES[case])
     shape = (FEATURE_IMAGES, *weights.preprocessing.size, 3)
     images = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     backbone = Pretrained(weights)
     variables = backbone.read_variables()
     began = time.perf_counter()
-    extract = extractor(backbone, variables, heads=True)  # as a study asks for them
-    set_up = time.perf_counter() - began
-    np.savez(
-        sys.argv[2],
-        pixels=np.float32((images / 255 - weights.mean) / weights.std),
-        features=extract(images)[:, : weights.features],
-    )
+    # With the heads, as a study asks for them.
+    extract = token_extractor(weights) if tokens else extractor(backbone, variables, heads=True)
+    set_up, features = time.perf_counter() - began, extract(images)
+    if not tokens:
+        pixels = np.float32((images / 255 - weights.mean) / weights.std)
+        np.savez(data, pixels=pixels, features=features[:, : weights.features])
     print(json.dumps({"compile_s": set_up}), flush=True)
     for _ in sys.stdin:
         extract(images)

@@ -81,7 +81,23 @@ def _ones(job: Job) -> tuple[Record, Any]:
 
 def groups_of(spec: str) -> list[Group]:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-        study = runner.load_study(settings.load_config(spec))
-        sweep = _Listing(Path(folder), pretends=not isinstance(study, GridStudy))
-        study.train(sweep)
-    return list(sweep.groups.values())
+        config = settings.load_config(spec)
+        is_grid = issubclass(runner.study_class(config), GridStudy)
+        seeds = len(config.seeds) if is_grid else 1
+        if is_grid:  # its seeds all train alike, so one is enough
+            config = settings.with_overrides(config, {"seeds": config.seeds[:1]})
+        sweep = _Listing(Path(folder), pretends=not is_grid)
+        runner.load_study(config).train(sweep)
+    return [group._replace(runs=group.runs * seeds) for group in sweep.groups.values()]
+
+
+def weights(group: Group) -> int:
+    """The size of a run's state."""
+    job = group.job
+    state = jax.eval_shape(
+        lambda *arrays: job.learner.init(Inputs(jax.random.key(0), *arrays)),
+        job.pool,
+        job.data,
+        job.knobs,
+    )
+    return sum(leaf.size for leaf in jax.tree.leaves(state))

@@ -30,6 +30,7 @@ PEERS = {
     "per core, channels-last, compiled": {"channels_last": True, "compile": True},
 }
 FEATURE_PEERS = ("plain", "PyTorch", "ONNX Runtime")
+TOKEN_CASE = "features_dinov2"
 # Stops glibc from handing PyTorch's large buffers back to the system after every step.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
@@ -44,8 +45,11 @@ def start_peer(name: str, case: Case, data: str, python: str) -> Contender:
     return Contender(commands, {} if name == "plain" else _KEEP_MEMORY, python)
 
 
-def compare(images: int, ours: Contender, peers: dict[str, Contender], repeats: int) -> dict:
-    contenders = {"sbias": ours, **peers}
+def compare(
+    images: int, ours: Contender, peers: dict[str, Contender], repeats: int, **beside: Contender
+) -> dict:
+    """Those `beside` take turns with the others, but compute in less precision."""
+    contenders = {"sbias": ours, **peers, **beside}
     for contender in [*contenders.values()] * repeats:
         contender.run()
     speed = images / ours.median("seconds")
@@ -59,6 +63,7 @@ def compare(images: int, ours: Contender, peers: dict[str, Contender], repeats: 
         "peak_memory_mb": ours.runs[0]["peak_memory_mb"],
         "best_peer": best,
         "peer_images_per_s": speeds,
+        "beside": {name: images / each.median("seconds") for name, each in beside.items()},
         "seconds": {name: [r["seconds"] for r in c.runs] for name, c in contenders.items()},
     }
 
@@ -75,7 +80,14 @@ def measure_features(case: str, repeats: int, python: str) -> dict:
             stack.callback(peers[name].close)
             if not peers[name].facts["difference"] < 1e-3:
                 sys.exit(f"{case}: {name} gives other features than sbias.")
-        figures = compare(FEATURE_IMAGES, ours, peers, repeats)
+        beside = {}
+        if case == TOKEN_CASE:
+            beside["tokens"] = Contender([["features_sbias.py", case, data, "tokens"]], {})
+            stack.callback(beside["tokens"].close)
+            command = ["features_peer.py", case, data, "ONNX Runtime int8"]
+            beside["int8_peer"] = Contender([command], _KEEP_MEMORY, python)
+            stack.callback(beside["int8_peer"].close)
+        figures = compare(FEATURE_IMAGES, ours, peers, 3 * repeats, **beside)  # turns are short
     return {"name": case, **figures, "peers": {name: peer.facts for name, peer in peers.items()}}
 
 
@@ -151,6 +163,11 @@ def main() -> None:
             "{compile_s:.0f} s to compile, {peak_memory_mb:,.0f} MB".format(**results[-1]),
             flush=True,
         )
+        for side, speed in results[-1]["beside"].items():
+            ratio = speed / max(results[-1]["peer_images_per_s"].values())
+            print(
+                f"  {side}: {speed:,.1f} images/s, {ratio:.2f}× the best float32 peer", flush=True
+            )
         if arguments.json:
             arguments.json.write_text(json.dumps({"cases": results}, indent=2) + "\n")
     if {"heads_10", "heads_500"} <= set(arguments.cases):

@@ -1,13 +1,12 @@
 """GPUs that XLA can compile for without having one, from their published specifications."""
 
 import dataclasses
-import os
+import functools
 
 import jax
 
 PLUGIN = (
-    f"jax-cuda12-plugin=={jax.__version__} jax-cuda12-pjrt=={jax.__version__} "
-    "nvidia-cuda-nvcc-cu12"
+    f"jax-cuda12-plugin=={jax.__version__} jax-cuda12-pjrt=={jax.__version__} nvidia-cuda-nvcc-cu12"
 )
 
 
@@ -29,11 +28,11 @@ class GPU:
         """What JAX would report as the limit, which is three quarters of the memory."""
         return 0.75 * self.memory_gib * 2**30 / 1e9
 
+    @functools.cache  # noqa: B019 (there are two, and they last)
     def device(self) -> jax.Device:
         """Programs can be compiled for it, but no array can be placed on it."""
         from jax.experimental import topologies
 
-        os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
         described = topologies.get_topology_desc(
             platform="cuda", target_config=self._description(), topology="1x1x1"
         )

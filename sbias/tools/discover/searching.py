@@ -100,9 +100,9 @@ class Searching(GridStudy):
         notes = [note for note in self.data.notes if note != NO_ATTRIBUTE]  # it tries every column
         self.data = dataclasses.replace(self.data, notes=notes)
         self.data = self.data.covering(task.backbone.digest, columns)
+        self._found_by = self._choose_tokens()
         if self._source.has_pixels:
             task.backbone.on_images(self._source)  # refuses one that cannot read these images
-        self._found_by = self._choose_tokens()
         if config.model.backbone == AS_REGIONS:
             self.task = task = tokens.in_one_pass(task, self._found_by[1])
         self._seed_data = {seed: SeedData(task, seed) for seed in self._seeds}
