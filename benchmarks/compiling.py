@@ -21,7 +21,7 @@ from jax.sharding import SingleDeviceSharding
 from targets import GPU, GPUS
 
 from sbias.backend import usable_cores
-from sbias.errors import first_line
+from sbias.errors import UserError, first_line
 from sbias.host import compute
 from sbias.models.pretrained import extraction, transformer_files
 from sbias.models.pretrained.backbone import Pretrained
@@ -40,6 +40,7 @@ BACKBONES = (
     "facebook/dinov2-base",
     "google/siglip-base-patch16-224",
 )
+DEVICES = (*GPUS, "TPU")
 _MOST_PROCESSES = 8
 
 
@@ -77,7 +78,16 @@ def for_tpu(each: Program) -> None:
     jax.export.export(each.function, platforms=["tpu"])(*each.arguments)
 
 
-def checked(on_gpu: Callable[[GPU], dict], lower: Callable[[], object]) -> dict:
+def _group_for_tpu(group: paper_jobs.Group) -> None:
+    layout = Layout(1, group.width or min(group.runs, memory.WIDEST))
+    for each in programs(group.job, layout):
+        for_tpu(each)
+    if timing.convolves(group.job, layout):
+        with compute.convolving("product"):
+            for_tpu(_training(group.job, layout))
+
+
+def checked(on_gpu: Callable[[GPU], dict], lower: Callable[[], None]) -> dict:
     """Each device's figures, with an "error" if the program fails there."""
 
     def fitting(gpu: GPU) -> dict:
@@ -88,7 +98,7 @@ def checked(on_gpu: Callable[[GPU], dict], lower: Callable[[], object]) -> dict:
 
     checks = {name: functools.partial(fitting, gpu) for name, gpu in GPUS.items()}
     found = {}
-    for name, check in (checks | {"TPU": lambda: lower() and {}}).items():
+    for name, check in (checks | {"TPU": lambda: lower() or {}}).items():
         try:
             with compute.using("accelerator"), jax.default_matmul_precision("float32"):
                 found[name] = check()
@@ -98,15 +108,18 @@ def checked(on_gpu: Callable[[GPU], dict], lower: Callable[[], object]) -> dict:
 
 
 def of_study(name: str, largest: bool) -> list[dict]:
-    groups, rows = paper_jobs.groups_of(f"{name}:paper"), []
+    try:
+        groups, rows = paper_jobs.groups_of(f"{name}:paper"), []
+    except UserError as error:
+        failure = dict.fromkeys(DEVICES, {"error": first_line(error)})  # noqa: RUF024
+        return [_said({"study": name, "program": "all", "cell": ""} | failure)]
     kinds = collections.Counter(group.kind for group in groups)
     if largest:
         groups = list({each.kind: each for each in sorted(groups, key=paper_jobs.weights)}.values())
     for group in groups:
-        lowered = programs(group.job, Layout(1, group.width or min(group.runs, 64)))
         row = {"study": name, "program": group.kind, "cell": cell_name(group.job.cell)}
         row["stands_for"] = kinds[group.kind] if largest else 1
-        row |= checked(functools.partial(on_gpu, group), lambda p=lowered: list(map(for_tpu, p)))
+        row |= checked(functools.partial(on_gpu, group), functools.partial(_group_for_tpu, group))
         rows.append(_said(row))
         jax.clear_caches()
     return rows
@@ -129,7 +142,7 @@ def of_backbone(name: str) -> list[dict]:
     rows = []
     for kind, (function, static, arguments) in passes.items():
         each = Program(kind, jax.jit(functools.partial(function, *static)), arguments)
-        found = checked(functools.partial(_pass_on_gpu, each), lambda p=each: [for_tpu(p)])
+        found = checked(functools.partial(_pass_on_gpu, each), functools.partial(for_tpu, each))
         rows.append(_said({"study": name, "program": kind, "cell": "", "stands_for": 1} | found))
     return rows
 
@@ -154,7 +167,7 @@ def _said(row: dict) -> dict:
         line = "{width} at once, {gigabytes:.2f} GB, {gflop:.3g} GFLOP, {kernels:.0f} kernels"
         return line.format(**found) + (f" ({other:.0f} as products)" if other else "")
 
-    lines = (f"  {device:5}{outcome(row[device])}" for device in (*GPUS, "TPU"))
+    lines = (f"  {device:5}{outcome(row[device])}" for device in DEVICES)
     print("{study}: {program} {cell}".format(**row), *lines, sep="\n", flush=True)
     return row
 
@@ -169,7 +182,7 @@ def main(studies: list[str], backbones: list[str], largest: bool, out: Path) -> 
             rows += task.result()
             out.write_text(json.dumps({"jax": jax.__version__, "programs": rows}, indent=1) + "\n")
     print(f"The figures are in {out}.")
-    failed = [row for row in rows if any("error" in row[device] for device in (*GPUS, "TPU"))]
+    failed = [row for row in rows if any("error" in row[device] for device in DEVICES)]
     if failed:
         sys.exit(
             "These did not pass: " + ", ".join("{study} {program}".format(**r) for r in failed)

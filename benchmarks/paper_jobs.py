@@ -14,6 +14,7 @@ from flax import serialization
 
 from sbias import runner, settings
 from sbias.core.study import GridStudy
+from sbias.errors import UserError
 from sbias.training import loop
 from sbias.training.checkpoints import Record
 from sbias.training.jobs import Job, Outcome
@@ -87,7 +88,13 @@ def groups_of(spec: str) -> list[Group]:
         if is_grid:  # its seeds all train alike, so one is enough
             config = settings.with_overrides(config, {"seeds": config.seeds[:1]})
         sweep = _Listing(Path(folder), pretends=not is_grid)
-        runner.load_study(config).train(sweep)
+        (study := runner.load_study(config)).train(sweep)
+    if missing := set(config.get("datasets", ())) - set(
+        study.task.sources or config.get("datasets", ())
+    ):
+        raise UserError(
+            f"{spec} lacks {', '.join(missing)}. Set $SBIAS_DATA_DIR; see docs/data.md."
+        )
     return [group._replace(runs=group.runs * seeds) for group in sweep.groups.values()]
 
 

@@ -24,7 +24,7 @@ from sbias.runs.tasks import load_task
 from sbias.training.jobs import Outcome
 from sbias.training.team import Part, Team
 
-_RELAY = "checkpoints/shared-features"  # in a workdir, while several processes compute them
+_RELAY = "shared-features"  # in a workdir, while several processes compute them
 
 
 @compute.in_float32()

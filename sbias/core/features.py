@@ -14,7 +14,7 @@ import numpy as np
 from sbias.core.patch_tokens import PatchTokens
 from sbias.data.dataset import Dataset, Split
 from sbias.data.source import Source
-from sbias.data.streamed import StreamedPool
+from sbias.data.streamed import hashes_of
 from sbias.errors import first_line, require
 from sbias.host import compute, counting, relay
 from sbias.host.cache import cache_folder
@@ -54,6 +54,7 @@ class Encoding:
         self._tokens = PatchTokens(weights, source.pool.shape[1:3]) if with_tokens else None
         self._columns = slice(weights.features, None) if heads else slice(weights.features)
         versions = self._data.num_attributes if self._data.planted else 1
+        self._keeps = versions == 1  # the patch tokens; of several versions, a search reads one
         width = weights.head_columns if heads else weights.features
         self._pool = np.zeros((len(source.pool), versions, width), np.float32)
         self._known = np.zeros(len(source.pool), bool)
@@ -98,6 +99,7 @@ class Encoding:
             columns = self._load(cache_folder("features"), rows)
         except OSError as error:  # a read-only home costs time only
             counting.say(f"Features are not kept for the next run: {first_line(error)}")
+            self._keeps = False
             with tempfile.TemporaryDirectory() as folder:
                 columns = self._load(Path(folder), rows)
         self._pool[rows] = columns.reshape(len(rows), self._pool.shape[1], -1)[..., self._columns]
@@ -112,8 +114,7 @@ class Encoding:
         store = Store.of(folder, about + compute.float32_kind(), shape, np.dtype(np.float32))
         if self._tokens:
             store = Store.of(folder, (self._tokens.about, size), (weights.features,), store.dtype)
-        is_streamed = isinstance(pool, StreamedPool)
-        hashes = pool.hashes[rows] if is_streamed else hashed_each(pool[row] for row in rows)
+        hashes = hashes_of(pool, rows)
 
         def pictures(positions: np.ndarray) -> np.ndarray:
             which, value = np.divmod(positions, versions)
@@ -141,7 +142,9 @@ class Encoding:
     @functools.cached_property
     def _extract(self) -> Extractor:
         if tokens := self._tokens:
-            return lambda images: tokens.features(np.rint(255 * images).astype(np.uint8))
+            return lambda images: tokens.features(
+                np.rint(255 * images).astype(np.uint8), self._keeps
+            )
         return extractor(self._backbone, self._backbone.read_variables(), heads=True)
 
     def _drawn(self, pixels: np.ndarray, rows: np.ndarray, attribute: np.ndarray) -> np.ndarray:

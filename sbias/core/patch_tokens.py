@@ -29,10 +29,14 @@ class PatchTokens:
         """Float32 (n, patches, width)."""
         return self._kept(images)[:, self._leading :].astype(np.float32)
 
-    def features(self, images: np.ndarray, keeps: bool = True) -> np.ndarray:
+    def features(self, images: np.ndarray, keeps: bool) -> np.ndarray:
         """Float32 (n, features). With `keeps`, the patches are then at hand."""
         rows = self._kept(images) if keeps else self._extract(images).astype(np.float16)
         return rows[:, : self._leading].reshape(len(images), -1).astype(np.float32)
+
+    def has(self, hashes: np.ndarray) -> np.ndarray:
+        """Whether the images with these hashes have passed through the network on this host."""
+        return self._store.find(hashes).slots >= 0
 
     @functools.cached_property
     def about(self) -> tuple[object, ...]:
@@ -44,8 +48,11 @@ class PatchTokens:
         def computed(positions: np.ndarray) -> Iterator[np.ndarray]:
             return (self._extract(images[part]) for part in extraction.batches(positions))
 
-        store = Store.of(cache_folder("tokens"), self.about, self._shape, np.dtype(np.float16))
-        return store.load(hashed_each(images), computed, "Patch tokens")
+        return self._store.load(hashed_each(images), computed, "Patch tokens")
+
+    @functools.cached_property
+    def _store(self) -> Store:
+        return Store.of(cache_folder("tokens"), self.about, self._shape, np.dtype(np.float16))
 
     @functools.cached_property
     def _extract(self) -> extraction.Extractor:

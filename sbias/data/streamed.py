@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from sbias.errors import require
+from sbias.host.store import hashed_each
 
 
 @jax.tree_util.register_static
@@ -62,3 +63,10 @@ class StreamedPool:
                 file.seek(slot * size)
                 require(file.readinto(image) == size, f"{self.path} was cut short. Run again.")
         return images.reshape(*rows.shape, *self.shape[1:])
+
+
+def hashes_of(pool: np.ndarray | StreamedPool, rows: np.ndarray) -> np.ndarray:
+    """Of these rows' pixels."""
+    if isinstance(pool, StreamedPool):
+        return np.asarray(pool.hashes[rows])
+    return hashed_each(pool[row] for row in rows)

@@ -72,7 +72,9 @@ class Store:
         count = self._count()
         content = (self.folder / "index").read_bytes()[: count * _ENTRY_BYTES] if count else b""
         stored, hashes, checks = np.frombuffer(content, "<u8").reshape(-1, 3).T
-        slots = np.flatnonzero(checks == _checks(stored, hashes, 0))
+        # A first sieve by the lowest bits, so that a batch's few keys cost no sort of the index.
+        slots = np.flatnonzero(np.isin(stored.astype("u2"), keys.astype("u2"), kind="table"))
+        slots = slots[checks[slots] == _checks(stored[slots], hashes[slots], slots)]
         if not len(slots):
             return Found(np.full(len(keys), -1), np.zeros(len(keys), np.uint64))
         slots = slots[np.argsort(stored[slots], kind="stable")]
@@ -177,7 +179,8 @@ class Store:
         hashes = np.array(list(map(hashed, arrays.values())), np.uint64)
         with filelock.FileLock(self.folder / "append.lock"):
             count = self._count()
-            entries = np.stack([keys, hashes, _checks(keys, hashes, count)], 1).astype("<u8")
+            slots = count + np.arange(len(keys))
+            entries = np.stack([keys, hashes, _checks(keys, hashes, slots)], 1).astype("<u8")
             with self.values.open("ab") as values, (self.folder / "index").open("ab") as index:
                 # Drops what a killed writer left half done.
                 index.truncate(count * _ENTRY_BYTES)
@@ -196,5 +199,5 @@ class Store:
             return 0
 
 
-def _checks(keys: np.ndarray, hashes: np.ndarray, first_slot: int) -> np.ndarray:
-    return keys + hashes + np.arange(first_slot + 1, first_slot + 1 + len(keys), dtype=np.uint64)
+def _checks(keys: np.ndarray, hashes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    return keys + hashes + (slots + 1).astype(np.uint64)

@@ -9,7 +9,7 @@ from sbias.training.jobs import Job
 from sbias.training.parallel import Layout
 from sbias.training.programs import compile_all
 
-_WIDEST = 64  # bounds the host's memory too, since a chunk is saved from there
+WIDEST = 64  # bounds the host's memory too, since a chunk is saved from there
 _USABLE = 0.8  # the rest is for fragmentation and the libraries' own buffers
 _UNREPORTED_BYTES = 1e9  # a CPU device names no limit
 
@@ -25,7 +25,7 @@ def widest_layout(
     def at_most(width: int) -> Layout:
         return dataclasses.replace(Layout.for_runs(runs, devices, width), target=target)
 
-    layout = at_most(_WIDEST)
+    layout = at_most(WIDEST)
     while layout.width > 1:
         try:
             share = room / max(bytes_per_device(job, layout) - shared, 1)

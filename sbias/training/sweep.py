@@ -96,7 +96,10 @@ class Sweep:
         return self.directory / cell_name(job.cell) / f"seed-{job.seed}"
 
     def _choice(self, group: list[Job], runs: int) -> timing.Choice:
-        layout_of = functools.partial(self._layout, group[0], runs)
+        def layout_of() -> Layout:
+            self.team.check()
+            return self._layout(group[0], runs)
+
         # Timings vary, and so would the rounding of a run that is meant to repeat.
         if self.convolution == "auto" and not (compute.for_cpu() or self.keeps_layout):
             return timing.fastest_convolution(group, layout_of)

@@ -10,7 +10,7 @@ from sbias.errors import UserError
 from sbias.host import compute
 from sbias.models.pretrained import last_heads
 from sbias.models.pretrained.backbone import Pretrained
-from sbias.models.pretrained.extraction import extractor, token_extractor
+from sbias.models.pretrained.extraction import extractor, patch_tokens, token_extractor
 from sbias.models.pretrained.weights import find_weights, is_pretrained
 from tests.models import transformers_names as reference
 
@@ -150,8 +150,7 @@ def test_a_processors_scale_is_followed_or_asked_for(tmp_path):
 def test_patch_tokens_follow_the_definition_and_keep_their_direction_in_8_bits(family, tmp_path):
     state, model = checkpoint(family, tmp_path)
     images = np.random.default_rng(1).integers(256, size=(3, 24, 24, 3), dtype=np.uint8)
-    with compute.using("accelerator"):
-        exact = token_extractor(model.weights)(images)
+    exact = np.asarray(patch_tokens(model.weights, model.weights.read(), images))
     means = [reference.features(family, state, x / 255, classifier=True) for x in images]
     patches, features = exact[:, -36:], exact[:, :-36].reshape(3, -1)
     expected = [reference.features(family, state, x / 255) for x in images]

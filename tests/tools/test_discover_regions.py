@@ -188,11 +188,22 @@ def test_shards_divide_one_pass_that_gives_features_and_regions(tmp_path, monkey
     fields |= {"regions.model": vit, "model.backbone": "regions", "model.path": "net.py:by_stamp"}
     config = settings.load_config("discover:smoke", fields)
     assert on_host("a", runner.run_shard, Part(0, 2))[1] == N + 32  # with the overlaid ones
+    assert (tmp_path / "run/shared-features").exists()
     assert on_host("b", runner.run_shard, Part(1, 2))[1] == 0
     results, passed = on_host("c", runner.run, merge=True)
     first = results.suspects[0]
     assert (passed, first["kind"], first["verdict"]) == (0, "region", "found")
-    assert not (tmp_path / "run/checkpoints/shared-features").exists()
+    assert not (tmp_path / "run/shared-features").exists()
+
+
+def test_a_host_locates_first_in_the_images_whose_tokens_it_holds(tmp_path, monkeypatch):
+    vit = transformers_names.save(tmp_path, "dinov2", transformers_names.random_state("dinov2"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "host"))
+    fields = {"data.path": "scans", "data.image_size": 64, "regions.model": vit}
+    config = settings.load_config("discover:smoke", fields | {"model.backbone": "regions"})
+    data = runner.load_study(config)._seed_data[0]
+    data._tokens.features(data.task.source().pool[data.examples.row[[3, 70]]], keeps=True)
+    assert data.with_tokens.tolist() == [3, 70]
 
 
 def test_the_reference_model_holds_where_another_machine_finds_other_axes():

@@ -53,7 +53,9 @@ def extractor(backbone: nn.Module, variables: dict[str, Any], heads: bool = Fals
 
 
 def has_8_bit_tokens() -> bool:
-    return _on_cpu()
+    return (
+        jax.default_backend() == "cpu"
+    )  # whatever `runtime.path` says, since results depend on it
 
 
 def token_extractor(weights: Weights) -> Extractor:

@@ -210,6 +210,9 @@ class Finder:
         store = Store.of(self.folder, hashed(centres.tobytes()), (len(regions),), kind)
         store = dataclasses.replace(store, is_divided=True)
         positions = np.arange(len(self.data.examples.row), dtype=np.uint64)
+        # Each host starts with the tokens that it holds, or another would compute them again.
+        held = self.data.with_tokens
+        store.fill(positions[held], lambda chosen: locate(held[chosen]), "Locating regions")
         found = store.load(positions, locate, "Locating regions")
         return found["score"], found["mask"]
 

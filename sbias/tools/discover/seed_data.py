@@ -17,6 +17,7 @@ from sbias.data.dataset import Dataset, Split
 from sbias.data.framing import Framing
 from sbias.data.own.images.decoding import framed
 from sbias.data.own.values import SPLITS
+from sbias.data.streamed import hashes_of
 from sbias.host import counting
 from sbias.host.store import hashed, hashed_each
 from sbias.models.pretrained.backbone import Pretrained
@@ -144,6 +145,14 @@ class SeedData:
     @functools.cached_property
     def _extract(self) -> Extractor:
         return extractor(*self.network)
+
+    @property
+    def with_tokens(self) -> np.ndarray:
+        """The positions of the examples whose features came with patch tokens on this host."""
+        if not self.task.backbone.with_tokens:
+            return np.arange(0)
+        hashes = hashes_of(self.task.source().pool, self.examples.row)
+        return np.flatnonzero(self._tokens.has(hashes))
 
     @functools.cached_property
     def _tokens(self) -> PatchTokens:
