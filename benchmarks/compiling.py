@@ -31,7 +31,7 @@ from sbias.models.pretrained.weights import find_weights
 from sbias.training import memory, timing
 from sbias.training.jobs import cell_name
 from sbias.training.learner import Inputs
-from sbias.training.parallel import Layout
+from sbias.training.parallel import Layout, over_runs
 from sbias.training.programs import Program, compile_all, programs
 
 BACKBONES = (
@@ -121,6 +121,7 @@ def of_study(name: str, largest: bool) -> list[dict]:
         row["stands_for"] = kinds[group.kind] if largest else 1
         row |= checked(functools.partial(on_gpu, group), functools.partial(_group_for_tpu, group))
         rows.append(_said(row))
+        over_runs.cache_clear()  # hundreds of programs would fill the memory
         jax.clear_caches()
     return rows
 
