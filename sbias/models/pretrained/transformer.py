@@ -108,11 +108,13 @@ class Block(nn.Module):
 
     def attend(self, queries: jax.Array, tokens: jax.Array) -> jax.Array:
         """Each head's output for each query, side by side: (n, queries, width)."""
+        # Heads first. With them between examples and tokens, XLA cannot tile `merge` for an H100.
         query, key, value = (
-            x.reshape(*x.shape[:2], self.design.heads, -1)
+            x.reshape(*x.shape[:2], self.design.heads, -1).transpose(2, 0, 1, 3)
             for x in (self.query(queries), self.key(tokens), self.value(tokens))
         )
-        return nn.dot_product_attention(query, key, value).reshape(queries.shape)
+        weights = nn.softmax(query / query.shape[-1] ** 0.5 @ key.swapaxes(2, 3))
+        return (weights @ value).transpose(1, 2, 0, 3).reshape(queries.shape)
 
     def finish(self, x: jax.Array, heads: jax.Array) -> jax.Array:
         x += self.attention_scale * self.merge(heads)
