@@ -186,6 +186,7 @@ def test_shards_divide_one_pass_that_gives_features_and_regions(tmp_path, monkey
     monkeypatch.setattr(onnx_networks, "transformer", None)  # the pass in float32
     fields = {"data.path": "scans", "data.image_size": 64, "seeds": [0], "regions.edits": 20}
     fields |= {"regions.model": vit, "model.backbone": "regions", "model.path": "net.py:by_stamp"}
+    fields |= {"report.images": False}
     config = settings.load_config("discover:smoke", fields)
     assert on_host("a", runner.run_shard, Part(0, 2))[1] == N + 32  # with the overlaid ones
     assert (tmp_path / "run/shared-features").exists()

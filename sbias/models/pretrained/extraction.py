@@ -101,7 +101,8 @@ def _unit_floats(images: Any) -> Any:
 
 
 def _normalised(weights: Weights, images: Any) -> Any:
-    mean, std = np.array([weights.mean, weights.std], np.float32)
+    # As whole rows, since NumPy is slow to broadcast over an axis of three.
+    mean, std = np.array([[weights.mean], [weights.std]], np.float32).repeat(images.shape[2], 1)
     return (_unit_floats(images) - mean) / std
 
 
