@@ -5,7 +5,7 @@
 Without data.path, it searches the built-in data set in `dataset`, with the attribute hidden.
 
 smoke  5 seeds, an untrained CNN on at most 1,000 training images, regions from pixels; no download
-quick  5 seeds; for your own images DINOv2 for features and regions, and SigLIP for names
+quick  5 seeds; for your own images ResNet-50, DINOv2 for regions, and SigLIP for names
 paper  9 seeds, 10 folds, and 500 images for each edit
 """
 
@@ -28,9 +28,9 @@ def get_config(preset: str = "quick") -> ConfigDict:
     config.data.framing = "whole"  # a backbone's central crop would hide a tag at the edge
 
     config.model = defaults.backbone_config()
-    # "regions": the ViT that finds regions, so one pass gives both. "auto": microsoft/resnet-50.
-    # With either, the built-in digits get the CNN.
-    config.model.backbone = "cnn" if smoke else defaults.AS_REGIONS
+    # "auto": microsoft/resnet-50 for your own images, and the CNN for the built-in digits.
+    # "regions": the ViT that finds regions, so that one pass over your images gives both.
+    config.model.backbone = "cnn" if smoke else "auto"
     defaults.add_own_model(config)
     defaults.add_search(config)
     return config

@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 
 from sbias import settings
 from sbias.configuration import specs
-from sbias.defaults import AS_REGIONS, OWN_MODEL, backbone_config
+from sbias.defaults import OWN_MODEL, backbone_config
 from sbias.errors import require
 from sbias.host.files import local_path
 from sbias.reporting import paths
@@ -120,9 +120,7 @@ def _on_data_of(
         field: value
         for field, value in choose(manifest, earlier, overrides).items()
         if (field == _JOIN or field not in overrides)
-        and value != usual.get(field, value)
-        # "auto" is the new study's to decide, except where it is a choice against the default.
-        and (value != "auto" or usual[field] == AS_REGIONS)
+        and value not in (usual.get(field, value), "auto")  # "auto" is the new study's to decide
     }
     _check_code(workdir, taken, trust_code)
     if folder := _origin(manifest, taken):
