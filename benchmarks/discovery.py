@@ -57,6 +57,7 @@ UNMARKED = {
 }
 EVENLY_MARKED = {"development": ("imagenette", "steel"), "held-out": ("pets", "aerial")}
 SIDE = 160  # at which the two models see an image
+CHOSEN = {}  # fields that the command line sets
 SIDES = ["left", "top", "right", "bottom"]
 
 
@@ -105,7 +106,7 @@ def true_effect(model, images, mark):
 
 def search(images, folder, model=None):
     images[["file", "label"]].to_csv(folder / "images.csv", index=False)
-    fields = {"data.path": folder / "images.csv", "words.model": ""}
+    fields = {"data.path": folder / "images.csv", "words.model": "", **CHOSEN}
     if model:
         fields |= {"model.path": model, "model.unseen": True}
     shutil.rmtree(folder / "checkpoints" / "model", ignore_errors=True)  # the regions stay
@@ -173,7 +174,9 @@ def measured(description, cases, run):
     )
     parser.add_argument("--cases", type=int, help="stop after so many")
     parser.add_argument("--shard", default="0/1", help="such as 1/2, for one of several processes")
+    parser.add_argument("--backbone", default="auto", help="the search's model.backbone")
     arguments = parser.parse_args()
+    CHOSEN["model.backbone"] = arguments.backbone
     backend.configure(1)
     images_of = functools.partial(table, data=arguments.data, folder=arguments.images.absolute())
     arguments.out.touch()

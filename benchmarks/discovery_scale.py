@@ -41,10 +41,12 @@ def main():
     parser.add_argument("--cold", action="store_true")
     parser.add_argument("--peer-python", default=sys.executable, help="if PyTorch has its own")
     parser.add_argument("--peer-rows", type=int, help="time the peer on so many, and scale up")
+    parser.add_argument("--backbone", default="auto", help="the search's model.backbone")
     arguments = parser.parse_args()
     if arguments.images:
         table = pd.read_csv(arguments.images).sample(arguments.rows, random_state=0)
         flags = [] if arguments.cold else ["--config.words.model="]
+        flags.append(f"--config.model.backbone={arguments.backbone}")
     else:
         table, flags = wide_table(), ["--config.data.prediction=said"]
     with tempfile.TemporaryDirectory() as folder:
