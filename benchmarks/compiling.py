@@ -30,9 +30,8 @@ from sbias.models.pretrained.text_tower import TextTower
 from sbias.models.pretrained.weights import find_weights
 from sbias.training import memory, timing
 from sbias.training.jobs import cell_name
-from sbias.training.learner import Inputs
 from sbias.training.parallel import Layout, over_runs
-from sbias.training.programs import Program, compile_all, programs
+from sbias.training.programs import Program, compile_all, programs, training
 
 BACKBONES = (
     "microsoft/resnet-50",
@@ -50,9 +49,8 @@ def on_gpu(group: paper_jobs.Group, gpu: GPU) -> dict:
     layout = Layout(1, group.width, device)
     if not group.width:
         layout = memory.widest_layout(job, group.runs, 1, gpu.gigabytes, device)
-    arrays = job.pool, job.data, job.knobs
-    plan = jax.eval_shape(lambda *a: job.learner.plan(Inputs(jax.random.key(0), *a), 0), *arrays)
-    steps, train = len(jax.tree.leaves(plan)[0]), _training(job, layout)
+    plan = paper_jobs.shapes_of(lambda inputs: job.learner.plan(inputs, 0), job)
+    steps, train = len(jax.tree.leaves(plan)[0]), training(job, layout)
     figures = {
         "width": layout.width,
         "gigabytes": memory.bytes_per_device(job, layout) / 1e9,
@@ -61,13 +59,9 @@ def on_gpu(group: paper_jobs.Group, gpu: GPU) -> dict:
     }
     if timing.convolves(job, layout):
         with compute.convolving("product"):
-            compiled = _training(job, layout).lowered().compile()
+            compiled = training(job, layout).lowered().compile()
         figures["kernels_as_product"] = costs.kernels(compiled.as_text()) / steps
     return figures
-
-
-def _training(job, layout) -> Program:
-    return next(each for each in programs(job, layout) if each.name == "train_round")
 
 
 def _flops(program: Program) -> int:
@@ -84,7 +78,7 @@ def _group_for_tpu(group: paper_jobs.Group) -> None:
         for_tpu(each)
     if timing.convolves(group.job, layout):
         with compute.convolving("product"):
-            for_tpu(_training(group.job, layout))
+            for_tpu(training(group.job, layout))
 
 
 def checked(on_gpu: Callable[[GPU], dict], lower: Callable[[], None]) -> dict:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import io
 import tempfile
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,13 +68,17 @@ class _Listing(Sweep):
         ]
 
 
+def shapes_of(function: Callable[[Inputs], Any], job: Job) -> Any:
+    arrays = job.pool, job.data, job.knobs
+    return jax.eval_shape(lambda *each: function(Inputs(jax.random.key(0), *each)), *arrays)
+
+
 def _ones(job: Job) -> tuple[Record, Any]:
-    def measured(*arrays: Any) -> Any:
-        inputs = Inputs(jax.random.key(0), *arrays)
+    def measured(inputs: Inputs) -> Any:
         carry, metrics = loop.assess(job.learner, inputs, loop.start(job.learner, inputs))
         return carry, metrics, loop.examine(job.learner, inputs, carry.chosen)
 
-    shapes = jax.eval_shape(measured, job.pool, job.data, job.knobs)
+    shapes = shapes_of(measured, job)
     carry, metrics, last = jax.tree.map(lambda like: np.ones(like.shape, like.dtype), shapes)
     curves = {name: np.stack([value] * (job.rounds + 1)) for name, value in metrics.items()}
     return Record(curves | {"loss": np.ones(job.rounds + 1)}, last, last, job.rounds, 0), carry
@@ -89,9 +93,8 @@ def groups_of(spec: str) -> list[Group]:
             config = settings.with_overrides(config, {"seeds": config.seeds[:1]})
         sweep = _Listing(Path(folder), pretends=not is_grid)
         (study := runner.load_study(config)).train(sweep)
-    if missing := set(config.get("datasets", ())) - set(
-        study.task.sources or config.get("datasets", ())
-    ):
+    missing = set(config.get("datasets", ())) - set(study.task.sources)
+    if study.task.sources and missing:
         raise UserError(
             f"{spec} lacks {', '.join(missing)}. Set $SBIAS_DATA_DIR; see docs/data.md."
         )
@@ -100,11 +103,5 @@ def groups_of(spec: str) -> list[Group]:
 
 def weights(group: Group) -> int:
     """The size of a run's state."""
-    job = group.job
-    state = jax.eval_shape(
-        lambda *arrays: job.learner.init(Inputs(jax.random.key(0), *arrays)),
-        job.pool,
-        job.data,
-        job.knobs,
-    )
+    state = shapes_of(group.job.learner.init, group.job)
     return sum(leaf.size for leaf in jax.tree.leaves(state))

@@ -9,7 +9,6 @@ import jax
 # Part of jit's cache key, so that a program traced one way is never reused for another.
 _PATH = jax.make_user_context("auto")
 _CONVOLUTION = jax.make_user_context("native")
-CONVOLUTIONS = ("native", "product")
 _MOST_DEVICES = contextvars.ContextVar("most_devices", default=0)
 _BFLOAT16 = "BF16_BF16_F32"  # operands in bfloat16, sums in float32
 
@@ -31,7 +30,7 @@ def in_float32() -> Iterator[None]:
 
 
 def convolving(form: str) -> contextlib.AbstractContextManager[None]:
-    """How the accelerator path convolves: by XLA's own operation, or as one matrix product."""
+    """How the accelerator path convolves: "native" is XLA's own way, and "product" a matmul."""
     return _CONVOLUTION(form)
 
 

@@ -15,9 +15,8 @@ from jax.extend.core import Literal, jaxpr_as_fun
 from sbias.host.fusion import apart
 
 T = TypeVar("T")
-_CACHED = (
-    1 << 18
-)  # weights; a smaller kernel costs less to update than its gradient does to inspect
+# A kernel with fewer weights costs less to update than its gradient does to inspect.
+_CACHED = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)

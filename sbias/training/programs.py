@@ -46,6 +46,10 @@ def programs(job: Job, layout: Layout) -> Iterator[Program]:
     yield Program("examine", over_runs(loop.examine, job.learner, layout), (*inputs, carry.chosen))
 
 
+def training(job: Job, layout: Layout) -> Program:
+    return next(each for each in programs(job, layout) if each.name == "train_round")
+
+
 def _abstract(tree: Any, layout: Layout, stacked: bool) -> Any:
     sharding = NamedSharding(layout.mesh, PartitionSpec("runs") if stacked else PartitionSpec())
     return jax.tree.map(

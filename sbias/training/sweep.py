@@ -54,7 +54,7 @@ class Sweep:
     device_memory_gb: float = 0.0  # 0: what the device reports
     team: Team = dataclasses.field(default_factory=Team)
     keeps_layout: bool = False  # on resuming too, since another width may round otherwise
-    convolution: str = "auto"  # on an accelerator; "auto": the faster of `compute.CONVOLUTIONS`
+    convolution: str = "auto"  # on an accelerator; "auto": the faster of "native" and "product"
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
         """Trains what is not yet on disk, and returns the outcomes in the order of `jobs`.

@@ -12,7 +12,7 @@ from sbias.host import compute
 from sbias.training.chunk import Chunk
 from sbias.training.jobs import Job
 from sbias.training.parallel import Layout
-from sbias.training.programs import compile_all, programs
+from sbias.training.programs import compile_all, training
 
 _TRIAL_ROUNDS = 4  # two of each form, since the first also warms the device up
 _LIKELY_SAVING = 0.5  # of the training time, against which a trial's cost is weighed
@@ -57,8 +57,7 @@ def fastest_convolution(jobs: Sequence[Job], layout_of: Callable[[], Layout]) ->
 
 
 def convolves(job: Job, layout: Layout) -> bool:
-    (train,) = (each for each in programs(job, layout) if each.name == "train_round")
-    return "stablehlo.convolution" in train.lowered().as_text()
+    return "stablehlo.convolution" in training(job, layout).lowered().as_text()
 
 
 def _rounds(jobs: Sequence[Job], layout: Layout) -> int:

@@ -97,6 +97,10 @@ def _is_native(how: str) -> bool:
     return how == "native" or (how == "auto" and compute.convolves_natively())
 
 
+def _is_for_accelerator(how: str) -> bool:
+    return how == "auto" and not compute.for_cpu()
+
+
 def _is_direct(x: jax.Array, kernel: jax.Array, how: str) -> bool:
     # On tiny maps `direct` gains more, since it skips the third of all taps that see padding.
     narrow = len(x) <= _NARROW * (2 if max(x.shape[1:3]) <= 4 else 1)
@@ -114,7 +118,7 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, how: str = "auto") ->
             (margin,) * 2,
             dimension_numbers=("CHWN", "HWIO", "CHWN"),
         ).astype(x.dtype)
-    if how == "auto" and not compute.for_cpu():
+    if _is_for_accelerator(how):
         return _as_one_product(x, kernel, stride)
     if (stride, len(kernel), *x.shape[1:3]) == (1, 3, 2, 2):
         return winograd.two_by_two(x, kernel)
@@ -131,7 +135,7 @@ def convolve_and_pool(x: jax.Array, kernel: jax.Array, how: str = "auto") -> jax
     With patches, Winograd's F(2, 3) gives two rows of outputs from four products in place of six,
     and those are the two rows that pooling compares.
     """
-    is_plain = _is_native(how) or (how == "auto" and not compute.for_cpu())
+    is_plain = _is_native(how) or _is_for_accelerator(how)
     if is_plain or len(kernel) != 3 or _is_direct(x, kernel, how):
         return max_pool(convolve(x, kernel, 1, how), 2)
     height, width = (size // 2 * 2 for size in x.shape[1:3])

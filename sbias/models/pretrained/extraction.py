@@ -53,9 +53,8 @@ def extractor(backbone: nn.Module, variables: dict[str, Any], heads: bool = Fals
 
 
 def has_8_bit_tokens() -> bool:
-    return (
-        jax.default_backend() == "cpu"
-    )  # whatever `runtime.path` says, since results depend on it
+    """Whatever `runtime.path` says, since results depend on it."""
+    return jax.default_backend() == "cpu"
 
 
 def token_extractor(weights: Weights) -> Extractor:

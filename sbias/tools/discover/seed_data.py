@@ -19,7 +19,7 @@ from sbias.data.own.images.decoding import framed
 from sbias.data.own.values import SPLITS
 from sbias.data.streamed import hashes_of
 from sbias.host import counting
-from sbias.host.store import hashed, hashed_each
+from sbias.host.store import hashed
 from sbias.models.pretrained.backbone import Pretrained
 from sbias.models.pretrained.extraction import Extractor, extractor
 from sbias.tools.discover import model, properties
@@ -65,7 +65,7 @@ class SeedData:
         if source.content_keys:
             content = source.content_keys()[drawn.row]
         else:
-            content = hashed_each(source.pool[row] for row in drawn.row)
+            content = hashes_of(source.pool, drawn.row)
         marks = zip(content, drawn.label, drawn.attribute * source.planted, strict=True)
         return np.fromiter((hashed(np.array(each, np.uint64).data) for each in marks), np.uint64)
 
